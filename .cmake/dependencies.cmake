@@ -1,0 +1,12 @@
+# What the three core libraries need. Optional parts find their own.
+find_package(Threads REQUIRED)
+find_package(CURL 7.77 REQUIRED)
+find_package(absl REQUIRED)
+find_package(yaml-cpp REQUIRED)
+if(TARGET yaml-cpp::yaml-cpp)
+  set(PODREG_YAML_TARGET yaml-cpp::yaml-cpp)
+else()
+  set(PODREG_YAML_TARGET yaml-cpp)
+endif()
+find_path(PODREG_RAPIDJSON_INCLUDE_DIR rapidjson/document.h REQUIRED)
+find_path(PODREG_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)

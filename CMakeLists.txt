@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(podreg VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Service discovery on Kubernetes for C++")
+
+option(PODREG_BUILD_CLI "Build the podreg command" ${PROJECT_IS_TOP_LEVEL})
+option(PODREG_BUILD_GRPC "Build the gRPC plugin" OFF)
+option(PODREG_BUILD_BRPC "Build the brpc plugin" OFF)
+option(PODREG_BUILD_DAEMON "Build podregd, and the gRPC plugin that it needs" OFF)
+option(PODREG_BUILD_EXAMPLES "Build the examples, the demo and the local control plane" OFF)
+option(PODREG_BUILD_TESTS "Build the tests of everything else that is built" OFF)
+option(PODREG_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(PODREG_BUILD_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
+option(PODREG_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL})
+option(PODREG_WERROR "Treat warnings in podreg's own source as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+if(PODREG_BUILD_DAEMON)
+  set(PODREG_BUILD_GRPC ON)
+endif()
+
+include(GNUInstallDirs)
+include(.cmake/dependencies.cmake)
+include(.cmake/targets.cmake)
+
+add_subdirectory(client)
+add_subdirectory(watcher)
+add_subdirectory(registry)
+
+if(PODREG_BUILD_TESTS)
+  enable_testing()
+endif()
+if(PODREG_BUILD_TESTS OR PODREG_BUILD_EXAMPLES OR PODREG_BUILD_BENCHMARKS OR PODREG_BUILD_FUZZERS)
+  add_subdirectory(test)
+endif()

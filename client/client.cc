@@ -1,0 +1,243 @@
+#include "podreg/client/client.h"
+
+#include <algorithm>
+
+#include "absl/random/random.h"
+#include "client/decoder.h"
+#include "client/discovery.h"
+#include "client/limits.h"
+#include "client/scope.h"
+#include "client/status.h"
+#include "client/transport.h"
+#include "client/wait.h"
+
+namespace podreg {
+namespace internal {
+namespace {
+
+absl::StatusOr<std::string> CollectionPath(const Query& query) {
+  if (query.resource.plural.empty()) return Invalid("the query names no resource");
+  std::string path = GroupVersionPath(query.resource);
+  if (query.namespace_name != kAllNamespaces) {
+    PODREG_RETURN_IF_ERROR(CheckName("namespace", query.namespace_name));
+    path += "/namespaces/" + query.namespace_name;
+  }
+  return Cat(path, "/", UrlEscape(query.resource.plural));
+}
+
+std::string Parameter(std::string_view name, std::string_view value) {
+  return value.empty() ? "" : Cat("&", name, "=", UrlEscape(value));
+}
+
+std::string Selectors(const Query& query) {
+  return Parameter("labelSelector", query.label_selector) +
+         Parameter("fieldSelector", query.field_selector);
+}
+
+// Says what failed and, for a refusal, which right is missing.
+absl::Status Failed(const absl::Status& status, std::string_view verb, const Query& query) {
+  if (!absl::IsPermissionDenied(status)) {
+    return Annotate(status, Cat("cannot ", verb, " ", Describe(query)));
+  }
+  return absl::PermissionDeniedError(Cat(status.message(), ": needs \"", verb, "\" on ",
+                                         Describe(query), " (see docs/deploy/rbac.yaml)"));
+}
+
+class HttpClient final : public Client {
+ public:
+  HttpClient(ClientOptions options, Config config, Route route)
+      : options_(std::move(options)),
+        default_namespace_(config.default_namespace),
+        transport_(std::move(config), std::move(route), options_) {}
+
+  const ClientOptions& options() const override { return options_; }
+  const std::string& default_namespace() const override { return default_namespace_; }
+
+  absl::StatusOr<ObjectList> List(const Query& unscoped, const CallOptions& call) override {
+    const Query query = Scoped(*this, unscoped);
+    auto list = ListPages(query, options_.page_size, call);
+    // The token for the next page expired. A list in one page cannot run into that again.
+    if (absl::IsOutOfRange(list.status())) list = ListPages(query, 0, call);
+    return list.ok() ? std::move(list) : Failed(list.status(), "list", query);
+  }
+
+  absl::StatusOr<std::string> CurrentVersion(const Query& unscoped,
+                                             const CallOptions& call) override {
+    const Query query = Scoped(*this, unscoped);
+    std::vector<ObjectPtr> ignored;
+    auto page = Fetch(query, BodyShape::kList, "?limit=1", {}, call, ignored);
+    if (!page.ok()) return Failed(page.status(), "list", query);
+    return std::move(page->resource_version);
+  }
+
+  absl::Status Watch(const Query& unscoped, std::string_view resource_version,
+                     const WatchHandlers& handlers, const CallOptions& call) override {
+    const Query query = Scoped(*this, unscoped);
+    // A quiet watch and a frozen server look alike, until the server fails to end the watch on
+    // time. The jitter keeps a fleet from reconnecting in step.
+    const std::chrono::duration<double> patience =
+        std::min<Duration>(options_.frozen_server_timeout, std::chrono::hours(24));
+    const auto lifetime =
+        std::chrono::floor<std::chrono::seconds>(patience * absl::Uniform(absl::BitGen(), .6, .85));
+    const Duration limit = lifetime + std::chrono::floor<Duration>(patience * .12);
+    const std::string parameters =
+        Cat("?watch=true&allowWatchBookmarks=true&timeoutSeconds=", lifetime.count(),
+            Parameter("resourceVersion", resource_version), Selectors(query));
+    const auto on_event = [&](WatchEventType type, ObjectPtr object) {
+      if (handlers.on_event) handlers.on_event(type, std::move(object));
+    };
+    const auto end = Stream(query, BodyShape::kWatch, parameters, {},
+                            {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
+    return Failed(end.status(), "watch", query);
+  }
+
+  absl::StatusOr<ObjectPtr> Patch(const Query& unscoped, std::string_view name,
+                                  std::string_view patch, const CallOptions& call) override {
+    const Query query = Scoped(*this, unscoped);
+    if (name.empty() || name == "." || name == ".." || patch.empty()) {
+      return Invalid("a patch needs an object's name and a body");
+    }
+    std::vector<ObjectPtr> objects;
+    const auto end = Fetch(query, BodyShape::kObject, "/" + UrlEscape(name), patch, call, objects);
+    if (!end.ok()) return Failed(end.status(), "patch", query);
+    return objects.front();
+  }
+
+  absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) override {
+    return DiscoverResource(name, [&](const std::string& path) {
+      return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
+        return GetDocumentAt(path, attempt);
+      });
+    });
+  }
+
+ private:
+  static CallOptions Within(Duration timeout, const CallOptions& call) {
+    return {.deadline = std::min(call.deadline, After(timeout)), .stop = call.stop};
+  }
+
+  // One request, with its timeout. It obeys Retry-After for as long as that leaves time.
+  template <typename Attempt>
+  std::invoke_result_t<Attempt, CallOptions> RetryWhileThrottled(const CallOptions& call,
+                                                                 Attempt attempt) {
+    constexpr int kMaxAttempts = 10;
+    const CallOptions bounded = Within(options_.request_timeout, call);
+    for (int count = 1;; ++count) {
+      auto result = attempt(bounded);
+      const std::optional<Duration> delay = RetryAfter(result.status());
+      if (!delay || count == kMaxAttempts || After(*delay) >= bounded.deadline) return result;
+      if (!Sleep(*options_.clock, *delay, call.stop)) return absl::CancelledError("cancelled");
+    }
+  }
+
+  absl::StatusOr<std::string> GetDocumentAt(const std::string& path, const CallOptions& call) {
+    std::string body;
+    const auto append = [&](std::string_view bytes) {
+      body.append(bytes);
+      return body.size() > kMaxObjectBytes ? ObjectTooLarge() : absl::OkStatus();
+    };
+    const auto accept = [](std::string_view /*type*/) { return absl::OkStatus(); };
+    PODREG_RETURN_IF_ERROR(
+        transport_.Send({.path = path}, {.on_headers = accept, .on_body = append}, call));
+    return body;
+  }
+
+  absl::StatusOr<ObjectList> ListPages(const Query& query, int page_size, const CallOptions& call) {
+    ObjectList list;
+    std::string token;
+    do {
+      const std::string parameters =
+          Cat("?limit=", page_size, Parameter("continue", token), Selectors(query));
+      PODREG_ASSIGN_OR_RETURN(ListMeta page,
+                              Fetch(query, BodyShape::kList, parameters, {}, call, list.objects));
+      // Any JSON object would otherwise pass for an empty list, and delete everything.
+      if (page.resource_version.empty()) return absl::DataLossError("the answer is not a list");
+      if (!token.empty() && page.continue_token == token) {
+        return absl::DataLossError("the server sent the same page twice");
+      }
+      list.resource_version = std::move(page.resource_version);
+      token = std::move(page.continue_token);
+    } while (!token.empty());
+    return list;
+  }
+
+  absl::StatusOr<ListMeta> Fetch(const Query& query, BodyShape shape, const std::string& suffix,
+                                 std::string_view patch, const CallOptions& call,
+                                 std::vector<ObjectPtr>& objects) {
+    const WatchHandlers collect{.on_event = [&](WatchEventType /*type*/, ObjectPtr object) {
+      objects.push_back(std::move(object));
+    }};
+    return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
+      return Stream(query, shape, suffix, patch, collect, attempt);
+    });
+  }
+
+  std::string Accept(const Query& query, BodyShape shape) const {
+    if (query.representation == Representation::kMetadata) {
+      return Cat(kJsonType, ";as=PartialObjectMetadata", shape == BodyShape::kList ? "List" : "",
+                 ";g=meta.k8s.io;v=v1,", kJsonType);
+    }
+    const bool protobuf = options_.protobuf && query.representation == Representation::kSlim &&
+                          query.resource.group.empty() && query.resource.plural == "pods";
+    return protobuf ? Cat(kProtobufType, ",", kJsonType) : std::string(kJsonType);
+  }
+
+  absl::StatusOr<ListMeta> Stream(const Query& query, BodyShape shape, const std::string& suffix,
+                                  std::string_view patch, const WatchHandlers& handlers,
+                                  const CallOptions& call) {
+    PODREG_ASSIGN_OR_RETURN(const std::string path, CollectionPath(query));
+    std::unique_ptr<Decoder> decoder;
+    size_t received = 0;
+    const auto on_headers = [&](std::string_view content_type) -> absl::Status {
+      PODREG_ASSIGN_OR_RETURN(decoder,
+                              MakeDecoder(content_type, {.shape = shape,
+                                                         .resource = query.resource,
+                                                         .representation = query.representation,
+                                                         .on_object = handlers.on_event}));
+      if (handlers.on_open) handlers.on_open();
+      return absl::OkStatus();
+    };
+    const auto on_body = [&](std::string_view bytes) {
+      // libcurl reads a long backlog without returning to the loop that would notice.
+      if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
+      received += bytes.size();
+      if (shape == BodyShape::kWatch || received <= kMaxPageBytes) return decoder->Feed(bytes);
+      return absl::ResourceExhaustedError(
+          Cat("a page is larger than the limit of ", kMaxPageBytes / kMiB, " MiB"));
+    };
+    PODREG_RETURN_IF_ERROR(
+        transport_.Send({.path = path + suffix, .accept = Accept(query, shape), .merge_patch = patch},
+                        {.on_headers = on_headers, .on_body = on_body}, call));
+    if (!decoder) return CutShort();
+    return decoder->Finish();
+  }
+
+  const ClientOptions options_;
+  const std::string default_namespace_;
+  Transport transport_;
+};
+
+absl::Status CheckOptions(const ClientOptions& options) {
+  constexpr Duration kShortestDetection = std::chrono::seconds(3);
+  if (std::min(options.dead_path_timeout, options.frozen_server_timeout) < kShortestDetection) {
+    return Invalid("dead_path_timeout and frozen_server_timeout must be at least 3 s");
+  }
+  if (std::min({options.request_timeout, options.exec_timeout, options.min_retry_delay,
+                options.max_retry_delay}) <= Duration::zero() ||
+      options.page_size <= 0) {
+    return Invalid("timeouts, retry delays and page_size must be positive");
+  }
+  return options.clock ? absl::OkStatus() : Invalid("the clock is null");
+}
+
+}  // namespace
+}  // namespace internal
+
+absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
+  PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));
+  PODREG_ASSIGN_OR_RETURN(internal::Config config, internal::LoadConfig(options));
+  PODREG_ASSIGN_OR_RETURN(internal::Route route, internal::PlanRoute(config));
+  return std::make_shared<internal::HttpClient>(options, std::move(config), std::move(route));
+}
+
+}  // namespace podreg

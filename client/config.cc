@@ -1,0 +1,67 @@
+#include "client/config.h"
+
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/file.h"
+#include "client/kubeconfig.h"
+#include "client/status.h"
+
+namespace podreg::internal {
+namespace {
+
+std::vector<std::string> KubeconfigPaths(const ClientOptions& options) {
+  if (!options.kubeconfig.empty()) return {options.kubeconfig};
+  std::vector<std::string> paths = absl::StrSplit(Env("KUBECONFIG"), ':', absl::SkipEmpty());
+  if (paths.empty() && !Env("HOME").empty()) paths.push_back(Env("HOME") + "/.kube/config");
+  std::erase_if(paths, [](const std::string& path) { return access(path.c_str(), F_OK) != 0; });
+  return paths;
+}
+
+absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
+  const std::string host = Env("KUBERNETES_SERVICE_HOST");
+  const std::string port = Env("KUBERNETES_SERVICE_PORT");
+  if (host.empty() || port.empty()) {
+    return Invalid(
+        "no cluster is configured: no kubeconfig with a current context was found (--kubeconfig, "
+        "KUBECONFIG, ~/.kube/config), and KUBERNETES_SERVICE_HOST and _PORT are not set");
+  }
+  Config config;
+  config.server = "https://" + JoinHostPort(host, port);
+  config.user.token.path = directory + "/token";
+  PODREG_RETURN_IF_ERROR(
+      Annotate(ReadFile(config.user.token.path).status(),
+               "the pod has no service account token (is automountServiceAccountToken off?)"));
+  PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(directory + "/ca.crt"));
+  std::string name = Env("POD_NAMESPACE");
+  if (name.empty()) name = ReadFile(directory + "/namespace").value_or("");
+  absl::StripAsciiWhitespace(&name);
+  if (!name.empty()) config.default_namespace = name;
+  return config;
+}
+
+}  // namespace
+
+absl::StatusOr<Config> LoadConfig(const ClientOptions& options) {
+  Kubeconfig kubeconfig;
+  for (const std::string& path : KubeconfigPaths(options)) {
+    PODREG_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+    PODREG_RETURN_IF_ERROR(kubeconfig.Merge(path, bytes));
+  }
+  if (!options.context.empty() || kubeconfig.has_current_context()) {
+    return kubeconfig.Resolve(options.context, options.server);
+  }
+  if (!options.server.empty()) {
+    Config anonymous;
+    anonymous.server = options.server;
+    return anonymous;
+  }
+  if (!options.kubeconfig.empty()) {
+    return Invalid(Printable(options.kubeconfig),
+                   " has no current-context; set one, or choose one with --context");
+  }
+  return InClusterConfig(options.service_account_dir);
+}
+
+}  // namespace podreg::internal

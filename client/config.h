@@ -1,0 +1,53 @@
+// Where the cluster is and who we are there, from a kubeconfig or a service account.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "podreg/client/client.h"
+
+namespace podreg::internal {
+
+struct ExecConfig {
+  std::string api_version;
+  std::string command;
+  std::vector<std::string> args;
+  std::vector<std::pair<std::string, std::string>> env;
+  std::string install_hint;
+  // The value of KUBERNETES_EXEC_INFO.
+  std::string info;
+};
+
+// A secret given in place, or as a file that may be rotated. A readable file wins.
+struct SecretSource {
+  std::string value;
+  std::string path;
+
+  bool empty() const { return value.empty() && path.empty(); }
+};
+
+struct UserConfig {
+  SecretSource token;
+  SecretSource certificate;
+  SecretSource key;
+  std::optional<ExecConfig> exec;
+};
+
+struct Config {
+  std::string server;
+  // PEM. If empty, the system's authorities are trusted.
+  std::string certificate_authority;
+  bool skip_tls_verify = false;
+  std::string tls_server_name;
+  std::string proxy_url;
+  std::string default_namespace = "default";
+  UserConfig user;
+};
+
+// Chooses between the sources as kubectl does.
+absl::StatusOr<Config> LoadConfig(const ClientOptions& options);
+
+}  // namespace podreg::internal

@@ -1,0 +1,64 @@
+// Turns a response body into objects as it arrives, whatever its encoding.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "podreg/client/client.h"
+
+namespace podreg::internal {
+
+enum class BodyShape { kObject, kList, kWatch };
+
+struct DecodeTarget {
+  BodyShape shape = BodyShape::kObject;
+  Resource resource{};
+  Representation representation = Representation::kSlim;
+  // A lone object and the items of a list come as kAdded.
+  std::function<void(WatchEventType, ObjectPtr)> on_object{};
+};
+
+struct ListMeta {
+  std::string resource_version{};
+  std::string continue_token{};
+};
+
+// It holds at most one object's bytes. Errors are DataLoss for a malformed body, ResourceExhausted
+// past a limit, or the server's own from an ERROR event; after one, the decoder is spent.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // The body may be split anywhere.
+  virtual absl::Status Feed(std::string_view bytes) = 0;
+
+  // Unavailable if the body was cut short. The result is empty unless the body is a list.
+  virtual absl::StatusOr<ListMeta> Finish() = 0;
+};
+
+inline constexpr std::string_view kJsonType = "application/json";
+inline constexpr std::string_view kProtobufType = "application/vnd.kubernetes.protobuf";
+inline constexpr std::string_view kProtobufMagic{"k8s\0", 4};
+
+std::unique_ptr<Decoder> MakeJsonDecoder(DecodeTarget target);
+
+// For slim pods only.
+std::unique_ptr<Decoder> MakeProtobufDecoder(DecodeTarget target);
+
+// Empty if `body` is not a Status.
+std::string ProtobufStatusMessage(std::string_view body);
+
+// Chooses by the response's Content-Type.
+absl::StatusOr<std::unique_ptr<Decoder>> MakeDecoder(std::string_view content_type,
+                                                     DecodeTarget target);
+
+// What the encodings have in common.
+absl::StatusOr<WatchEventType> ParseEventType(std::string_view type);
+absl::Status Emit(const DecodeTarget& target, WatchEventType type, const ObjectFields& fields);
+absl::Status ObjectTooLarge();
+absl::Status CutShort();
+
+}  // namespace podreg::internal

@@ -1,0 +1,21 @@
+// The library prints nothing. It hands its messages to a sink that the host may set.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+namespace podreg {
+
+enum class LogLevel { kInfo, kWarning };
+
+using LogSink = std::function<void(LogLevel level, std::string_view message)>;
+
+// Replaces the process's sink; an empty one drops all messages, which is the default. Thread-safe:
+// once it returns, the old sink is not running. The sink is called for one message at a time, on
+// the library's own threads, so it must return quickly and must not call into podreg.
+void SetLogSink(LogSink sink);
+
+// Sends a message to the sink. For backends and plugins. Thread-safe.
+void Log(LogLevel level, std::string_view message);
+
+}  // namespace podreg

@@ -1,0 +1,108 @@
+// What podreg keeps of a Kubernetes object.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace podreg {
+
+using KeyValue = std::pair<std::string_view, std::string_view>;
+
+// The parts of an Object, borrowed from elsewhere while it is built.
+struct ObjectFields {
+  std::string_view namespace_name{};
+  std::string_view name{};
+  std::string_view uid{};
+  std::string_view resource_version{};
+  bool deleting = false;
+  std::vector<KeyValue> labels{};
+  std::vector<KeyValue> annotations{};
+  std::string_view pod_phase{};
+  std::string_view pod_ip{};
+  bool pod_ready = false;
+  int64_t pod_restarts = 0;
+  int32_t replicas = 0;
+  int32_t ready_replicas = 0;
+  std::string_view json{};
+};
+
+// Immutable, so any thread may read it. It owns its text in one block; the views that it returns
+// last as long as it does.
+class Object {
+ public:
+  // Labels or annotations.
+  class Pairs {
+   public:
+    size_t size() const { return size_; }
+    KeyValue operator[](size_t index) const {
+      return {object_->Piece(first_ + (2 * index)), object_->Piece(first_ + (2 * index) + 1)};
+    }
+    std::optional<std::string_view> Find(std::string_view key) const;
+    std::map<std::string, std::string> ToMap() const;
+
+   private:
+    friend class Object;
+    Pairs(const Object* object, size_t first, size_t size)
+        : object_(object), first_(first), size_(size) {}
+
+    const Object* object_;
+    size_t first_;
+    size_t size_;
+  };
+
+  explicit Object(const ObjectFields& fields);
+
+  // Empty for a kind that has no namespaces.
+  std::string_view namespace_name() const { return Piece(kNamespace); }
+  std::string_view name() const { return Piece(kName); }
+  std::string_view uid() const { return Piece(kUid); }
+  std::string_view resource_version() const { return Piece(kVersion); }
+  // Whether it has a deletionTimestamp.
+  bool deleting() const { return deleting_; }
+  Pairs labels() const { return {this, kFixedPieces, label_count_}; }
+  Pairs annotations() const {
+    return {this, kFixedPieces + (size_t{2} * label_count_), annotation_count_};
+  }
+
+  std::string_view pod_phase() const { return Piece(kPhase); }
+  std::string_view pod_ip() const { return Piece(kIp); }
+  bool pod_ready() const { return pod_ready_; }
+  // The sum over the pod's containers and init containers.
+  int64_t pod_restarts() const { return pod_restarts_; }
+
+  // spec.replicas and status.readyReplicas, for kinds that have them.
+  int32_t replicas() const { return replicas_; }
+  int32_t ready_replicas() const { return ready_replicas_; }
+
+  // The whole object. Empty unless the query asked for Representation::kWhole.
+  std::string_view json() const { return Piece(kJson); }
+
+  // Compares everything but json(), whose spelling differs between a list and a watch.
+  bool SameState(const Object& other) const;
+
+ private:
+  enum : uint8_t { kNamespace, kName, kUid, kVersion, kPhase, kIp, kJson, kFixedPieces };
+
+  std::string_view Piece(size_t index) const;
+
+  // A table of 32-bit offsets, and then the pieces that it points to.
+  std::string block_;
+  int64_t pod_restarts_;
+  uint32_t label_count_;
+  uint32_t annotation_count_;
+  int32_t replicas_;
+  int32_t ready_replicas_;
+  bool deleting_;
+  bool pod_ready_;
+};
+
+using ObjectPtr = std::shared_ptr<const Object>;
+
+}  // namespace podreg

@@ -1,0 +1,76 @@
+#include "client/json.h"
+
+#include "client/strings.h"
+#include "rapidjson/error/en.h"
+
+namespace podreg::internal {
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const auto* const null = new Json;
+  for (const Json::Member& member : Members(object)) {
+    if (Text(member.name) == key) return member.value;
+  }
+  return *null;
+}
+
+absl::StatusOr<const Json*> JsonParser::Parse(std::string_view text) {
+  // RapidJSON would take a NUL for the end of the text and ignore the rest.
+  if (text.find('\0') != std::string_view::npos) {
+    return absl::DataLossError("not valid JSON: it holds a NUL byte");
+  }
+  document_.SetNull();
+  pool_.Clear();
+  text_.assign(text);
+  if (document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text_.data()).HasParseError()) {
+    return absl::DataLossError(Cat("not valid JSON at byte ", document_.GetErrorOffset(), ": ",
+                                   rapidjson::GetParseError_En(document_.GetParseError())));
+  }
+  return &document_;
+}
+
+JsonWriter& JsonWriter::BeginObject() {
+  writer_.StartObject();
+  return *this;
+}
+
+JsonWriter& JsonWriter::EndObject() {
+  writer_.EndObject();
+  return *this;
+}
+
+JsonWriter& JsonWriter::BeginArray() {
+  writer_.StartArray();
+  return *this;
+}
+
+JsonWriter& JsonWriter::EndArray() {
+  writer_.EndArray();
+  return *this;
+}
+
+JsonWriter& JsonWriter::String(std::string_view text) {
+  writer_.String(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
+  return *this;
+}
+
+JsonWriter& JsonWriter::Int(int64_t number) {
+  writer_.Int64(number);
+  return *this;
+}
+
+JsonWriter& JsonWriter::Bool(bool value) {
+  writer_.Bool(value);
+  return *this;
+}
+
+JsonWriter& JsonWriter::Null() {
+  writer_.Null();
+  return *this;
+}
+
+JsonWriter& JsonWriter::Raw(std::string_view json) {
+  writer_.RawValue(json.data(), json.size(), rapidjson::kObjectType);
+  return *this;
+}
+
+}  // namespace podreg::internal

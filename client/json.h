@@ -1,0 +1,85 @@
+// The one way in to RapidJSON, with accessors that treat a missing or mistyped value as empty.
+#pragma once
+
+// A private namespace keeps a host's own copy of RapidJSON, of any version, apart from this one.
+#define RAPIDJSON_NAMESPACE podreg_rapidjson
+// The iterator class has comparisons that C++20 finds ambiguous.
+#define RAPIDJSON_NOMEMBERITERATORCLASS
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "rapidjson/document.h"
+#include "rapidjson/writer.h"
+
+namespace podreg::internal {
+
+namespace rapidjson = ::podreg_rapidjson;
+
+using Json = rapidjson::Value;
+
+// A null value if `object` has no such member.
+const Json& Member(const Json& object, std::string_view key);
+
+inline std::string_view Text(const Json& value) {
+  return value.IsString() ? std::string_view(value.GetString(), value.GetStringLength()) : "";
+}
+
+inline std::span<const Json> Items(const Json& value) {
+  return value.IsArray() ? std::span(value.Begin(), value.Size()) : std::span<const Json>();
+}
+
+inline std::span<const Json::Member> Members(const Json& value) {
+  if (!value.IsObject()) return {};
+  return {value.MemberBegin(), value.MemberCount()};
+}
+
+inline int32_t Int32(const Json& value) { return value.IsInt() ? value.GetInt() : 0; }
+
+// Parses without recursion, and reuses its memory from one text to the next.
+class JsonParser {
+ public:
+  JsonParser() : pool_(arena_.data(), arena_.size()), document_(&pool_) {}
+
+  // The value lasts until the next call. The error never quotes the text.
+  absl::StatusOr<const Json*> Parse(std::string_view text);
+
+ private:
+  std::string text_;
+  alignas(std::max_align_t) std::array<char, 8192> arena_;
+  rapidjson::MemoryPoolAllocator<> pool_;
+  rapidjson::Document document_;
+};
+
+// Writes compact JSON. Every call returns the writer, so that they chain.
+class JsonWriter {
+ public:
+  JsonWriter() : writer_(buffer_) {}
+
+  JsonWriter& BeginObject();
+  JsonWriter& EndObject();
+  JsonWriter& BeginArray();
+  JsonWriter& EndArray();
+  JsonWriter& Key(std::string_view key) { return String(key); }
+  JsonWriter& String(std::string_view text);
+  JsonWriter& Int(int64_t number);
+  JsonWriter& Bool(bool value);
+  JsonWriter& Null();
+  // `json` must be one valid value.
+  JsonWriter& Raw(std::string_view json);
+  JsonWriter& Field(std::string_view key, std::string_view text) { return Key(key).String(text); }
+
+  std::string str() const { return {buffer_.GetString(), buffer_.GetSize()}; }
+
+ private:
+  rapidjson::StringBuffer buffer_;
+  rapidjson::Writer<rapidjson::StringBuffer> writer_;
+};
+
+}  // namespace podreg::internal
