@@ -1,0 +1,29 @@
+// Carries stores' changes to callbacks on a subscription's own thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "podreg/watcher/subscription.h"
+#include "watcher/store.h"
+
+namespace podreg::internal {
+
+struct DeliveryPlan {
+  std::vector<std::shared_ptr<Store>> sources{};
+  // If set, only objects that it accepts are delivered. It runs on the informer's thread.
+  std::function<bool(const Object&)> filter{};
+  // `source` is an index into `sources`.
+  std::function<void(size_t source, const ObjectChange&)> on_change{};
+  // After each batch of changes, from the first sync of every source on.
+  std::function<void()> on_batch_end{};
+  // If positive, every object is delivered again this often, as a change to itself.
+  Duration resync_period{};
+  std::shared_ptr<const Clock> clock = RealClock();
+};
+
+absl::StatusOr<Subscription> Deliver(DeliveryPlan plan);
+
+}  // namespace podreg::internal

@@ -1,0 +1,28 @@
+// How far a cached view can be trusted. A plain value.
+#pragma once
+
+#include <chrono>
+
+#include "absl/status/status.h"
+
+namespace podreg {
+
+struct HealthReport {
+  enum class State {
+    kSynced,
+    // The view is the last one seen, and changes are not arriving.
+    kStale,
+    // There is no view yet.
+    kStarting,
+  };
+
+  State state = State::kSynced;
+  // When it entered this state.
+  std::chrono::system_clock::time_point since{};
+  // It stays after a recovery. OK if nothing has ever failed.
+  absl::Status last_error{};
+
+  bool synced() const { return state == State::kSynced; }
+};
+
+}  // namespace podreg

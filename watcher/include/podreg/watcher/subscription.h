@@ -1,0 +1,48 @@
+// The handle of a running callback.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "podreg/client/clock.h"
+#include "podreg/watcher/health.h"
+
+namespace podreg {
+
+namespace internal {
+class SubscriptionState;
+}  // namespace internal
+
+// Each subscription runs its callbacks one at a time on a thread of its own, so a slow one delays
+// nobody else. It keeps alive whatever it reads from, and stops when it is destroyed or assigned
+// to. Thread-safe. An empty or moved-from one acts as if stopped.
+class [[nodiscard]] Subscription {
+ public:
+  Subscription();
+  explicit Subscription(std::unique_ptr<internal::SubscriptionState> state);
+  Subscription(Subscription&& other) noexcept;
+  Subscription& operator=(Subscription&& other) noexcept;
+  ~Subscription();
+
+  // Blocks until the callbacks have seen everything that existed at the start. If the first sync
+  // fails it returns the cause, while the subscription goes on trying.
+  absl::Status WaitForSync(Deadline deadline = kNoDeadline) const;
+
+  // Blocks until it is stopped, which gives OK, or until its source ends with an error. An outage
+  // is not such an end.
+  absl::Status Wait(Deadline deadline = kNoDeadline) const;
+
+  HealthReport health() const;
+
+  // Asks it to stop and returns at once.
+  void Cancel() const;
+
+  // After it returns, no callback is running or will run. From a callback it returns without
+  // waiting for that callback. Idempotent and final.
+  void Stop() const;
+
+ private:
+  std::unique_ptr<internal::SubscriptionState> state_;
+};
+
+}  // namespace podreg

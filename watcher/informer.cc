@@ -1,0 +1,27 @@
+#include "podreg/watcher/informer.h"
+
+#include "client/status.h"
+#include "watcher/delivery.h"
+#include "watcher/pool.h"
+
+namespace podreg {
+
+absl::StatusOr<Subscription> Inform(const std::shared_ptr<Client>& client, const Query& query,
+                                    InformerHandlers handlers) {
+  internal::DeliveryPlan plan{.on_batch_end = std::move(handlers.on_batch_end),
+                              .resync_period = handlers.resync_period};
+  PODREG_ASSIGN_OR_RETURN(plan.sources.emplace_back(), internal::AcquireInformer(client, query));
+  plan.clock = client->options().clock;
+  plan.on_change = [add = std::move(handlers.on_add), update = std::move(handlers.on_update),
+                    remove = std::move(handlers.on_delete)](size_t /*source*/,
+                                                            const internal::ObjectChange& change) {
+    if (change.before && change.after) {
+      if (update) update(change.before, change.after);
+    } else if (const auto& handler = change.after ? add : remove) {
+      handler(change.object());
+    }
+  };
+  return internal::Deliver(std::move(plan));
+}
+
+}  // namespace podreg

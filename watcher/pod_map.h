@@ -1,0 +1,111 @@
+// What each pod has announced, and the difference that an event makes to it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "watcher/object_key.h"
+#include "watcher/store.h"
+
+namespace podreg::internal {
+
+// Positions in a pod's annotations, in the order of their keys.
+using AnnotationList = absl::InlinedVector<uint32_t, 4>;
+
+// Without `before` it is a create, without `after` a delete, and with both an update.
+template <typename Entry>
+struct EntryChange {
+  std::shared_ptr<const Entry> before{};
+  std::shared_ptr<const Entry> after{};
+};
+
+// An entry is an annotation that the rules pick out. It is decoded when its pod is first live,
+// and again only if its text, the pod's IP or the pod's restart sum changes. Not thread-safe.
+template <typename Entry>
+class PodMap {
+ public:
+  class Rules {
+   public:
+    virtual ~Rules() = default;
+    virtual bool IsLive(const Object& pod) const = 0;
+    virtual AnnotationList FindEntries(const Object& pod) const = 0;
+    // Null if the entry yields nothing. `new_text` is false if this text was decoded before.
+    virtual std::shared_ptr<const Entry> Decode(const Object& pod, KeyValue annotation,
+                                                bool new_text) = 0;
+  };
+
+  // `rules` must outlive the map.
+  explicit PodMap(Rules& rules) : rules_(rules) {}
+
+  // Appends to `out`. A delete is built from what the map holds, never from the incoming pod.
+  void Apply(const ObjectChange& change, std::vector<EntryChange<Entry>>& out) {
+    const auto known = pods_.find(change.object());
+    Pod old;
+    // The key of the element is restored, or the element erased, before the set is used again.
+    if (known != pods_.end()) old = std::move(const_cast<Pod&>(*known));
+    Pod now = change.after ? Read(change.after, old, out) : Pod();
+    for (Slot& gone : old.slots) {
+      if (old.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
+    }
+    if (known == pods_.end()) {
+      if (!now.slots.empty()) pods_.insert(std::move(now));
+    } else if (now.slots.empty()) {
+      pods_.erase(known);
+    } else {
+      const_cast<Pod&>(*known) = std::move(now);
+    }
+  }
+
+ private:
+  struct Slot {
+    std::shared_ptr<const Entry> entry{};
+    uint32_t annotation = 0;
+    bool text_was_decoded = false;
+    bool entry_is_current = false;
+  };
+
+  struct Pod {
+    ObjectPtr object{};
+    absl::InlinedVector<Slot, 1> slots{};
+    bool live = false;
+
+    KeyValue Text(const Slot& slot) const { return object->annotations()[slot.annotation]; }
+  };
+
+  // Takes the entries that carry over out of `old`.
+  Pod Read(const ObjectPtr& object, Pod& old, std::vector<EntryChange<Entry>>& out) {
+    Pod now{.object = object, .live = rules_.IsLive(*object)};
+    const bool same_pod = old.object && old.object->uid() == object->uid();
+    const bool same_context = same_pod && old.object->pod_ip() == object->pod_ip() &&
+                              old.object->pod_restarts() == object->pod_restarts();
+    auto* previous = same_pod ? old.slots.begin() : old.slots.end();
+    for (const uint32_t annotation : rules_.FindEntries(*object)) {
+      Slot& slot = now.slots.emplace_back(Slot{.annotation = annotation});
+      const KeyValue text = now.Text(slot);
+      while (previous != old.slots.end() && old.Text(*previous).first < text.first) ++previous;
+      EntryChange<Entry> change;
+      if (previous != old.slots.end() && old.Text(*previous).first == text.first) {
+        slot.text_was_decoded = previous->text_was_decoded && old.Text(*previous) == text;
+        slot.entry_is_current = previous->entry_is_current && slot.text_was_decoded && same_context;
+        if (slot.entry_is_current) slot.entry = previous->entry;
+        if (old.live) change.before = previous->entry;
+        previous->entry = nullptr;
+      }
+      if (now.live && !slot.entry_is_current) {
+        slot.entry = rules_.Decode(*object, text, !slot.text_was_decoded);
+        slot.text_was_decoded = slot.entry_is_current = true;
+      }
+      if (now.live) change.after = slot.entry;
+      if (change.before != change.after) out.push_back(std::move(change));
+    }
+    return now;
+  }
+
+  Rules& rules_;
+  ObjectSet<Pod> pods_;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,35 @@
+#include "watcher/pool.h"
+
+#include <map>
+#include <mutex>
+
+#include "client/scope.h"
+#include "client/status.h"
+
+namespace podreg::internal {
+
+absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<Client>& client,
+                                                          const Query& query) {
+  struct Pool {
+    std::mutex mutex;
+    // A live informer holds its client, so the address cannot have passed to another.
+    std::map<std::pair<const Client*, Query>, std::weak_ptr<Informer>> informers;
+  };
+  static auto* const pool = new Pool;
+
+  if (!client) return Invalid("the client is null");
+  const Query scoped = Scoped(*client, query);
+  Query key = scoped;
+  key.resource.kind.clear();
+
+  const std::lock_guard lock(pool->mutex);
+  std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Informer>& slot = pool->informers[{client.get(), std::move(key)}];
+  if (std::shared_ptr<Informer> running = slot.lock()) return running;
+  auto informer = std::make_shared<Informer>(client, scoped);
+  PODREG_RETURN_IF_ERROR(informer->Start());
+  slot = informer;
+  return informer;
+}
+
+}  // namespace podreg::internal

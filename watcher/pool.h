@@ -1,0 +1,35 @@
+// One informer for each distinct query of a client, for as long as someone holds it.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "watcher/reflector.h"
+#include "watcher/store.h"
+#include "watcher/worker.h"
+
+namespace podreg::internal {
+
+// A store and the thread that fills it.
+class Informer final : public Store {
+ public:
+  Informer(std::shared_ptr<Client> client, Query query)
+      : client_(std::move(client)), reflector_(*client_, std::move(query), *this) {}
+
+  absl::Status Start() {
+    return worker_.Start([this](const std::stop_token& stop) { reflector_.Run(stop); });
+  }
+
+  void RequestRelist() { reflector_.RequestRelist(); }
+
+ private:
+  const std::shared_ptr<Client> client_;
+  Reflector reflector_;
+  Worker worker_;
+};
+
+// Thread-safe. It does not wait for the first sync.
+absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<Client>& client,
+                                                          const Query& query);
+
+}  // namespace podreg::internal

@@ -1,0 +1,111 @@
+#include "podreg/watcher/services.h"
+
+#include <optional>
+#include <set>
+
+#include "client/json.h"
+#include "client/scope.h"
+#include "client/status.h"
+#include "podreg/watcher/informer.h"
+
+namespace podreg {
+namespace internal {
+namespace {
+
+std::vector<ServicePort> ReadPorts(const Json& list) {
+  std::vector<ServicePort> ports;
+  for (const Json& port : Items(list)) {
+    ports.push_back({.number = Int32(Member(port, "port")),
+                     .name = std::string(Text(Member(port, "name"))),
+                     .protocol = std::string(Text(Member(port, "protocol")))});
+  }
+  return ports;
+}
+
+std::vector<ServiceEndpoint> ReadSlice(const Object& /*object*/, const Json& slice) {
+  std::vector<ServicePort> ports = ReadPorts(Member(slice, "ports"));
+  if (ports.empty()) ports.emplace_back();
+  std::vector<ServiceEndpoint> endpoints;
+  for (const Json& endpoint : Items(Member(slice, "endpoints"))) {
+    // An absent condition means ready.
+    if (Member(Member(endpoint, "conditions"), "ready").IsFalse()) continue;
+    for (const Json& address : Items(Member(endpoint, "addresses"))) {
+      for (const ServicePort& port : ports) endpoints.push_back({.ip = std::string(Text(address)), .port = port});
+    }
+  }
+  return endpoints;
+}
+
+std::vector<KubernetesService> ReadService(const Object& object, const Json& service) {
+  const Json& spec = Member(service, "spec");
+  return {{.namespace_name = std::string(object.namespace_name()),
+           .name = std::string(object.name()),
+           .labels = object.labels().ToMap(),
+           .type = std::string(Text(Member(spec, "type"))),
+           .cluster_ip = std::string(Text(Member(spec, "clusterIP"))),
+           .ports = ReadPorts(Member(spec, "ports"))}};
+}
+
+// Publishes the union of what `read` finds in each object.
+template <typename Item>
+absl::StatusOr<Subscription> WatchUnion(const std::shared_ptr<Client>& client, Query query,
+                                        std::vector<Item> (*read)(const Object&, const Json&),
+                                        std::function<void(const std::vector<Item>&)> callback) {
+  if (!callback) return Invalid("the callback is empty");
+  struct State {
+    JsonParser parser;
+    std::map<std::string, std::vector<Item>> items_by_uid;
+    std::optional<std::vector<Item>> published;
+  };
+  const auto state = std::make_shared<State>();
+  const auto put = [state, read](const ObjectPtr& object) {
+    if (const auto json = state->parser.Parse(object->json()); json.ok()) {
+      state->items_by_uid[std::string(object->uid())] = read(*object, **json);
+    }
+  };
+  const auto publish = [state, callback = std::move(callback)] {
+    std::set<Item> distinct;
+    for (const auto& [uid, items] : state->items_by_uid) distinct.insert(items.begin(), items.end());
+    std::vector<Item> all(distinct.begin(), distinct.end());
+    if (all != state->published) callback(state->published.emplace(std::move(all)));
+  };
+  query.representation = Representation::kWhole;
+  return Inform(
+      client, query,
+      {.on_add = put,
+       .on_update = [put](const ObjectPtr& /*before*/, const ObjectPtr& after) { put(after); },
+       .on_delete =
+           [state](const ObjectPtr& object) { state->items_by_uid.erase(std::string(object->uid())); },
+       .on_batch_end = publish});
+}
+
+}  // namespace
+}  // namespace internal
+
+std::string ServiceEndpoint::address() const {
+  return port.number == 0 ? ip : internal::JoinHostPort(ip, std::to_string(port.number));
+}
+
+absl::StatusOr<Subscription> WatchEndpoints(
+    const std::shared_ptr<Client>& client, const std::string& namespace_name,
+    const std::string& service, std::function<void(const std::vector<ServiceEndpoint>&)> callback) {
+  PODREG_RETURN_IF_ERROR(internal::CheckName("Service", service));
+  return internal::WatchUnion(client,
+                              {.resource = Resource::EndpointSlices(),
+                               .namespace_name = namespace_name,
+                               .label_selector = "kubernetes.io/service-name=" + service},
+                              internal::ReadSlice, std::move(callback));
+}
+
+absl::StatusOr<Subscription> WatchServices(
+    const std::shared_ptr<Client>& client, const std::string& namespace_name,
+    const std::string& label_selector,
+    std::function<void(const std::vector<KubernetesService>&)> callback) {
+  return internal::WatchUnion(client,
+                              {.resource = Resource::Services(),
+                               .namespace_name = namespace_name,
+                               .label_selector = label_selector},
+                              internal::ReadService, std::move(callback));
+}
+
+}  // namespace podreg

@@ -1,0 +1,150 @@
+#include "watcher/store.h"
+
+#include <algorithm>
+#include <array>
+
+#include "client/status.h"
+#include "client/wait.h"
+
+namespace podreg::internal {
+
+using State = HealthReport::State;
+
+Store::Attachment::Attachment(std::shared_ptr<Store> store, StoreListener listener)
+    : store_(std::move(store)) {
+  const std::lock_guard lock(store_->mutex_);
+  std::vector<ObjectChange> replay;
+  for (ObjectPtr& object : store_->Sorted()) replay.push_back({.after = std::move(object)});
+  listener.on_changes(replay, ChangeCause::kFirstList);
+  if (listener.on_health) listener.on_health(store_->health_);
+  position_ = store_->listeners_.insert(store_->listeners_.end(), std::move(listener));
+}
+
+Store::Attachment::~Attachment() {
+  const std::lock_guard lock(store_->mutex_);
+  store_->listeners_.erase(position_);
+}
+
+void Store::Replace(std::vector<ObjectPtr> objects) {
+  const std::lock_guard lock(mutex_);
+  ObjectSet<ObjectPtr> next(objects.size());
+  std::vector<ObjectChange> changes;
+  for (ObjectPtr& object : objects) {
+    if (next.contains(object)) continue;
+    ObjectPtr before;
+    if (const auto known = objects_.find(object);
+        known != objects_.end() && (*known)->uid() == object->uid()) {
+      before = *known;
+      objects_.erase(known);
+    }
+    // Versions alone cannot tell: a restored etcd hands out the same numbers again.
+    const bool unchanged = before && before->SameState(*object);
+    next.insert(unchanged ? before : object);
+    if (!unchanged) changes.push_back({.before = std::move(before), .after = std::move(object)});
+  }
+  std::vector<ObjectChange> removals;
+  for (ObjectPtr& gone : Sorted()) removals.push_back({.before = std::move(gone)});
+  changes.insert(changes.begin(), removals.begin(), removals.end());
+  objects_ = std::move(next);
+  Publish(changes, health_.state == State::kStarting ? ChangeCause::kFirstList : ChangeCause::kRelist);
+  MarkSyncedLocked();
+}
+
+void Store::Put(ObjectPtr object) {
+  const std::lock_guard lock(mutex_);
+  const auto [slot, fresh] = objects_.insert(object);
+  // The key stays the same, so the element may change in place.
+  ObjectPtr before = fresh ? nullptr : std::exchange(const_cast<ObjectPtr&>(*slot), object);
+  if (before && before->uid() != object->uid()) {
+    Publish(std::array{ObjectChange{.before = before}, ObjectChange{.after = object}},
+            ChangeCause::kEvent);
+  } else if (!before || !before->SameState(*object)) {
+    Publish(std::array{ObjectChange{.before = std::move(before), .after = std::move(object)}},
+            ChangeCause::kEvent);
+  }
+}
+
+void Store::Remove(const ObjectKey& key) {
+  const std::lock_guard lock(mutex_);
+  const auto known = objects_.find(key);
+  if (known == objects_.end()) return;
+  // What the listeners were told is removed, whatever the DELETED event carried.
+  const std::array removal{ObjectChange{.before = *known}};
+  objects_.erase(known);
+  Publish(removal, ChangeCause::kEvent);
+}
+
+void Store::MarkSynced() {
+  const std::lock_guard lock(mutex_);
+  MarkSyncedLocked();
+}
+
+void Store::MarkSyncedLocked() {
+  if (health_.synced()) return;
+  health_.state = State::kSynced;
+  health_.since = std::chrono::system_clock::now();
+  PublishHealth();
+}
+
+void Store::MarkFailed(const absl::Status& error, std::chrono::system_clock::time_point since) {
+  const std::lock_guard lock(mutex_);
+  if (health_.synced()) {
+    health_.state = State::kStale;
+    health_.since = since;
+  }
+  health_.last_error = Unshared(error);
+  PublishHealth();
+}
+
+ObjectPtr Store::Find(const ObjectKey& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = objects_.find(key);
+  return found == objects_.end() ? nullptr : *found;
+}
+
+void Store::Inspect(const std::function<void(std::vector<ObjectPtr>)>& visit) const {
+  const std::lock_guard lock(mutex_);
+  visit(Sorted());
+}
+
+std::vector<ObjectPtr> Store::List() const {
+  const std::lock_guard lock(mutex_);
+  return Sorted();
+}
+
+HealthReport Store::health() const {
+  const std::lock_guard lock(mutex_);
+  return {.state = health_.state, .since = health_.since, .last_error = Unshared(health_.last_error)};
+}
+
+absl::Status Store::WaitForSync(const CallOptions& call) const {
+  const auto wake = WakeOnStop(call.stop, mutex_, health_changed_);
+  std::unique_lock lock(mutex_);
+  WaitUntil(health_changed_, lock, call.deadline, [&] {
+    return health_.state != State::kStarting || !health_.last_error.ok() ||
+           call.stop.stop_requested();
+  });
+  if (health_.state != State::kStarting) return absl::OkStatus();
+  if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
+  if (!health_.last_error.ok()) return Unshared(health_.last_error);
+  return absl::DeadlineExceededError("timed out waiting for the API server's first list");
+}
+
+std::vector<ObjectPtr> Store::Sorted() const {
+  std::vector<ObjectPtr> sorted(objects_.begin(), objects_.end());
+  std::ranges::sort(sorted, {}, [](const ObjectPtr& object) { return KeyOf(object); });
+  return sorted;
+}
+
+void Store::Publish(std::span<const ObjectChange> changes, ChangeCause cause) const {
+  for (const StoreListener& listener : listeners_) listener.on_changes(changes, cause);
+}
+
+void Store::PublishHealth() const {
+  for (const StoreListener& listener : listeners_) {
+    if (listener.on_health) listener.on_health(health_);
+  }
+  health_changed_.notify_all();
+}
+
+}  // namespace podreg::internal

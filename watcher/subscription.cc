@@ -1,0 +1,111 @@
+#include "client/status.h"
+#include "client/wait.h"
+#include "watcher/subscription_state.h"
+
+namespace podreg {
+namespace internal {
+
+class SubscriptionState {
+ public:
+  std::shared_ptr<Progress> progress;
+  std::function<HealthReport()> health;
+  Worker worker;
+};
+
+void Progress::Synced() {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(synced_, true)) changed_.notify_all();
+}
+
+void Progress::SetSyncError(const absl::Status& error) {
+  const std::lock_guard lock(mutex_);
+  sync_error_ = Unshared(error);
+  changed_.notify_all();
+}
+
+void Progress::End(const absl::Status& status) {
+  const std::lock_guard lock(mutex_);
+  if (!end_) end_ = Unshared(status);
+  changed_.notify_all();
+}
+
+absl::Status Progress::WaitForSync(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  WaitUntil(changed_, lock, deadline, [&] { return synced_ || end_ || !sync_error_.ok(); });
+  if (synced_) return absl::OkStatus();
+  if (end_) return end_->ok() ? absl::CancelledError("stopped") : Unshared(*end_);
+  if (!sync_error_.ok()) return Unshared(sync_error_);
+  return absl::DeadlineExceededError("timed out waiting for the first sync");
+}
+
+absl::Status Progress::WaitForEnd(Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  WaitUntil(changed_, lock, deadline, [&] { return end_.has_value(); });
+  return end_ ? Unshared(*end_) : absl::DeadlineExceededError("it is still running");
+}
+
+absl::StatusOr<Subscription> StartSubscription(SubscriptionParts parts) {
+  auto state = std::make_unique<SubscriptionState>();
+  state->progress = parts.progress;
+  state->health = std::move(parts.health);
+  PODREG_RETURN_IF_ERROR(
+      state->worker.Start([body = std::move(parts.body), progress = parts.progress](
+                              const std::stop_token& stop) { progress->End(body(stop, *progress)); }));
+  return Subscription(std::move(state));
+}
+
+HealthReport StoppedHealth() {
+  return {.state = HealthReport::State::kStale, .last_error = absl::CancelledError("stopped")};
+}
+
+void MergeHealth(const HealthReport& part, HealthReport& whole) {
+  if (part.state > whole.state) {
+    whole = part;
+  } else if (part.state == whole.state) {
+    // Synced since the last part was; unwell since the first part was.
+    whole.since = part.synced() ? std::max(part.since, whole.since) : std::min(part.since, whole.since);
+    if (whole.last_error.ok()) whole.last_error = part.last_error;
+  }
+}
+
+}  // namespace internal
+
+Subscription::Subscription() = default;
+Subscription::Subscription(std::unique_ptr<internal::SubscriptionState> state)
+    : state_(std::move(state)) {}
+Subscription::Subscription(Subscription&& other) noexcept = default;
+
+Subscription& Subscription::operator=(Subscription&& other) noexcept {
+  if (this != &other) {
+    Stop();
+    state_ = std::move(other.state_);
+  }
+  return *this;
+}
+
+Subscription::~Subscription() { Stop(); }
+
+absl::Status Subscription::WaitForSync(Deadline deadline) const {
+  return state_ ? state_->progress->WaitForSync(deadline) : absl::CancelledError("stopped");
+}
+
+absl::Status Subscription::Wait(Deadline deadline) const {
+  return state_ ? state_->progress->WaitForEnd(deadline) : absl::OkStatus();
+}
+
+HealthReport Subscription::health() const {
+  return state_ ? state_->health() : internal::StoppedHealth();
+}
+
+void Subscription::Cancel() const {
+  if (!state_) return;
+  state_->progress->End(absl::OkStatus());
+  state_->worker.Cancel();
+}
+
+void Subscription::Stop() const {
+  Cancel();
+  if (state_) state_->worker.Stop();
+}
+
+}  // namespace podreg

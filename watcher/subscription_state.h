@@ -1,0 +1,67 @@
+// The inside of a Subscription: a worker, and how far it has come.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "client/strings.h"
+#include "podreg/client/log.h"
+#include "podreg/watcher/subscription.h"
+#include "watcher/worker.h"
+
+namespace podreg::internal {
+
+// Thread-safe.
+class Progress {
+ public:
+  void Synced();
+  // Why there is no first sync yet. OK withdraws the error.
+  void SetSyncError(const absl::Status& error);
+  // The first call wins.
+  void End(const absl::Status& status);
+
+  absl::Status WaitForSync(Deadline deadline);
+  absl::Status WaitForEnd(Deadline deadline);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool synced_ = false;
+  absl::Status sync_error_;
+  std::optional<absl::Status> end_;
+};
+
+struct SubscriptionParts {
+  // Runs the callbacks until it is stopped. It owns what it reads from.
+  std::function<absl::Status(const std::stop_token&, Progress&)> body{};
+  // Called from any thread, also after `body` is gone.
+  std::function<HealthReport()> health{};
+  std::shared_ptr<Progress> progress = std::make_shared<Progress>();
+};
+
+absl::StatusOr<Subscription> StartSubscription(SubscriptionParts parts);
+
+// The report of a view that nothing feeds any more.
+HealthReport StoppedHealth();
+
+// Folds `part` into `whole`, which is as bad as its worst part.
+void MergeHealth(const HealthReport& part, HealthReport& whole);
+
+// Calls a user's callback, if it is set. An exception is logged, as it would otherwise abort.
+template <typename Callback, typename... Args>
+void CallUser(const Callback& callback, const Args&... args) {
+  try {
+    if (callback) callback(args...);
+  } catch (const std::exception& error) {
+    Log(LogLevel::kWarning, Cat("a callback threw an exception: ", error.what()));
+  } catch (...) {
+    Log(LogLevel::kWarning, "a callback threw an exception");
+  }
+}
+
+}  // namespace podreg::internal

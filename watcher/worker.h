@@ -1,0 +1,36 @@
+// A thread that can be stopped from anywhere, itself included.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <thread>
+
+#include "absl/status/status.h"
+
+namespace podreg::internal {
+
+class Worker {
+ public:
+  Worker();
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  // Call it once. `body` is destroyed on the new thread, before Stop returns.
+  absl::Status Start(std::function<void(const std::stop_token&)> body);
+
+  void Cancel() const;
+
+  // Cancels and waits, unless that could never end: when the caller is this worker, or a worker
+  // that this one is waiting for. A body that can get there must own all that it uses.
+  void Stop() const;
+
+  struct State;
+
+ private:
+  const std::shared_ptr<State> state_;
+  std::thread thread_;
+};
+
+}  // namespace podreg::internal
