@@ -1,0 +1,52 @@
+// The table behind OpenRegistry.
+#include <mutex>
+
+#include "absl/strings/str_join.h"
+#include "client/status.h"
+#include "podreg/registry/memory.h"
+#include "registry/kubernetes.h"
+
+namespace podreg {
+namespace {
+
+absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& options) {
+  return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, "127.0.0.1", options);
+}
+
+struct Backends {
+  std::mutex mutex;
+  std::map<std::string, BackendFactory, std::less<>> factories{
+      {"kubernetes", internal::OpenKubernetes}, {"memory", OpenMemory}};
+};
+
+Backends& TheBackends() {
+  static auto* const backends = new Backends;
+  return *backends;
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Registry>> OpenRegistry(std::string_view backend,
+                                                       const RegistryOptions& options) {
+  Backends& backends = TheBackends();
+  std::unique_lock lock(backends.mutex);
+  const auto found = backends.factories.find(backend);
+  if (found == backends.factories.end()) {
+    const auto name = [](std::string* out, const auto& entry) { *out += entry.first; };
+    return internal::Invalid("there is no registry backend ", internal::Quote(backend),
+                             "; there are: ", absl::StrJoin(backends.factories, ", ", name));
+  }
+  // Entries are never removed, and a factory may open another backend.
+  lock.unlock();
+  return found->second(options);
+}
+
+absl::Status AddBackend(const std::string& name, BackendFactory factory) {
+  if (name.empty() || !factory) return internal::Invalid("a backend needs a name and a factory");
+  Backends& backends = TheBackends();
+  const std::lock_guard lock(backends.mutex);
+  if (backends.factories.try_emplace(name, std::move(factory)).second) return absl::OkStatus();
+  return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));
+}
+
+}  // namespace podreg

@@ -1,0 +1,113 @@
+#include "registry/entry.h"
+
+#include <cstdint>
+#include <cstring>
+
+#include "absl/hash/hash.h"
+
+namespace podreg {
+
+// NOLINTBEGIN(misc-use-internal-linkage): argument-dependent lookup must find these
+template <typename Hash>
+Hash AbslHashValue(Hash hash, const Value& value) {
+  hash = Hash::combine(std::move(hash), value.name, value.type, value.values.size());
+  for (const Value& child : value.values) hash = AbslHashValue(std::move(hash), child);
+  return hash;
+}
+
+template <typename Hash>
+Hash AbslHashValue(Hash hash, const Endpoint& endpoint) {
+  if (endpoint.request) hash = Hash::combine(std::move(hash), *endpoint.request);
+  if (endpoint.response) hash = Hash::combine(std::move(hash), *endpoint.response);
+  return Hash::combine(std::move(hash), endpoint.name, endpoint.metadata);
+}
+// NOLINTEND(misc-use-internal-linkage)
+
+namespace internal {
+namespace {
+
+void AppendPiece(std::string_view piece, std::string& packed) {
+  const auto size = static_cast<uint32_t>(piece.size());
+  packed.append(reinterpret_cast<const char*>(&size), sizeof size).append(piece);
+}
+
+std::string_view TakePiece(std::string_view& packed) {
+  uint32_t size = 0;
+  std::memcpy(&size, packed.data(), sizeof size);
+  const std::string_view piece = packed.substr(sizeof size, size);
+  packed.remove_prefix(sizeof size + size);
+  return piece;
+}
+
+Metadata Unpack(std::string_view packed) {
+  Metadata metadata;
+  while (!packed.empty()) {
+    const std::string_view key = TakePiece(packed);
+    metadata.emplace_hint(metadata.end(), key, TakePiece(packed));
+  }
+  return metadata;
+}
+
+template <typename T>
+bool Equal(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b) {
+  return a == b || *a == *b;
+}
+
+}  // namespace
+
+Service Entry::ToService() const {
+  return {.name = shape->name,
+          .version = shape->version,
+          .metadata = Unpack(*metadata),
+          .endpoints = shape->endpoints};
+}
+
+Node Entry::ToNode(const EntryNode& node) const {
+  return {.id = node.id,
+          .address = node.address,
+          .metadata = Unpack(*node.metadata),
+          .pod = pod,
+          .namespace_name = namespace_name};
+}
+
+bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const EntryNode& b_node) {
+  return a_node.id == b_node.id && a_node.address == b_node.address &&
+         Equal(a_node.metadata, b_node.metadata) && Equal(a.metadata, b.metadata) &&
+         Equal(a.shape, b.shape) && a.pod == b.pod && a.namespace_name == b.namespace_name;
+}
+
+PackedMetadata EntryFactory::Pack(const Metadata& metadata) {
+  size_t size = 0;
+  for (const auto& [key, value] : metadata)
+    size += key.size() + value.size() + (2 * sizeof(uint32_t));
+  std::string packed;
+  packed.reserve(size);
+  for (const auto& [key, value] : metadata) {
+    AppendPiece(key, packed);
+    AppendPiece(value, packed);
+  }
+  const size_t hash = absl::HashOf(packed);
+  return metadata_.Intern(hash, std::move(packed));
+}
+
+std::shared_ptr<const Entry> EntryFactory::Make(Service service, const Object& pod,
+                                                Dialect dialect) {
+  auto entry = std::make_shared<Entry>();
+  const size_t hash = absl::HashOf(service.name, service.version, service.endpoints);
+  entry->shape = shapes_.Intern(hash, {.name = std::move(service.name),
+                                       .version = std::move(service.version),
+                                       .endpoints = std::move(service.endpoints)});
+  entry->metadata = Pack(service.metadata);
+  entry->namespace_name = pod.namespace_name();
+  entry->pod = pod.name();
+  entry->dialect = dialect;
+  for (Node& node : service.nodes) {
+    entry->nodes.push_back({.id = std::move(node.id),
+                            .address = std::move(node.address),
+                            .metadata = Pack(node.metadata)});
+  }
+  return entry;
+}
+
+}  // namespace internal
+}  // namespace podreg

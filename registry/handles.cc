@@ -1,0 +1,66 @@
+// The small public value types.
+#include <algorithm>
+
+#include "client/strings.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg {
+
+std::string_view ToString(Action action) {
+  if (action == Action::kCreate) return "create";
+  return action == Action::kUpdate ? "update" : "delete";
+}
+
+Snapshot::Snapshot(std::vector<Service> versions) : state_(std::make_shared<State>()) {
+  std::ranges::sort(versions, {}, &Service::version);
+  for (Service& service : versions) {
+    if (!std::ranges::is_sorted(service.nodes, {}, &Node::id)) {
+      std::ranges::sort(service.nodes, {}, &Node::id);
+    }
+  }
+  state_->versions = std::move(versions);
+}
+
+Watcher& Watcher::operator=(Watcher&& other) noexcept {
+  const Watcher replaced(std::exchange(source_, std::exchange(other.source_, nullptr)));
+  return *this;
+}
+
+Watcher::~Watcher() { Stop(); }
+
+absl::StatusOr<Result> Watcher::Next(Deadline deadline) const {
+  // The copy lets another thread destroy this handle as soon as Stop has returned.
+  const std::shared_ptr<Source> source = source_;
+  return source ? source->Next(deadline) : absl::CancelledError("the watcher was moved");
+}
+
+void Watcher::Stop() const {
+  if (source_) source_->Stop();
+}
+
+Announcement& Announcement::operator=(Announcement&& other) noexcept {
+  const Announcement replaced(std::exchange(source_, std::exchange(other.source_, nullptr)));
+  return *this;
+}
+
+Announcement::~Announcement() {
+  if (const absl::Status status = Withdraw(); !status.ok()) {
+    Log(LogLevel::kWarning, internal::ToStd(status.message()));
+  }
+}
+
+AnnouncementReport Announcement::report() const {
+  if (source_) return source_->report();
+  return {.state = AnnouncementReport::State::kWithdrawn,
+          .error = absl::CancelledError("the announcement was moved")};
+}
+
+absl::Status Announcement::WaitUntilRegistered(Deadline deadline) const {
+  return source_ ? source_->WaitUntilRegistered(deadline) : report().error;
+}
+
+absl::Status Announcement::Withdraw() const {
+  return source_ ? source_->Withdraw() : absl::OkStatus();
+}
+
+}  // namespace podreg

@@ -1,0 +1,60 @@
+// A registration that lasts as long as an object.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "podreg/client/clock.h"
+
+namespace podreg {
+
+struct AnnouncementReport {
+  enum class State {
+    // The entry is not as it should be, and the write is being retried.
+    kPending,
+    kRegistered,
+    // Another writer took the entry over. Final.
+    kReplaced,
+    // By Withdraw, or by Deregister on the same registry. Final.
+    kWithdrawn,
+    // The pod is gone, or the entry can no longer be written to it. Final.
+    kFailed,
+  };
+
+  State state = State::kPending;
+  // Why it is not registered.
+  absl::Status error{};
+};
+
+// Thread-safe. It keeps alive what it needs, also after the registry is gone, and withdraws when it
+// is destroyed or assigned to. A moved-from one acts as if withdrawn.
+class [[nodiscard]] Announcement {
+ public:
+  // What a backend implements. All functions have the contracts below, and must be thread-safe.
+  class Source {
+   public:
+    virtual ~Source() = default;
+    virtual AnnouncementReport report() const = 0;
+    virtual absl::Status WaitUntilRegistered(Deadline deadline) const = 0;
+    virtual absl::Status Withdraw() = 0;
+  };
+
+  explicit Announcement(std::shared_ptr<Source> source) : source_(std::move(source)) {}
+  Announcement(Announcement&& other) noexcept = default;
+  Announcement& operator=(Announcement&& other) noexcept;
+  ~Announcement();
+
+  AnnouncementReport report() const;
+
+  // Blocks while it is pending. OK if it is registered.
+  absl::Status WaitUntilRegistered(Deadline deadline = kNoDeadline) const;
+
+  // Removes the entry, unless another writer has taken it over. It gives up after
+  // RegistryOptions::announce_timeout. Idempotent and final.
+  absl::Status Withdraw() const;
+
+ private:
+  std::shared_ptr<Source> source_;
+};
+
+}  // namespace podreg

@@ -1,0 +1,22 @@
+// For plugins that mirror a registry into a framework and must never block.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg {
+
+// Returns at once, and retries the first sync until it succeeds. `on_change` runs on the
+// subscription's thread: once after that sync, with no names, and then with the names of the
+// services in each burst of results. It reads their state with GetService, which by then answers
+// from memory for `service`. An empty `service` means all. Thread-safe.
+absl::StatusOr<Subscription> Follow(
+    const std::shared_ptr<Registry>& registry, const std::string& service,
+    std::function<void(const std::set<std::string>& changed)> on_change);
+
+}  // namespace podreg

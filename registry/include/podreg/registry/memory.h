@@ -1,0 +1,38 @@
+// A cluster in memory, for your own tests.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg {
+
+namespace internal {
+class MemoryPods;
+}  // namespace internal
+
+// Its registries follow the rules of the Kubernetes backend and share one view, which changes
+// before the call that changed it returns. OpenRegistry("memory") gives such a cluster with one
+// pod. Thread-safe. Copies share the cluster, and its registries keep it alive.
+class MemoryCluster {
+ public:
+  MemoryCluster();
+
+  // Adds a running, ready pod in the namespace "default", and returns the registry that a process
+  // in it would open. Of `options`, only the dialects and include_not_ready apply.
+  absl::StatusOr<std::shared_ptr<Registry>> AddPod(const std::string& name,
+                                                   const std::string& ip = "127.0.0.1",
+                                                   const RegistryOptions& options = {}) const;
+
+  // Both give NotFound if there is no such pod.
+  absl::Status SetReady(const std::string& name, bool ready) const;
+  absl::Status RemovePod(const std::string& name) const;
+
+ private:
+  std::shared_ptr<internal::MemoryPods> pods_;
+};
+
+}  // namespace podreg

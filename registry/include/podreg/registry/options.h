@@ -1,0 +1,55 @@
+// How to open a registry. Plain values.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "podreg/client/client.h"
+
+namespace podreg {
+
+// go-micro's two sets of label and annotation keys.
+enum class Dialect {
+  // "go.micro", of go-micro 2.0 to 2.4.
+  kGoMicro,
+  // "micro.mu", of all its other releases.
+  kMicroMu,
+};
+
+struct RegistryOptions {
+  ClientOptions connection{};
+  // If set, it is used in place of `connection`, and its watches are shared with your informers.
+  std::shared_ptr<Client> client{};
+
+  // Read into one view. None means the client's default; kAllNamespaces means all.
+  std::vector<std::string> namespaces{};
+  // Each is read, and each is written.
+  std::vector<Dialect> dialects{Dialect::kMicroMu};
+  // Whether a running pod's entries are live even while it is not Ready.
+  bool include_not_ready = false;
+
+  // The pod to write to. If empty: $POD_NAME, else $HOSTNAME.
+  std::string pod{};
+  // If empty: $POD_NAMESPACE, else the client's default.
+  std::string pod_namespace{};
+
+  // Bounds a write, and the wait for a first sync.
+  Duration timeout = std::chrono::seconds(30);
+  // Bounds the wait in Announce, and a withdrawal.
+  Duration announce_timeout = std::chrono::seconds(5);
+
+  // Whether one watch on all registered pods serves every name. Otherwise each name has its own.
+  bool single_view = false;
+  // Names beyond this many are served by the watch on all registered pods.
+  size_t max_named_views = 64;
+  // A watch that no lookup or watcher has used for this long ends.
+  Duration idle_timeout = std::chrono::minutes(10);
+
+  // For backends of your own.
+  std::map<std::string, std::string> extra{};
+};
+
+}  // namespace podreg

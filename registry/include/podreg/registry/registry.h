@@ -1,0 +1,110 @@
+// Register, resolve and watch services.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "podreg/client/log.h"
+#include "podreg/registry/announcement.h"
+#include "podreg/registry/options.h"
+#include "podreg/registry/service.h"
+#include "podreg/registry/snapshot.h"
+#include "podreg/registry/watcher.h"
+#include "podreg/watcher/health.h"
+#include "podreg/watcher/subscription.h"
+
+namespace podreg {
+
+// One pod's claim to a service, and whether readers see it.
+struct Explanation {
+  // For an entry that cannot be read, the name as its key spells it.
+  std::string service{};
+  std::string namespace_name{};
+  std::string pod{};
+  std::string dialect{};
+  bool live = false;
+  std::string reason{};
+};
+
+// Counters run from the registry's start, over all its watches.
+struct RegistryStats {
+  uint64_t events = 0;
+  // Lists after a watch's first.
+  uint64_t relists = 0;
+  // Failed lists and watches.
+  uint64_t errors = 0;
+  // Annotations that were not a valid service.
+  uint64_t skipped_entries = 0;
+  // Zero unless the view is stale.
+  Duration stale_for{};
+  // For the services that the running watches cover.
+  std::map<std::string, size_t> nodes_per_service{};
+};
+
+// Thread-safe, and owned through std::shared_ptr. Its handles may outlive it.
+//
+// A backend implements the first five functions. The others have defaults that are built on those.
+class Registry : public std::enable_shared_from_this<Registry> {
+ public:
+  virtual ~Registry() = default;
+
+  // Replaces this pod's entry for the service's name. The entry stays until it is deregistered or
+  // the pod is gone, even if this process crashes; Announce has no such gap. Nothing is written
+  // when the result is InvalidArgument, or AlreadyExists (another name holds the key).
+  virtual absl::Status Register(const Service& service) = 0;
+
+  // Removes the given nodes from this pod's entry, or all if none is given, and ends this
+  // registry's announcement of the name. An absent entry or node is no error.
+  virtual absl::Status Deregister(const Service& service) = 0;
+
+  // The first call for a name blocks until its watch has synced, or returns why it did not. Later
+  // ones answer from memory, also during an outage. NotFound means that no node is live.
+  virtual absl::StatusOr<Snapshot> GetService(std::string_view name) = 0;
+
+  // Every version of every service, sorted by name and version.
+  virtual absl::StatusOr<std::vector<Service>> ListServices() = 0;
+
+  // Blocks as the first GetService does.
+  virtual absl::StatusOr<Watcher> Watch(const WatchOptions& options) = 0;
+
+  // Registers several services. The built-in backends refuse all if they refuse one.
+  virtual absl::Status RegisterAll(const std::vector<Service>& services);
+
+  // Keeps the service registered while the result lives. The entry expires if the container
+  // restarts, and is restored if something removes it. A refusal is an error. If the server cannot
+  // be reached, the announcement is returned as pending and goes through when it can.
+  virtual absl::StatusOr<Announcement> Announce(const Service& service);
+
+  // Watch, with a callback that runs on the subscription's thread.
+  virtual absl::StatusOr<Subscription> Subscribe(const WatchOptions& options,
+                                                 std::function<void(const Result&)> callback);
+
+  // The worst of the running watches.
+  virtual HealthReport Health();
+
+  virtual RegistryStats Stats();
+
+  // Each pod that claims `name`, from a fresh list of all pods, so that it finds a missing label
+  // too. With an empty name, every claim in the view of all registered pods.
+  virtual absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
+};
+
+// `backend` is "kubernetes", "memory", or one that was added. It sends no request. Thread-safe.
+absl::StatusOr<std::shared_ptr<Registry>> OpenRegistry(std::string_view backend,
+                                                       const RegistryOptions& options = {});
+
+using BackendFactory =
+    std::function<absl::StatusOr<std::shared_ptr<Registry>>(const RegistryOptions&)>;
+
+// Makes a backend known to OpenRegistry. AlreadyExists if the name is taken. Thread-safe.
+absl::Status AddBackend(const std::string& name, BackendFactory factory);
+
+}  // namespace podreg

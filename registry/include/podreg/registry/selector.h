@@ -1,0 +1,122 @@
+// Chooses a node for each call, for any client that dials by address.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg {
+
+namespace internal {
+struct Candidate;
+class PickerState;
+struct Roster;
+struct SelectorState;
+}  // namespace internal
+
+enum class Strategy {
+  kRoundRobin,
+  kRandom,
+  // Random, in proportion to the node's metadata "weight": a number from 0 to 1e6, by default 1.
+  kWeighted,
+  // Of two random nodes, the one with fewer live Choice objects.
+  kLeastInFlight,
+  // A key stays with its node for as long as that node is eligible.
+  kConsistentHash,
+};
+
+struct SelectorOptions {
+  Strategy strategy = Strategy::kRoundRobin;
+
+  // Filters. An empty one matches everything.
+  std::string version{};
+  // Each pair must be in the node's metadata or, if the node lacks the key, in its version's.
+  Metadata metadata{};
+  // The version must have an endpoint of this name.
+  std::string endpoint{};
+
+  // Nodes with this "zone" in their metadata are preferred while one of them is eligible.
+  std::string zone{};
+
+  // A node that fails this often in a row is left out, unless all are. The time doubles with each
+  // failure after its return, until a success.
+  int failures_to_eject = 5;
+  Duration min_ejection = std::chrono::seconds(1);
+  Duration max_ejection = std::chrono::minutes(1);
+  std::shared_ptr<const Clock> clock = RealClock();
+};
+
+// One call's node. Keep it until the call ends. It may outlive its selector and move between
+// threads; a moved-from one must not be used.
+class [[nodiscard]] Choice {
+ public:
+  Choice(Choice&& other) noexcept = default;
+  Choice& operator=(Choice&& other) noexcept;
+  ~Choice();
+
+  const Node& node() const { return *node_; }
+  // The node's version, with all of its nodes.
+  const Service& service() const;
+
+  // Says how the call went. Count only the node's failures, not your application's errors.
+  void ReportSuccess() const;
+  void ReportFailure() const;
+
+ private:
+  friend class internal::PickerState;
+  Choice(std::shared_ptr<const internal::Roster> roster, const internal::Candidate& candidate,
+         bool counted);
+
+  std::shared_ptr<const internal::Roster> roster_;
+  const internal::Candidate* candidate_;
+  const Node* node_;
+  bool counted_;
+};
+
+// A selector's handle for one thread at a time. Its picks take no lock and write nothing that
+// another picker reads, but for the counts of kLeastInFlight.
+class [[nodiscard]] Picker {
+ public:
+  Picker(Picker&& other) noexcept;
+  Picker& operator=(Picker&& other) noexcept;
+  ~Picker();
+
+  // As Selector::Pick.
+  absl::StatusOr<Choice> Pick(std::string_view key = {});
+
+ private:
+  friend class Selector;
+  explicit Picker(std::shared_ptr<internal::SelectorState> selector);
+
+  std::unique_ptr<internal::PickerState> state_;
+};
+
+// Thread-safe. It keeps its registry alive, and copies share one state.
+class [[nodiscard]] Selector {
+ public:
+  // Sends no request: the first pick blocks as the first GetService does.
+  static absl::StatusOr<Selector> Create(std::shared_ptr<Registry> registry, std::string service,
+                                         const SelectorOptions& options = {});
+
+  // Moving copies, so that no selector is ever left empty.
+  Selector(const Selector&) = default;
+  Selector& operator=(const Selector&) = default;
+
+  // Only kConsistentHash uses `key`. NotFound if the service has no live node, and
+  // FailedPrecondition if it has some but none passes the filters.
+  absl::StatusOr<Choice> Pick(std::string_view key = {}) const;
+
+  // For a thread that picks often. Failures and in-flight counts stay shared.
+  Picker NewPicker() const;
+
+ private:
+  struct Shared;
+  explicit Selector(std::shared_ptr<Shared> shared) : shared_(std::move(shared)) {}
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace podreg

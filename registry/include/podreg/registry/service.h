@@ -1,0 +1,70 @@
+// The service record, as go-micro has it. Plain values.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace podreg {
+
+using Metadata = std::map<std::string, std::string>;
+
+// Describes a request or a response, or one of their fields.
+struct Value {
+  std::string name{};
+  std::string type{};
+  std::vector<Value> values{};
+
+  bool operator==(const Value&) const = default;
+};
+
+struct Endpoint {
+  std::string name{};
+  std::optional<Value> request{};
+  std::optional<Value> response{};
+  Metadata metadata{};
+
+  bool operator==(const Endpoint&) const = default;
+};
+
+struct Node {
+  // If empty, "POD.NAMESPACE:PORT".
+  std::string id{};
+  // "host:port". An empty or wildcard host takes the pod's IP, and the id then gets the suffix
+  // "-POD.NAMESPACE", so that replicas stay distinct.
+  std::string address{};
+  Metadata metadata{};
+  // Set for readers; a writer's values are ignored.
+  std::string pod{};
+  std::string namespace_name{};
+
+  bool operator==(const Node&) const = default;
+};
+
+struct Service {
+  std::string name{};
+  std::string version{};
+  Metadata metadata{};
+  std::vector<Endpoint> endpoints{};
+  std::vector<Node> nodes{};
+
+  bool operator==(const Service&) const = default;
+};
+
+enum class Action { kCreate, kUpdate, kDelete };
+
+// "create", "update" or "delete".
+std::string_view ToString(Action action);
+
+// A change to the listed nodes of one version. To follow a service, fold results by node id within
+// (name, version): kCreate and kUpdate add or replace the nodes, and kDelete removes them.
+struct Result {
+  Action action = Action::kCreate;
+  Service service{};
+
+  bool operator==(const Result&) const = default;
+};
+
+}  // namespace podreg

@@ -1,0 +1,52 @@
+// The live nodes of one service at one moment.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "podreg/registry/service.h"
+
+namespace podreg {
+
+namespace internal {
+class SnapshotControl;
+}  // namespace internal
+
+// A range of Service, one for each version, sorted by version and node id. Immutable and cheap to
+// copy, so any thread may read it, for as long as it likes. A moved-from one must not be read.
+class Snapshot {
+ public:
+  // For backends. It sorts `versions`.
+  explicit Snapshot(std::vector<Service> versions);
+
+  const std::vector<Service>& versions() const { return state_->versions; }
+  auto begin() const { return versions().begin(); }
+  auto end() const { return versions().end(); }
+  size_t size() const { return versions().size(); }
+  bool empty() const { return versions().empty(); }
+  const Service& operator[](size_t index) const { return versions()[index]; }
+
+  // True if GetService would still give this. It takes no lock, and counts as a lookup in keeping
+  // the watch alive. Always false with a backend of your own.
+  bool IsCurrent() const {
+    if (!state_->used.load(std::memory_order_relaxed)) {
+      state_->used.store(true, std::memory_order_relaxed);
+    }
+    return state_->current.load(std::memory_order_acquire);
+  }
+
+ private:
+  friend class internal::SnapshotControl;
+
+  struct State {
+    std::vector<Service> versions;
+    std::atomic<bool> current = false;
+    std::atomic<bool> used = false;
+  };
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace podreg

@@ -1,0 +1,74 @@
+// The merged nodes of every service in one view. Snapshots and results both come from here.
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/btree_set.h"
+#include "absl/container/node_hash_map.h"
+#include "podreg/registry/snapshot.h"
+#include "registry/result_queue.h"
+#include "watcher/pod_map.h"
+
+namespace podreg::internal {
+
+// Thread-safe.
+class NodeIndex {
+ public:
+  ~NodeIndex();
+
+  // The changes of one event or relist. Snapshots are outdated before any result is queued.
+  void Apply(std::span<const EntryChange<Entry>> changes);
+
+  // Empty if the name has no live node.
+  Snapshot Get(const std::string& name);
+  std::vector<Service> List();
+  std::map<std::string, size_t> CountNodes();
+
+  // An empty name means all. `queue` must stay alive until it is detached.
+  void Attach(const std::string& name, bool replay, ResultQueue& queue);
+  void Detach(const std::string& name, const ResultQueue& queue);
+
+ private:
+  // By version, node id, namespace, pod and dialect. Of the claims to one node, the first wins.
+  struct ClaimOrder {
+    using is_transparent = void;
+    using NodeKey = std::pair<std::string_view, std::string_view>;
+    bool operator()(const Claim& a, const Claim& b) const;
+    bool operator()(const Claim& a, const NodeKey& b) const;
+    bool operator()(const NodeKey& a, const Claim& b) const;
+  };
+
+  struct Named {
+    absl::btree_set<Claim, ClaimOrder> claims;
+    std::optional<Snapshot> snapshot;
+    std::vector<ResultQueue*> queues;
+
+    template <typename Visit>
+    void ForEachWinner(Visit visit) const;
+    Claim Winner(const Claim& to_node) const;
+    std::vector<Service> Build() const;
+    void Outdate();
+  };
+
+  // A node that a batch may change, and its winner before the batch.
+  struct Touch {
+    Named* named;
+    Claim node;
+    Claim before;
+  };
+
+  std::vector<Touch> FindWatchedNodes(std::span<const EntryChange<Entry>> changes);
+  void Publish(std::vector<Touch> touched);
+  void EraseIfUnused(const std::string& name);
+
+  std::mutex mutex_;
+  absl::node_hash_map<std::string, Named> names_;
+  std::vector<ResultQueue*> unnamed_queues_;
+};
+
+}  // namespace podreg::internal

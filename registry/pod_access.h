@@ -1,0 +1,52 @@
+// All that a registry needs from a cluster. The two built-in backends differ only in this.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "watcher/store.h"
+
+namespace podreg::internal {
+
+// A key without a value is removed.
+struct PodPatch {
+  std::map<std::string, std::optional<std::string>> labels;
+  std::map<std::string, std::optional<std::string>> annotations;
+
+  bool empty() const { return labels.empty() && annotations.empty(); }
+};
+
+// Thread-safe.
+class PodAccess {
+ public:
+  virtual ~PodAccess() = default;
+
+  // Stores that do not overlap, and hold at least the pods in view that match.
+  virtual absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+      const std::string& label_selector) = 0;
+
+  // Every pod in view, whatever its labels.
+  virtual absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions& call) = 0;
+
+  // Such as "in namespace shop".
+  virtual std::string DescribeScope() const = 0;
+
+  // "NAMESPACE/NAME".
+  virtual std::string OwnPodName() const = 0;
+
+  // NotFound, and only that, if the pod is gone or a successor has its name.
+  virtual absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) = 0;
+
+  // Fails unless the pod is still as `current` has it.
+  virtual absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
+                                                const CallOptions& call) = 0;
+
+  // A store that holds at least the own pod.
+  virtual absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() = 0;
+};
+
+}  // namespace podreg::internal

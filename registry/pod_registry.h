@@ -1,0 +1,14 @@
+// The registry whose records are annotations on pods, wherever those are kept.
+#pragma once
+
+#include <memory>
+
+#include "podreg/registry/registry.h"
+#include "registry/pod_access.h"
+
+namespace podreg::internal {
+
+absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(std::shared_ptr<PodAccess> pods,
+                                                          RegistryOptions options);
+
+}  // namespace podreg::internal

@@ -1,0 +1,70 @@
+#include "registry/result_queue.h"
+
+#include <tuple>
+
+#include "client/strings.h"
+#include "client/wait.h"
+
+namespace podreg::internal {
+
+Action NodeChange::action() const {
+  if (!before) return Action::kCreate;
+  return after ? Action::kUpdate : Action::kDelete;
+}
+
+std::string NodeChange::Key() const {
+  const Shape& shape = *subject().entry->shape;
+  return Cat(shape.name.size(), ":", shape.version.size(), ":", shape.name, shape.version,
+             subject().node->id);
+}
+
+bool NodeChange::IsEmpty() const {
+  if (!before || !after) return !before && !after;
+  return LookAlike(*before.entry, *before.node, *after.entry, *after.node);
+}
+
+void NodeChange::Order(std::vector<NodeChange>& batch) {
+  std::ranges::sort(batch, {}, [](const NodeChange& change) {
+    const Entry& entry = *change.subject().entry;
+    return std::tuple_cat(std::tuple(change.action()),
+                          std::tie(entry.shape->name, entry.namespace_name, entry.pod,
+                                   entry.dialect, entry.shape->version, change.subject().node->id));
+  });
+}
+
+void ResultQueue::Push(std::span<const NodeChange> batch) {
+  if (batch.empty()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    if (!stopped_) backlog_.Push(batch);
+  }
+  changed_.notify_all();
+}
+
+absl::StatusOr<Result> ResultQueue::Next(Deadline deadline) {
+  std::vector<NodeChange> run;
+  {
+    std::unique_lock lock(mutex_);
+    WaitUntil(changed_, lock, deadline, [&] { return stopped_ || !backlog_.empty(); });
+    if (stopped_) return absl::CancelledError("the watcher was stopped");
+    if (backlog_.empty()) return absl::DeadlineExceededError("no change");
+    backlog_.PopRun(run, [](const NodeChange& first, const NodeChange& next) {
+      return first.subject().entry == next.subject().entry && first.action() == next.action();
+    });
+  }
+  const Entry& entry = *run.front().subject().entry;
+  Result result{.action = run.front().action(), .service = entry.ToService()};
+  for (const NodeChange& change : run) {
+    result.service.nodes.push_back(entry.ToNode(*change.subject().node));
+  }
+  return result;
+}
+
+void ResultQueue::Stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  backlog_ = {};
+  changed_.notify_all();
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,55 @@
+// One watcher's undelivered changes, and how they become results.
+#pragma once
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "registry/entry.h"
+#include "watcher/backlog.h"
+
+namespace podreg::internal {
+
+// One entry's claim to one node. Without an entry, it stands for no node.
+struct Claim {
+  std::shared_ptr<const Entry> entry{};
+  const EntryNode* node = nullptr;
+
+  explicit operator bool() const { return entry != nullptr; }
+};
+
+// What readers see of one node id within (name, version), before and after.
+struct NodeChange {
+  Claim before{};
+  Claim after{};
+
+  // A delete speaks of what was announced.
+  const Claim& subject() const { return after ? after : before; }
+  Action action() const;
+
+  std::string Key() const;
+  bool IsEmpty() const;
+  // Deletes last, and the nodes of one entry together.
+  static void Order(std::vector<NodeChange>& batch);
+};
+
+// Thread-safe.
+class ResultQueue {
+ public:
+  // `batch` must be in order.
+  void Push(std::span<const NodeChange> batch);
+  absl::StatusOr<Result> Next(Deadline deadline);
+  void Stop();
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Backlog<NodeChange> backlog_;
+  bool stopped_ = false;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,86 @@
+// The nodes that a selector may choose from, and what it has learned of each.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "podreg/registry/selector.h"
+
+namespace podreg::internal {
+
+// It follows a node from one roster to the next.
+struct NodeRecord {
+  std::atomic<int> in_flight = 0;
+  // Since the last success. Written under the selector's mutex, as are the fields below.
+  std::atomic<int> failures = 0;
+  Duration last_ejection{};
+  Deadline ejected_until{};
+  std::string reported_weight;
+};
+
+struct Candidate {
+  const Service* service;
+  const Node* node;
+  std::shared_ptr<NodeRecord> record;
+  // Of this and all earlier candidates.
+  double total_weight = 0;
+  uint64_t hash = 0;
+};
+
+struct SelectorState;
+
+// Immutable, and never empty.
+struct Roster {
+  std::shared_ptr<SelectorState> selector;
+  Snapshot snapshot;
+  std::vector<Candidate> candidates;
+  // It is outdated once the selector's epoch differs, or an ejected node is due back.
+  uint64_t epoch;
+  Deadline expiry;
+};
+
+// Thread-safe.
+struct SelectorState : std::enable_shared_from_this<SelectorState> {
+  SelectorState(std::shared_ptr<Registry> source, std::string name, SelectorOptions settings)
+      : registry(std::move(source)), service(std::move(name)), options(std::move(settings)) {}
+
+  absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster();
+  void RecordFailure(NodeRecord& record);
+  void RecordSuccess(NodeRecord& record);
+
+  // Whether the ejections that `roster` reflects still hold.
+  bool EjectionsHold(const Roster& roster) const {
+    return roster.epoch == epoch.load(std::memory_order_acquire) &&
+           (roster.expiry == kNoDeadline || options.clock->Now() < roster.expiry);
+  }
+
+  const std::shared_ptr<Registry> registry;
+  const std::string service;
+  const SelectorOptions options;
+  std::atomic<uint64_t> epoch = 0;
+
+ private:
+  std::vector<Candidate> Matching(const Snapshot& snapshot);
+
+  std::mutex mutex_;
+  // By id and address.
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<NodeRecord>> records_;
+  std::weak_ptr<const Roster> latest_;
+};
+
+// The same in every process, so that all clients send a key to the same node.
+uint64_t StableHash(std::string_view text);
+
+// SplitMix64's finalizer.
+inline uint64_t Scramble(uint64_t x) {
+  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
+  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
+  return x ^ (x >> 31U);
+}
+
+}  // namespace podreg::internal
