@@ -1,0 +1,59 @@
+// The commands, and the parsed command line that they work from.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg::cli {
+
+struct Arguments {
+  RegistryOptions registry;
+  std::string output = "table";
+
+  std::string name;
+  std::string file;
+  std::string version;
+  std::vector<std::string> addresses;
+  std::vector<std::string> ids;
+  std::vector<std::string> metadata;
+
+  bool replay = false;
+  // Negative unless it is given.
+  Duration coalesce{-1};
+  std::string exec;
+
+  // What follows "--".
+  std::vector<std::string> command;
+  Duration drain = std::chrono::seconds(2);
+
+  std::vector<std::string> resources;
+  bool watch = false;
+  int ready = 1;
+  Duration timeout = std::chrono::seconds(30);
+
+  bool json() const { return output == "json"; }
+};
+
+absl::Status Register(const Arguments& arguments);
+absl::Status Deregister(const Arguments& arguments);
+// Gives the exit code of the command that it ran.
+absl::StatusOr<int> Run(const Arguments& arguments);
+
+absl::Status Get(const Arguments& arguments);
+absl::Status List(const Arguments& arguments);
+absl::Status Explain(const Arguments& arguments);
+absl::Status Watch(const Arguments& arguments);
+
+absl::Status Deployments(const Arguments& arguments);
+absl::Status Wait(const Arguments& arguments);
+absl::Status Endpoints(const Arguments& arguments);
+absl::Status Events(const Arguments& arguments);
+
+// For the commands that write: the services that -f or the flags describe, and the registry.
+absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& arguments);
+absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& arguments);
+
+}  // namespace podreg::cli

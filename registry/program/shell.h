@@ -1,0 +1,28 @@
+// A program's dealings with its shell: signals, messages and the exit code.
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+
+namespace podreg::program {
+
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitNotFound = 3;
+
+// Sends the library's log to stderr, each line after "NAME: ".
+void LogToStderr(std::string name);
+
+// Logs the message of an error, and returns the exit code for `status`.
+int Finish(const absl::Status& status);
+
+// Writes to stdout and flushes.
+absl::Status Print(std::string_view text);
+
+// Stopped by SIGINT or SIGTERM. Call it before any thread is started.
+std::stop_token StopOnSignal();
+
+}  // namespace podreg::program
