@@ -1,4 +1,4 @@
-# What the three core libraries need. Optional parts find their own.
+# What the libraries need. Programs and tests find the rest themselves.
 find_package(Threads REQUIRED)
 find_package(CURL 7.77 REQUIRED)
 find_package(absl REQUIRED)
@@ -10,3 +10,16 @@ else()
 endif()
 find_path(PODREG_RAPIDJSON_INCLUDE_DIR rapidjson/document.h REQUIRED)
 find_path(PODREG_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
+
+if(PODREG_BUILD_GRPC)
+  include(${CMAKE_CURRENT_LIST_DIR}/find-grpc.cmake)
+  if(NOT gRPC_FOUND)
+    message(FATAL_ERROR "The gRPC plugin needs gRPC and protobuf, with their compilers")
+  endif()
+endif()
+if(PODREG_BUILD_BRPC)
+  include(${CMAKE_CURRENT_LIST_DIR}/find-brpc.cmake)
+  if(NOT TARGET brpc::brpc)
+    message(FATAL_ERROR "The brpc plugin needs brpc; add its prefix to CMAKE_PREFIX_PATH")
+  endif()
+endif()

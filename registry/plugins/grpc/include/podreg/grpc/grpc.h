@@ -1,0 +1,56 @@
+// gRPC clients and servers on a registry, with one call each.
+#pragma once
+
+#include <memory>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace grpc {
+class Server;
+}  // namespace grpc
+
+namespace podreg {
+
+// Makes xds:///NAME and xds:///NAME@VERSION resolve through `registry`, for the rest of the
+// process's life. Call it first in main: it sets GRPC_XDS_BOOTSTRAP_CONFIG, which is not safe once
+// other threads run. FailedPrecondition if an xDS bootstrap is set already.
+absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry);
+
+struct GrpcServingOptions {
+  // How long the server goes on taking calls after the withdrawal, while clients learn of it.
+  Duration drain = std::chrono::seconds(2);
+  // How long calls in progress may take after that, before they are cancelled.
+  Duration grace = std::chrono::seconds(10);
+};
+
+// A running server and its announcement. Thread-safe. It shuts down when it is destroyed.
+class [[nodiscard]] GrpcServing {
+ public:
+  GrpcServing(GrpcServing&& other) noexcept;
+  GrpcServing& operator=(GrpcServing&& other) noexcept;
+  ~GrpcServing();
+
+  AnnouncementReport report() const;
+
+  // Withdraws, drains, and then shuts the server down, whether or not the withdrawal worked; it
+  // returns how that went. Not from one of the server's own calls. Idempotent and final.
+  absl::Status Shutdown() const;
+
+ private:
+  friend absl::StatusOr<GrpcServing> AnnounceGrpcServer(Registry& registry, const Service& service,
+                                                        std::shared_ptr<grpc::Server> server,
+                                                        const GrpcServingOptions& options);
+  struct State;
+  explicit GrpcServing(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// Announces `service` for a server that is already started.
+absl::StatusOr<GrpcServing> AnnounceGrpcServer(Registry& registry, const Service& service,
+                                               std::shared_ptr<grpc::Server> server,
+                                               const GrpcServingOptions& options = {});
+
+}  // namespace podreg

@@ -1,0 +1,64 @@
+// An xDS server fed by a registry, so that stock gRPC clients can dial xds:///NAME for all
+// versions of a service, or xds:///NAME@VERSION for one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+
+namespace podreg {
+
+struct XdsServerOptions {
+  // As gRPC takes it. Port 0 picks a free one. There is no TLS and no authentication.
+  std::string address = "127.0.0.1:0";
+  // For a registry that was opened with single_view: follow every service on one thread, and send
+  // nothing before the first sync. Otherwise each service is followed while a client wants it.
+  bool follow_all = false;
+
+  // Past any of these, the stream ends with RESOURCE_EXHAUSTED and a message that names the limit.
+  size_t max_streams = 2000;
+  size_t max_names_per_stream = 1000;
+  // Distinct names, over all streams.
+  size_t max_names = 5000;
+  int max_request_bytes = 1 << 20;
+};
+
+struct XdsStats {
+  size_t clients = 0;
+  uint64_t responses = 0;
+  // Responses that a client rejected.
+  uint64_t rejections = 0;
+};
+
+// Thread-safe. It keeps the registry alive, and stops when it is destroyed.
+class [[nodiscard]] XdsServer {
+ public:
+  // Returns once it listens.
+  static absl::StatusOr<XdsServer> Start(std::shared_ptr<Registry> registry,
+                                         const XdsServerOptions& options = {});
+
+  XdsServer(XdsServer&& other) noexcept;
+  XdsServer& operator=(XdsServer&& other) noexcept;
+  ~XdsServer();
+
+  int port() const;
+  XdsStats stats() const;
+
+  // Clients keep what they were last sent. Idempotent and final.
+  void Stop() const;
+
+ private:
+  class State;
+  explicit XdsServer(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client at the server at `address`.
+std::string XdsBootstrap(const std::string& address);
+
+}  // namespace podreg
