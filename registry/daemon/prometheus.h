@@ -1,0 +1,18 @@
+// What podregd tells Prometheus: its own metrics, and the nodes to scrape.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "podreg/grpc/xds_server.h"
+
+namespace podreg::daemon {
+
+// The text exposition format.
+std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
+                        const XdsStats& xds);
+
+// The body for HTTP service discovery: one target group for each node.
+std::string ScrapeTargets(std::span<const Service> services);
+
+}  // namespace podreg::daemon
