@@ -86,8 +86,9 @@ class HttpClient final : public Client {
     const auto on_event = [&](WatchEventType type, ObjectPtr object) {
       if (handlers.on_event) handlers.on_event(type, std::move(object));
     };
-    const auto end = Stream(query, BodyShape::kWatch, parameters, {},
-                            {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
+    const auto end =
+        Stream(query, BodyShape::kWatch, parameters, {},
+               {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
     return Failed(end.status(), "watch", query);
   }
 
@@ -105,9 +106,8 @@ class HttpClient final : public Client {
 
   absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) override {
     return DiscoverResource(name, [&](const std::string& path) {
-      return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
-        return GetDocumentAt(path, attempt);
-      });
+      return RetryWhileThrottled(
+          call, [&](const CallOptions& attempt) { return GetDocumentAt(path, attempt); });
     });
   }
 
@@ -205,9 +205,9 @@ class HttpClient final : public Client {
       return absl::ResourceExhaustedError(
           Cat("a page is larger than the limit of ", kMaxPageBytes / kMiB, " MiB"));
     };
-    PODREG_RETURN_IF_ERROR(
-        transport_.Send({.path = path + suffix, .accept = Accept(query, shape), .merge_patch = patch},
-                        {.on_headers = on_headers, .on_body = on_body}, call));
+    PODREG_RETURN_IF_ERROR(transport_.Send(
+        {.path = path + suffix, .accept = Accept(query, shape), .merge_patch = patch},
+        {.on_headers = on_headers, .on_body = on_body}, call));
     if (!decoder) return CutShort();
     return decoder->Finish();
   }

@@ -90,9 +90,10 @@ absl::StatusOr<ExecReply> ParseExecReply(std::string_view reply, std::string_vie
     return absl::UnauthenticatedError(Cat("its reply is not an ExecCredential of ", api_version));
   }
   const Json& status = Member(**root, "status");
-  ExecReply out{.identity = {.token = std::string(Text(Member(status, "token"))),
-                             .certificate = std::string(Text(Member(status, "clientCertificateData"))),
-                             .key = std::string(Text(Member(status, "clientKeyData")))}};
+  ExecReply out{
+      .identity = {.token = std::string(Text(Member(status, "token"))),
+                   .certificate = std::string(Text(Member(status, "clientCertificateData"))),
+                   .key = std::string(Text(Member(status, "clientKeyData")))}};
   const Identity& identity = out.identity;
   if (identity.certificate.empty() != identity.key.empty() ||
       (identity.token.empty() && identity.key.empty())) {

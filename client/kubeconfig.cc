@@ -42,7 +42,8 @@ absl::StatusOr<SecretSource> FileOrData(const std::string& path, const Document&
   SecretSource source{.value = "", .path = Beside(path, map[name].text)};
   if (data.text.empty()) return source;
   if (!source.path.empty()) return data.Error(name, " and ", data.key, " are both set; keep one");
-  if (!absl::Base64Unescape(data.text, &source.value)) return data.Error(data.key, " is not base64");
+  if (!absl::Base64Unescape(data.text, &source.value))
+    return data.Error(data.key, " is not base64");
   return source;
 }
 

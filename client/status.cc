@@ -38,10 +38,8 @@ bool IsTransient(const absl::Status& status) {
     case absl::StatusCode::kInternal:
     case absl::StatusCode::kAborted:
     case absl::StatusCode::kDataLoss:
-    case absl::StatusCode::kOutOfRange:
-      return true;
-    default:
-      return false;
+    case absl::StatusCode::kOutOfRange: return true;
+    default: return false;
   }
 }
 

@@ -10,17 +10,17 @@
 #include "client/strings.h"
 #include "podreg/client/clock.h"
 
-#define PODREG_RETURN_IF_ERROR(expression)                                       \
-  do {                                                                           \
-    if (absl::Status failure = (expression); !failure.ok()) return failure;      \
+#define PODREG_RETURN_IF_ERROR(expression)                                  \
+  do {                                                                      \
+    if (absl::Status failure = (expression); !failure.ok()) return failure; \
   } while (false)
 
 #define PODREG_JOIN_INNER(a, b) a##b
 #define PODREG_JOIN(a, b) PODREG_JOIN_INNER(a, b)
 // NOLINTBEGIN(bugprone-macro-parentheses): `target` may be a declaration
-#define PODREG_ASSIGN_OR_RETURN(target, expression)                                          \
-  auto PODREG_JOIN(result_, __LINE__) = (expression);                                        \
-  if (!PODREG_JOIN(result_, __LINE__).ok()) return PODREG_JOIN(result_, __LINE__).status();  \
+#define PODREG_ASSIGN_OR_RETURN(target, expression)                                         \
+  auto PODREG_JOIN(result_, __LINE__) = (expression);                                       \
+  if (!PODREG_JOIN(result_, __LINE__).ok()) return PODREG_JOIN(result_, __LINE__).status(); \
   target = *std::move(PODREG_JOIN(result_, __LINE__))
 // NOLINTEND(bugprone-macro-parentheses)
 

@@ -99,10 +99,8 @@ absl::StatusCode CodeOf(CURLcode result) {
   switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
-    case CURLE_SSL_CERTPROBLEM:
-      return absl::StatusCode::kFailedPrecondition;
-    default:
-      return absl::StatusCode::kUnavailable;
+    case CURLE_SSL_CERTPROBLEM: return absl::StatusCode::kFailedPrecondition;
+    default: return absl::StatusCode::kUnavailable;
   }
 }
 

@@ -133,8 +133,8 @@ class Delivery {
 
 absl::StatusOr<Subscription> Deliver(DeliveryPlan plan) {
   SubscriptionParts parts;
-  parts.health = [sources = std::vector<std::weak_ptr<Store>>(plan.sources.begin(),
-                                                              plan.sources.end())] {
+  parts.health = [sources =
+                      std::vector<std::weak_ptr<Store>>(plan.sources.begin(), plan.sources.end())] {
     HealthReport whole;
     for (const std::weak_ptr<Store>& source : sources) {
       const std::shared_ptr<Store> store = source.lock();

@@ -52,9 +52,9 @@ absl::StatusOr<DeploymentCache> DeploymentCache::Open(const std::shared_ptr<Clie
   state->store = informer;
   state->namespace_name = internal::Scoped(*client, query).namespace_name;
   if (options.relist_period > Duration::zero()) {
-    PODREG_RETURN_IF_ERROR(state->relister.Start(
-        [informer, clock = client->options().clock, period = options.relist_period](
-            const std::stop_token& stop) {
+    PODREG_RETURN_IF_ERROR(
+        state->relister.Start([informer, clock = client->options().clock,
+                               period = options.relist_period](const std::stop_token& stop) {
           while (internal::Sleep(*clock, period, stop)) informer->RequestRelist();
         }));
   }
@@ -76,7 +76,8 @@ std::vector<Deployment> DeploymentCache::List() const {
 std::string DeploymentCache::ToJson() const {
   internal::JsonWriter out;
   out.BeginObject();
-  for (const Deployment& deployment : List()) out.Key(deployment.name).Int(deployment.ready_replicas);
+  for (const Deployment& deployment : List())
+    out.Key(deployment.name).Int(deployment.ready_replicas);
   return out.EndObject().str();
 }
 

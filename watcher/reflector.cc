@@ -76,7 +76,8 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
             opened = true;
             store_.MarkSynced();
           },
-      .on_event = [this](WatchEventType type, ObjectPtr object) { Apply(type, std::move(object)); }};
+      .on_event = [this](WatchEventType type,
+                         ObjectPtr object) { Apply(type, std::move(object)); }};
   absl::Status status = client_.Watch(query_, from, handlers, {.stop = end_watch_.get_token()});
 
   const auto lasted = clock.Now() - start;

@@ -30,7 +30,8 @@ std::vector<ServiceEndpoint> ReadSlice(const Object& /*object*/, const Json& sli
     // An absent condition means ready.
     if (Member(Member(endpoint, "conditions"), "ready").IsFalse()) continue;
     for (const Json& address : Items(Member(endpoint, "addresses"))) {
-      for (const ServicePort& port : ports) endpoints.push_back({.ip = std::string(Text(address)), .port = port});
+      for (const ServicePort& port : ports)
+        endpoints.push_back({.ip = std::string(Text(address)), .port = port});
     }
   }
   return endpoints;
@@ -65,7 +66,8 @@ absl::StatusOr<Subscription> WatchUnion(const std::shared_ptr<Client>& client, Q
   };
   const auto publish = [state, callback = std::move(callback)] {
     std::set<Item> distinct;
-    for (const auto& [uid, items] : state->items_by_uid) distinct.insert(items.begin(), items.end());
+    for (const auto& [uid, items] : state->items_by_uid)
+      distinct.insert(items.begin(), items.end());
     std::vector<Item> all(distinct.begin(), distinct.end());
     if (all != state->published) callback(state->published.emplace(std::move(all)));
   };
@@ -75,7 +77,9 @@ absl::StatusOr<Subscription> WatchUnion(const std::shared_ptr<Client>& client, Q
       {.on_add = put,
        .on_update = [put](const ObjectPtr& /*before*/, const ObjectPtr& after) { put(after); },
        .on_delete =
-           [state](const ObjectPtr& object) { state->items_by_uid.erase(std::string(object->uid())); },
+           [state](const ObjectPtr& object) {
+             state->items_by_uid.erase(std::string(object->uid()));
+           },
        .on_batch_end = publish});
 }
 

@@ -46,7 +46,8 @@ void Store::Replace(std::vector<ObjectPtr> objects) {
   for (ObjectPtr& gone : Sorted()) removals.push_back({.before = std::move(gone)});
   changes.insert(changes.begin(), removals.begin(), removals.end());
   objects_ = std::move(next);
-  Publish(changes, health_.state == State::kStarting ? ChangeCause::kFirstList : ChangeCause::kRelist);
+  Publish(changes,
+          health_.state == State::kStarting ? ChangeCause::kFirstList : ChangeCause::kRelist);
   MarkSyncedLocked();
 }
 
@@ -114,7 +115,8 @@ std::vector<ObjectPtr> Store::List() const {
 
 HealthReport Store::health() const {
   const std::lock_guard lock(mutex_);
-  return {.state = health_.state, .since = health_.since, .last_error = Unshared(health_.last_error)};
+  return {
+      .state = health_.state, .since = health_.since, .last_error = Unshared(health_.last_error)};
 }
 
 absl::Status Store::WaitForSync(const CallOptions& call) const {

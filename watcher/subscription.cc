@@ -48,9 +48,10 @@ absl::StatusOr<Subscription> StartSubscription(SubscriptionParts parts) {
   auto state = std::make_unique<SubscriptionState>();
   state->progress = parts.progress;
   state->health = std::move(parts.health);
-  PODREG_RETURN_IF_ERROR(
-      state->worker.Start([body = std::move(parts.body), progress = parts.progress](
-                              const std::stop_token& stop) { progress->End(body(stop, *progress)); }));
+  PODREG_RETURN_IF_ERROR(state->worker.Start(
+      [body = std::move(parts.body), progress = parts.progress](const std::stop_token& stop) {
+        progress->End(body(stop, *progress));
+      }));
   return Subscription(std::move(state));
 }
 
@@ -63,7 +64,8 @@ void MergeHealth(const HealthReport& part, HealthReport& whole) {
     whole = part;
   } else if (part.state == whole.state) {
     // Synced since the last part was; unwell since the first part was.
-    whole.since = part.synced() ? std::max(part.since, whole.since) : std::min(part.since, whole.since);
+    whole.since =
+        part.synced() ? std::max(part.since, whole.since) : std::min(part.since, whole.since);
     if (whole.last_error.ok()) whole.last_error = part.last_error;
   }
 }

@@ -1,0 +1,39 @@
+// A stock gRPC client that calls for up to three minutes and prints each outcome.
+// Usage: greeter_client xds:///greeter
+#include <grpcpp/grpcpp.h>
+#include <podreg/grpc/grpc.h>
+
+#include <iostream>
+#include <thread>
+
+#include "greeter.grpc.pb.h"
+
+int main(int argc, char** argv) {
+  const std::string target = argc > 1 ? argv[1] : "xds:///greeter";
+  // With a bootstrap of its own, such as one for podregd, it needs nothing of podreg.
+  if (argc <= 2 || std::string(argv[2]) != "--own-bootstrap") {
+    auto registry = podreg::OpenRegistry("kubernetes");
+    const absl::Status enabled =
+        registry.ok() ? podreg::EnableGrpcResolver(*registry) : registry.status();
+    if (!enabled.ok()) {
+      std::cerr << enabled << "\n";
+      return 1;
+    }
+  }
+  auto stub =
+      example::Greeter::NewStub(grpc::CreateChannel(target, grpc::InsecureChannelCredentials()));
+
+  const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(3);
+  while (std::chrono::steady_clock::now() < end) {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(10));
+    example::GreetReply reply;
+    const grpc::Status status = stub->Greet(&context, {}, &reply);
+    if (status.ok()) {
+      std::cout << reply.text() << "\n" << std::flush;
+    } else {
+      std::cout << "failed with code " << status.error_code() << "\n" << std::flush;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}

@@ -1,0 +1,60 @@
+// A gRPC server that announces itself, and drains on SIGTERM. Usage: greeter_server VERSION HOST
+// PORT
+#include <grpcpp/grpcpp.h>
+#include <podreg/grpc/grpc.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "greeter.grpc.pb.h"
+
+namespace {
+
+class Greeter final : public example::Greeter::Service {
+ public:
+  explicit Greeter(std::string text) : text_(std::move(text)) {}
+
+  grpc::Status Greet(grpc::ServerContext* /*context*/, const example::GreetRequest* /*request*/,
+                     example::GreetReply* reply) override {
+    reply->set_text(text_);
+    return grpc::Status::OK;
+  }
+
+ private:
+  const std::string text_;
+};
+
+int Fail(const absl::Status& status) {
+  std::cerr << status << "\n";
+  return 1;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 4) return Fail(absl::InvalidArgumentError("usage: greeter_server VERSION HOST PORT"));
+  const std::string version = argv[1];
+  const std::string host = argv[2];
+  const std::string port = argv[3];
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+  auto registry = podreg::OpenRegistry("kubernetes");
+  if (!registry.ok()) return Fail(registry.status());
+  Greeter greeter(version + " at " + host);
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(host + ":" + port, grpc::InsecureServerCredentials());
+  builder.RegisterService(&greeter);
+
+  auto serving = podreg::AnnounceGrpcServer(
+      **registry, {.name = "greeter", .version = version, .nodes = {{.address = ":" + port}}},
+      builder.BuildAndStart());
+  if (!serving.ok()) return Fail(serving.status());
+  int received = 0;
+  sigwait(&signals, &received);
+  const absl::Status status = serving->Shutdown();  // withdraws, serves 2 s more, then stops
+  return status.ok() ? 0 : Fail(status);
+}

@@ -1,0 +1,46 @@
+// Tests a client's choice of nodes against a cluster in memory.
+#include <podreg/registry/memory.h>
+#include <podreg/registry/selector.h>
+
+#include <iostream>
+
+namespace {
+
+// Stands for your own client. The node in zone "a" is broken.
+bool Call(const std::string& address) {
+  std::cout << "calling " << address << "\n";
+  return address != "127.0.0.2:8080";
+}
+
+absl::Status CallOrders(const podreg::Selector& selector) {
+  auto choice = selector.Pick();
+  if (!choice.ok()) return choice.status();
+  if (Call(choice->node().address)) {
+    choice->ReportSuccess();
+  } else {
+    choice->ReportFailure();
+  }
+  return absl::OkStatus();
+}
+
+podreg::Service OrdersIn(const std::string& zone) {
+  return {.name = "orders", .nodes = {{.address = ":8080", .metadata = {{"zone", zone}}}}};
+}
+
+}  // namespace
+
+int main() {
+  const podreg::MemoryCluster cluster;
+  auto near = cluster.AddPod("orders-a", "127.0.0.2");
+  auto far = cluster.AddPod("orders-b", "127.0.0.3");
+  auto registry = cluster.AddPod("client");
+  if (!near.ok() || !far.ok() || !registry.ok()) return 1;
+  if (!(*near)->Register(OrdersIn("a")).ok() || !(*far)->Register(OrdersIn("b")).ok()) return 1;
+
+  auto selector = podreg::Selector::Create(
+      *registry, "orders",
+      {.strategy = podreg::Strategy::kLeastInFlight, .zone = "a", .failures_to_eject = 2});
+  for (int i = 0; i < 3; ++i) {
+    if (!selector.ok() || !CallOrders(*selector).ok()) return 1;
+  }
+}

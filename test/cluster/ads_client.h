@@ -1,0 +1,90 @@
+// A bare xDS stream, for what a stock client would not say or show.
+#pragma once
+
+#include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <grpcpp/support/sync_stream.h>
+
+#include "podreg_xds.pb.h"
+#include "registry/plugins/grpc/resources.h"
+#include "test/support/testing.h"
+
+namespace podreg::test {
+
+using internal::kAssignmentType;
+using internal::kClusterType;
+using internal::kListenerType;
+
+class AdsClient {
+ public:
+  // Each has a connection of its own.
+  explicit AdsClient(int port) {
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    channel_ = grpc::CreateCustomChannel(Cat("ipv4:127.0.0.1:", port),
+                                         grpc::InsecureChannelCredentials(), arguments);
+    context_.set_deadline(std::chrono::system_clock::now() + 3min);
+    const grpc::internal::RpcMethod method(
+        "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources",
+        grpc::internal::RpcMethod::BIDI_STREAMING);
+    stream_.reset(grpc::internal::ClientReaderWriterFactory<
+                  xds::DiscoveryRequest, xds::DiscoveryResponse>::Create(channel_.get(), method,
+                                                                         &context_));
+  }
+
+  // It acknowledges the last response, or with a `complaint` rejects it.
+  void Want(const std::string& type, const Lines& names, const std::string& complaint = "") {
+    xds::DiscoveryRequest request;
+    request.mutable_node()->set_id("tester");
+    request.set_type_url(type);
+    request.set_response_nonce(nonce_);
+    for (const std::string& name : names) request.add_resource_names(name);
+    if (!complaint.empty()) request.mutable_error_detail()->set_message(complaint);
+    stream_->Write(request);
+  }
+
+  // The next response, as "name name" or "name[ip:port ip:port] name[]"; or how the stream ended.
+  std::string Next() {
+    xds::DiscoveryResponse response;
+    if (!stream_->Read(&response)) {
+      const grpc::Status status = stream_->Finish();
+      return Cat("ended ", status.error_code(), ": ", status.error_message());
+    }
+    nonce_ = response.nonce();
+    std::string line;
+    for (const xds::Any& resource : response.resources()) {
+      line += line.empty() ? "" : " ";
+      line += resource.type_url() == kAssignmentType ? Assignment(resource.value())
+                                                     : Name(resource.value());
+    }
+    return line;
+  }
+
+ private:
+  // A listener's name and a cluster's have the same field number.
+  static std::string Name(const std::string& bytes) {
+    xds::Node named;
+    return named.ParseFromString(bytes) ? named.id() : "unreadable";
+  }
+
+  static std::string Assignment(const std::string& bytes) {
+    xds::ClusterLoadAssignment assignment;
+    if (!assignment.ParseFromString(bytes)) return "unreadable";
+    std::string addresses;
+    for (const auto& locality : assignment.endpoints()) {
+      for (const auto& one : locality.lb_endpoints()) {
+        const auto& address = one.endpoint().address().socket_address();
+        addresses +=
+            Cat(addresses.empty() ? "" : " ", address.address(), ":", address.port_value());
+      }
+    }
+    return Cat(assignment.cluster_name(), "[", addresses, "]");
+  }
+
+  std::shared_ptr<grpc::Channel> channel_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<xds::DiscoveryRequest, xds::DiscoveryResponse>> stream_;
+  std::string nonce_;
+};
+
+}  // namespace podreg::test

@@ -1,0 +1,79 @@
+// Where ./dev gets the control plane's programs. A local file server stands in for the release
+// sites.
+#include "test/support/process.h"
+#include "test/support/sockets.h"
+#include "test/support/testing.h"
+
+namespace podreg::test {
+namespace {
+
+struct Fetching {
+  TempDir dir;
+  ScriptedServer releases{[this](const Exchange& exchange) {
+    const std::string path = exchange.head.substr(0, exchange.head.find(" HTTP/"));
+    std::string name = path.substr(path.rfind('/') + 1);
+    if (name.ends_with(".tar.gz")) name = "etcd.tar.gz";
+    const std::string file = ReadFile(dir / ("site/" + name));
+    exchange.Reply(file.empty() ? 404 : 200, file, "application/octet-stream");
+  }};
+
+  Fetching() {
+    // A PATH with no control plane and no conda on it.
+    MustRun({"bash", "-ec", R"sh(
+      cd "$0"; mkdir tools site
+      for tool in bash cksum chmod curl cut dirname grep gzip ln mkdir mv realpath rm sha256sum tar uname; do
+        ln -s "$(type -P $tool)" tools/
+      done
+      cd site
+      for program in kube-apiserver kube-controller-manager kubectl; do
+        echo "downloaded $program" >$program; sha256sum <$program | cut -c 1-64 >$program.sha256
+      done
+      source "$1"; arch=$(dpkg --print-architecture 2>/dev/null || echo amd64)
+      name=etcd-v$etcd_version-linux-$arch
+      mkdir $name; echo "downloaded etcd" >$name/etcd; tar -czf $name.tar.gz $name
+      sha256sum $name.tar.gz >SHA256SUMS; mv $name.tar.gz etcd.tar.gz)sh",
+             dir.path(), SourcePath(".dev/control-plane.sh")});
+  }
+
+  Outcome Binaries(const std::string& assets = "") const {
+    return Run({SourcePath("dev"), "binaries"},
+               {.env = {{"KUBEBUILDER_ASSETS", assets},
+                        {"XDG_CACHE_HOME", dir / "cache"},
+                        {"PODREG_KUBERNETES_RELEASES", releases.url()},
+                        {"PODREG_ETCD_RELEASES", releases.url()},
+                        {"PATH", dir / "tools"}}});
+  }
+
+  static std::string Content(const Outcome& outcome, const std::string& program) {
+    UNSCOPED_INFO(outcome.err);
+    return ReadFile(outcome.out.substr(0, outcome.out.find('\n')) + "/" + program);
+  }
+};
+
+TEST_CASE_METHOD(Fetching, "release downloads are checked and cached", "[manual]") {
+  const std::string good = ReadFile(dir / "site/kube-apiserver");
+  dir.Write("site/kube-apiserver", "tampered");
+  const Outcome refused = Binaries();
+  CHECK((refused.code == 1 && Contains(refused.err, "does not match its published checksum")));
+  dir.Write("site/kube-apiserver", good);
+  const Outcome fetched = Binaries();
+  CHECK(Content(fetched, "kube-apiserver") == good);
+  CHECK(Content(fetched, "etcd") == "downloaded etcd\n");
+  const size_t requests = releases.requests().size();
+  CHECK(Binaries().out == fetched.out);
+  CHECK(releases.requests().size() == requests);
+}
+
+TEST_CASE_METHOD(Fetching, "assets come before PATH, and PATH before any download", "[manual]") {
+  dir.WriteScript("assets/etcd", "assets");
+  for (const char* program : {"etcd", "kube-apiserver", "kube-controller-manager", "kubectl"}) {
+    dir.WriteScript(Cat("tools/", program), "path");
+  }
+  const Outcome found = Binaries(dir / "assets");
+  CHECK(Contains(Content(found, "etcd"), "assets"));
+  CHECK(Contains(Content(found, "kube-apiserver"), "path"));
+  CHECK(releases.requests().empty());
+}
+
+}  // namespace
+}  // namespace podreg::test

@@ -1,0 +1,98 @@
+// The manual's examples run, and its snippets are cut from them.
+#include <filesystem>
+
+#include "test/cluster/workloads.h"
+
+namespace podreg::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string WithoutSpace(std::string text) {
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\n'; });
+  return text;
+}
+
+std::vector<fs::path> Pages() {
+  std::vector<fs::path> pages{SourcePath("README.md")};
+  for (const auto& entry : fs::directory_iterator(SourcePath("docs"))) {
+    if (entry.path().extension() == ".md") pages.push_back(entry.path());
+  }
+  return pages;
+}
+
+Lines Between(const std::string& text, const std::string& open, const std::string& close) {
+  Lines parts;
+  for (size_t at = text.find(open); at != std::string::npos; at = text.find(open, at)) {
+    at += open.size();
+    parts.push_back(text.substr(at, text.find(close, at) - at));
+  }
+  return parts;
+}
+
+TEST_CASE("every C++ snippet in the manual is part of an example, and every link leads somewhere",
+          "[manual]") {
+  std::string examples;
+  for (const auto& entry : fs::directory_iterator(SourcePath("docs/examples")))
+    examples += WithoutSpace(ReadFile(entry.path()));
+  for (const fs::path& page : Pages()) {
+    for (const std::string& snippet : Between(ReadFile(page), "```cpp\n", "```")) {
+      INFO(page << "\n" << snippet);
+      CHECK(Contains(examples, WithoutSpace(snippet)));
+    }
+    for (const std::string& link : Between(ReadFile(page), "](", ")")) {
+      INFO(page << " " << link);
+      CHECK((link.starts_with("http") ||
+             fs::exists(page.parent_path() / link.substr(0, link.find('#')))));
+    }
+  }
+}
+
+TEST_CASE_METHOD(InCluster, "the manual's podreg commands and pod templates work", "[manual]") {
+  for (const char* pod : {"pod-a", "pod-b"}) space.AddPod(pod);
+  const TempDir dir;
+  const ProcessOptions shell{
+      .env = {{"KUBECONFIG", space.kubeconfig()},
+              {"PATH", fs::path(BuiltProgram("podreg")).parent_path().string() + ":" +
+                           internal::Env("PATH")}}};
+  int blocks = 0;
+  for (const fs::path& page : Pages()) {
+    for (const std::string& block : Between(ReadFile(page), "```sh\n", "```")) {
+      if (!block.starts_with("podreg ") && !block.starts_with("cat >")) continue;
+      MustRun({"sh", "-ec", "cd " + dir.path() + "\n" + block}, shell);
+      ++blocks;
+    }
+  }
+  CHECK(blocks >= 2);
+  const std::string pod =
+      Between(ReadFile(SourcePath("docs/registry.md")), "```yaml\n", "```").at(0);
+  cluster.Kubectl({"-n", space.name(), "apply", "-f", "-"}, pod);
+  space.StartPod("cache-0", "127.0.0.9");
+  CHECK(Contains(MustRun(Podreg({"get", "cache"})), "127.0.0.9:6379"));
+}
+
+TEST_CASE_METHOD(Workloads, "the examples do what the manual says", "[manual]") {
+  space.AddPod("p", {.ip = "127.0.0.2"});
+  const ProcessOptions in_pod{.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", "p"}}};
+  CHECK(MustRun({BuiltProgram("quickstart")}, in_pod) == "127.0.0.2:50051\n");
+  CHECK(space.Annotations("p").empty());
+  CHECK(MustRun({BuiltProgram("quickstart"), "memory"}) == "127.0.0.1:50051\n");
+  CHECK(MustRun({BuiltProgram("selector")}) ==
+        "calling 127.0.0.2:8080\ncalling 127.0.0.2:8080\ncalling 127.0.0.3:8080\n");
+  CHECK(MustRun({BuiltProgram("extend")}) == "server 127.0.0.1:8080\n");
+
+  for (const auto& [group, plural] : Strings{
+           {"", "configmaps"}, {"apps", "deployments"}, {"discovery.k8s.io", "endpointslices"}}) {
+    space.Grant(group, plural, R"(["list","watch"])");
+  }
+  AddConfigMap("settings");
+  AddService("web");
+  Deploy("web", 1, 1);
+  const std::string output = MustRun({BuiltProgram("watchers")}, in_pod);
+  CHECK(Contains(output, R"("data":{"k":"v"})"));
+  CHECK(output.ends_with(
+      Cat("{\"web\":1}\nreloading\nno widgets.example.com\nDeployment ", space.name(), "/web\n")));
+}
+
+}  // namespace
+}  // namespace podreg::test

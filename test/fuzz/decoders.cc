@@ -1,0 +1,97 @@
+// A libFuzzer target for each decoder. The variable PODREG_FUZZ names the one to run.
+#include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "client/decoder.h"
+#include "client/discovery.h"
+#include "client/exec_plugin.h"
+#include "client/kubeconfig.h"
+#include "client/server_error.h"
+#include "registry/cli/service_file.h"
+#include "registry/liveness.h"
+
+namespace podreg::internal {
+namespace {
+
+void Require(bool holds) {
+  if (!holds) std::abort();
+}
+
+// The objects, and whether the body was accepted.
+std::string Decode(std::string_view type, char selector, std::string_view body, size_t step) {
+  std::string seen;
+  const auto choice = static_cast<unsigned char>(selector);
+  const auto note = [&](WatchEventType /*type*/, const ObjectPtr& object) {
+    seen +=
+        Cat(object->name(), object->labels().ToMap().size(), object->annotations().ToMap().size(),
+            object->pod_ip(), object->pod_restarts(), object->json());
+  };
+  const auto decoder =
+      *MakeDecoder(type, {.shape = static_cast<BodyShape>(choice % 3),
+                          .resource = Resource::Pods(),
+                          .representation = static_cast<Representation>(choice / 3 % 3),
+                          .on_object = note});
+  bool ok = true;
+  for (size_t at = 0; ok && at < body.size(); at += step)
+    ok = decoder->Feed(body.substr(at, step)).ok();
+  return seen + (ok && decoder->Finish().ok() ? "ok" : "refused");
+}
+
+// The first byte chooses the shape. Where the reads end must make no difference.
+void FuzzBody(std::string_view type, std::string_view input) {
+  if (input.empty()) return;
+  Require(Decode(type, input[0], input.substr(1), input.size()) ==
+          Decode(type, input[0], input.substr(1), 1 + (input.size() % 7)));
+}
+
+void FuzzAnnotation(std::string_view input) {
+  JsonParser parser;
+  absl::StatusOr<Record> record = DecodeRecord(input, parser);
+  if (!record.ok()) return;
+  const std::string text = EncodeRecord(*record);
+  Require(!IsUtf8(input) || IsUtf8(text));
+  Require(DecodeRecord(text, parser).value().service == record->service);
+  const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "127.0.0.1"});
+  KeepLiveNodes(*record, pod);
+  const Service once = record->service;
+  KeepLiveNodes(*record, pod);
+  Require(record->service == once);
+}
+
+void FuzzKubeconfig(std::string_view input) {
+  Kubeconfig kubeconfig;
+  // With no slash and a directory that is not there, no path in it leads to a file of this machine.
+  if (input.find_first_of("\\\0", 0, 2) != std::string_view::npos) return;
+  std::string text(input);
+  std::ranges::replace(text, '/', '_');
+  for (size_t at = 0; (at = text.find("k8s.io_", at)) != std::string::npos;) text[at += 6] = '/';
+  if (kubeconfig.Merge("/nonexistent/a/b/config", text).ok())
+    kubeconfig.Resolve("", "").IgnoreError();
+}
+
+void FuzzReplies(std::string_view input) {
+  ParseExecReply(input, "v1").IgnoreError();
+  Require(IsUtf8(ToStd(HttpError(500, input, 0).message())));
+  DiscoverResource("widgets", [&](const std::string&) { return std::string(input); }).IgnoreError();
+}
+
+}  // namespace
+}  // namespace podreg::internal
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace podreg::internal;
+  static const auto target = std::map<std::string, void (*)(std::string_view)>{
+      {"annotation", FuzzAnnotation},
+      {"json", [](std::string_view input) { FuzzBody(kJsonType, input); }},
+      {"kubeconfig", FuzzKubeconfig},
+      {"protobuf", [](std::string_view input) { FuzzBody(kProtobufType, input); }},
+      {"replies", FuzzReplies},
+      {"service_file", [](std::string_view input) {
+         podreg::cli::ParseServiceFile(input).IgnoreError();
+       }}}.at(Env("PODREG_FUZZ"));
+  target({reinterpret_cast<const char*>(data), size});
+  return 0;
+}

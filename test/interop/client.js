@@ -1,0 +1,19 @@
+// As greeter_client, on the JavaScript gRPC stack: it calls xds:///greeter and prints each outcome.
+"use strict";
+const grpc = require("@grpc/grpc-js");
+require("@grpc/grpc-js-xds").register();
+
+const client = new grpc.Client("xds:///greeter", grpc.credentials.createInsecure());
+const end = Date.now() + 180000;
+// The request is empty, and the reply is one short string after its tag and length.
+const encode = () => Buffer.alloc(0);
+const decode = (bytes) => bytes.subarray(2).toString();
+
+function call() {
+  client.makeUnaryRequest("/example.Greeter/Greet", encode, decode, {}, {deadline: Date.now() + 10000}, (error, text) => {
+    console.log(error ? `failed with code ${error.code}` : text);
+    if (Date.now() < end) setTimeout(call, 5);
+    else client.close();
+  });
+}
+call();

@@ -1,0 +1,54 @@
+// Real greeter_server processes, each on a pod and a loopback address of its own.
+#pragma once
+
+#include <csignal>
+#include <map>
+#include <string>
+
+#include "test/support/observers.h"
+#include "test/support/space.h"
+
+namespace podreg::test {
+
+class Greeters {
+ public:
+  explicit Greeters(const Space& space) : space_(space) {}
+
+  // Returns what the new server answers to a call.
+  std::string Start(const std::string& pod, const std::string& version) {
+    const std::string ip = "127.0.0." + std::to_string(++last_host_);
+    space_.AddPod(pod, {.ip = ip, .bound_to_node = true});
+    servers_.try_emplace(
+        pod, Argv{BuiltProgram("greeter_server"), version, ip, port_},
+        ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}, {"POD_NAME", pod}}});
+    return version + " at " + ip;
+  }
+
+  // As the kubelet does it: the pod turns Terminating, its process gets SIGTERM, and then it goes.
+  void Terminate(const Lines& pods) {
+    for (const std::string& pod : pods) {
+      space_.DeletePod(pod, true);
+      servers_.at(pod).Signal(SIGTERM);
+    }
+    for (const std::string& pod : pods) {
+      if (servers_.at(pod).Wait() != 0) throw std::runtime_error(servers_.at(pod).err());
+      servers_.erase(pod);
+      space_.DeletePod(pod);
+    }
+  }
+
+ private:
+  const Space& space_;
+  const std::string port_ = std::to_string(FreePort());
+  int last_host_ = 1;
+  std::map<std::string, Process> servers_;
+};
+
+// How many of a client's lines, from `first` on, tell of a failed call.
+inline long FailedCalls(const Process& client, size_t first = 0) {
+  const Lines lines = client.lines();
+  return std::count_if(lines.begin() + static_cast<long>(first), lines.end(),
+                       [](const std::string& line) { return line.starts_with("failed"); });
+}
+
+}  // namespace podreg::test

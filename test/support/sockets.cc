@@ -1,0 +1,192 @@
+#include "test/support/sockets.h"
+
+#include <linux/filter.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "client/strings.h"
+
+namespace podreg::test {
+namespace {
+
+using internal::Cat;
+
+sockaddr_in Loopback(int port) {
+  return {AF_INET, htons(static_cast<uint16_t>(port)), {htonl(INADDR_LOOPBACK)}, {}};
+}
+
+void SendAtOnce(int fd) {
+  const int on = 1;
+  setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+// Returns the port.
+template <typename Address>
+int Listen(int fd, Address address, in_port_t Address::* port) {
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(fd, generic, size) != 0 || listen(fd, 128) != 0 ||
+      getsockname(fd, generic, &size) != 0) {
+    throw std::runtime_error("cannot listen on loopback");
+  }
+  return ntohs(address.*port);
+}
+
+}  // namespace
+
+int Dial(int port) {
+  const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const sockaddr_in address = Loopback(port);
+  const timeval patience{.tv_sec = 60, .tv_usec = 0};
+  setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  SendAtOnce(fd);
+  if (connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return fd;
+  close(fd);
+  return -1;
+}
+
+bool SendAll(int fd, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = send(fd, bytes.data(), bytes.size(), MSG_NOSIGNAL);
+    if (count <= 0) return false;
+    bytes.remove_prefix(static_cast<size_t>(count));
+  }
+  return true;
+}
+
+std::string ReadUntil(int fd, std::string_view end) {
+  std::string text;
+  for (char c = 0; !text.ends_with(end) && read(fd, &c, 1) == 1;) text += c;
+  return text;
+}
+
+TcpServer::TcpServer(std::function<void(int)> serve, bool ipv6)
+    : serve_(std::move(serve)),
+      listener_(socket(ipv6 ? AF_INET6 : AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)),
+      port_(ipv6 ? Listen(listener_.get(), sockaddr_in6{AF_INET6, 0, 0, in6addr_loopback, 0},
+                          &sockaddr_in6::sin6_port)
+                 : Listen(listener_.get(), Loopback(0), &sockaddr_in::sin_port)) {
+  acceptor_ = std::thread([this] {
+    for (int fd = 0; (fd = accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC)) >= 0;) {
+      SendAtOnce(fd);
+      const std::lock_guard lock(mutex_);
+      connections_.remove_if([](Connection& connection) {
+        const bool done = connection.done;
+        if (done) connection.thread.join();
+        return done;
+      });
+      Connection& connection = connections_.emplace_back();
+      connection.socket.Reset(fd);
+      connection.thread = std::thread([this, fd, &connection] {
+        serve_(fd);
+        shutdown(fd, SHUT_RDWR);
+        connection.done = true;
+      });
+    }
+  });
+}
+
+TcpServer::~TcpServer() {
+  shutdown(listener_.get(), SHUT_RDWR);
+  acceptor_.join();
+  ForEachConnection([](int fd) { shutdown(fd, SHUT_RDWR); });
+  for (Connection& connection : connections_) connection.thread.join();
+}
+
+void TcpServer::ForEachConnection(const std::function<void(int)>& visit) {
+  const std::lock_guard lock(mutex_);
+  for (const Connection& connection : connections_) visit(connection.socket.get());
+}
+
+void Exchange::Reply(int code, std::string_view body, std::string_view type,
+                     std::string_view extra_headers) const {
+  SendAll(fd, Cat("HTTP/1.1 ", code, " X\r\nConnection: close\r\nContent-Type: ", type,
+                  "\r\nContent-Length: ", body.size(), "\r\n", extra_headers, "\r\n", body));
+}
+
+void Exchange::Begin(std::string_view type) const {
+  SendAll(fd, Cat("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: ", type,
+                  "\r\nTransfer-Encoding: chunked\r\n\r\n"));
+}
+
+bool Exchange::Chunk(std::string_view bytes) const {
+  return SendAll(fd, Cat(absl::Hex(bytes.size()), "\r\n", bytes, "\r\n"));
+}
+
+void Exchange::Hang() const {
+  pollfd gone{.fd = fd, .events = POLLRDHUP, .revents = 0};
+  poll(&gone, 1, -1);
+}
+
+ScriptedServer::ScriptedServer(std::function<void(const Exchange&)> script)
+    : server_([this, script = std::move(script)](int fd) {
+        const Exchange exchange{.fd = fd, .head = ReadUntil(fd, "\r\n\r\n")};
+        {
+          const std::lock_guard lock(mutex_);
+          requests_.push_back(exchange.head);
+        }
+        script(exchange);
+      }) {}
+
+std::vector<std::string> ScriptedServer::requests() const {
+  const std::lock_guard lock(mutex_);
+  return requests_;
+}
+
+Relay::Relay(int target_port, Kind kind)
+    : target_port_(target_port),
+      kind_(kind),
+      server_([this](int fd) { Forward(fd); }, kind == Kind::kIpv6) {}
+
+void Relay::Forward(int fd) {
+  if (!open_) return;
+  if (kind_ == Kind::kHttpProxy) {
+    const std::string request = ReadUntil(fd, "\r\n\r\n");
+    const std::lock_guard lock(mutex_);
+    tunnels_ += request;
+    SendAll(fd, "HTTP/1.1 200 OK\r\n\r\n");
+  }
+  const int blackholes = blackholes_;
+  const internal::Descriptor target(Dial(target_port_));
+  std::array<pollfd, 2> ends{{{fd, POLLIN, 0}, {target.get(), POLLIN, 0}}};
+  std::array<char, 16384> buffer{};
+  while (target.get() >= 0 && poll(ends.data(), ends.size(), -1) > 0) {
+    if (blackholes != blackholes_) {
+      Exchange{.fd = fd, .head = ""}.Hang();
+      return;
+    }
+    const size_t from = ends[0].revents != 0 ? 0 : 1;
+    const ssize_t count = read(ends[from].fd, buffer.data(), buffer.size());
+    if (count <= 0 || !SendAll(ends[1 - from].fd, {buffer.data(), static_cast<size_t>(count)}))
+      return;
+  }
+}
+
+std::string Relay::tunnels() const {
+  const std::lock_guard lock(mutex_);
+  return tunnels_;
+}
+
+void Relay::Cut() {
+  open_ = false;
+  server_.ForEachConnection([](int fd) { shutdown(fd, SHUT_RDWR); });
+}
+
+void Relay::Blackhole() {
+  ++blackholes_;
+  server_.ForEachConnection([](int fd) {
+    sock_filter drop_all{.code = BPF_RET | BPF_K, .jt = 0, .jf = 0, .k = 0};
+    const sock_fprog program{.len = 1, .filter = &drop_all};
+    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) != 0) {
+      throw std::runtime_error("cannot attach a socket filter");
+    }
+  });
+}
+
+}  // namespace podreg::test

@@ -1,0 +1,13 @@
+#if __has_include(<catch2/catch_session.hpp>)
+#include <catch2/catch_session.hpp>
+#else
+#define CATCH_CONFIG_RUNNER
+#include <catch2/catch.hpp>
+#endif
+
+#include "test/support/sandbox.h"
+
+int main(int argc, char** argv) {
+  podreg::test::IsolateEnvironment();
+  return Catch::Session().run(argc, argv);
+}
