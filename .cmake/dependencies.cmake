@@ -9,6 +9,16 @@ else()
   set(PODREG_YAML_TARGET yaml-cpp)
 endif()
 find_path(PODREG_RAPIDJSON_INCLUDE_DIR rapidjson/document.h REQUIRED)
+set(PODREG_RAPIDJSON_INCLUDE_DIRS ${PODREG_RAPIDJSON_INCLUDE_DIR})
+# RapidJSON 1.1.0 has an operator that nothing can call and that clang 19 and GCC 14 refuse to
+# parse. Where the system has not mended it, the build gets a copy of that header without it.
+file(READ ${PODREG_RAPIDJSON_INCLUDE_DIR}/rapidjson/document.h document)
+string(REPLACE "{ s = rhs.s; length = rhs.length; }" "= delete;" mended "${document}")
+if(NOT mended STREQUAL document)
+  string(REPLACE "#include \"" "#include \"rapidjson/" mended "${mended}")
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/mended/rapidjson/document.h CONTENT "@mended@" @ONLY)
+  list(PREPEND PODREG_RAPIDJSON_INCLUDE_DIRS ${PROJECT_BINARY_DIR}/mended)
+endif()
 find_path(PODREG_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 if(PODREG_BUILD_GRPC)

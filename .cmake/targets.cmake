@@ -3,7 +3,7 @@ function(podreg_configure target)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_include_directories(${target} SYSTEM PRIVATE ${PODREG_RAPIDJSON_INCLUDE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${PODREG_RAPIDJSON_INCLUDE_DIRS})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wconversion $<$<BOOL:${PODREG_WERROR}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
@@ -29,6 +29,8 @@ function(podreg_add_library name)
     INSTALL_RPATH "$ORIGIN")
   # Position-independent code would otherwise keep the library's own calls from being inlined.
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  # An event finds the caches cold, so smaller code is faster code.
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
   if(PODREG_BUILD_FUZZERS)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()

@@ -34,16 +34,20 @@ absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
       Annotate(ReadFile(config.user.token.path).status(),
                "the pod has no service account token (is automountServiceAccountToken off?)"));
   PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(directory + "/ca.crt"));
-  std::string name = Env("POD_NAMESPACE");
-  if (name.empty()) name = ReadFile(directory + "/namespace").value_or("");
-  absl::StripAsciiWhitespace(&name);
-  if (!name.empty()) config.default_namespace = name;
+  PODREG_RETURN_IF_ERROR(Annotate(CheckAuthority(config), directory + "/ca.crt"));
   return config;
 }
 
-}  // namespace
+// In a pod it is that pod's namespace, even under a kubeconfig.
+std::string FallbackNamespace(const std::string& directory) {
+  if (Env("KUBERNETES_SERVICE_HOST").empty()) return "default";
+  std::string name = Env("POD_NAMESPACE");
+  if (name.empty()) name = ReadFile(directory + "/namespace").value_or("");
+  absl::StripAsciiWhitespace(&name);
+  return name.empty() ? "default" : name;
+}
 
-absl::StatusOr<Config> LoadConfig(const ClientOptions& options) {
+absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
   Kubeconfig kubeconfig;
   for (const std::string& path : KubeconfigPaths(options)) {
     PODREG_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
@@ -62,6 +66,21 @@ absl::StatusOr<Config> LoadConfig(const ClientOptions& options) {
                    " has no current-context; set one, or choose one with --context");
   }
   return InClusterConfig(options.service_account_dir);
+}
+
+}  // namespace
+
+absl::Status CheckAuthority(const Config& config) {
+  if (config.certificate_authority.find("-----BEGIN") != std::string::npos) return absl::OkStatus();
+  return Invalid("the certificate authority holds no PEM certificate");
+}
+
+absl::StatusOr<Config> LoadConfig(const ClientOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(Config config, LoadFirstSource(options));
+  if (config.default_namespace.empty()) {
+    config.default_namespace = FallbackNamespace(options.service_account_dir);
+  }
+  return config;
 }
 
 }  // namespace podreg::internal

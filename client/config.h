@@ -43,9 +43,12 @@ struct Config {
   bool skip_tls_verify = false;
   std::string tls_server_name;
   std::string proxy_url;
-  std::string default_namespace = "default";
+  std::string default_namespace;
   UserConfig user;
 };
+
+// For an authority that was configured: an empty one must not mean the system's.
+absl::Status CheckAuthority(const Config& config);
 
 // Chooses between the sources as kubectl does.
 absl::StatusOr<Config> LoadConfig(const ClientOptions& options);

@@ -26,9 +26,14 @@ bool IsCalled(const Json& resource, std::string_view name) {
 
 // Resources with only their group and version set, in the order to search them.
 absl::StatusOr<std::vector<Resource>> GroupVersions(const GetDocument& get) {
-  PODREG_ASSIGN_OR_RETURN(const std::string text, get("/apis"));
+  const absl::StatusOr<std::string> text = get("/apis");
   JsonParser parser;
-  PODREG_ASSIGN_OR_RETURN(const Json* root, parser.Parse(text));
+  const absl::StatusOr<const Json*> parsed = text.ok() ? parser.Parse(*text) : text.status();
+  // NotFound is kept for a server that has answered, and lacks the resource.
+  if (absl::IsNotFound(parsed.status()) || (parsed.ok() && !Member(**parsed, "groups").IsArray())) {
+    return absl::FailedPreconditionError("the server has no discovery document at /apis");
+  }
+  PODREG_ASSIGN_OR_RETURN(const Json* root, parsed);
   std::vector<Resource> found(1);
   for (const Json& group : Items(Member(*root, "groups"))) {
     const std::string name(Text(Member(group, "name")));
@@ -69,7 +74,7 @@ absl::StatusOr<Resource> DiscoverResource(std::string_view name, const GetDocume
     const auto root = text.ok() ? parser.Parse(*text) : text.status();
     if (!root.ok()) {
       // One broken aggregated API is common, and must not hide the other groups.
-      const absl::Status cause = Annotate(root.status(), Cat("cannot search ", candidate.group));
+      absl::Status cause = Annotate(root.status(), Cat("cannot search ", candidate.group));
       if (absl::IsNotFound(cause)) continue;
       if (!qualifier.empty() || candidate.group.empty()) return cause;
       outcome = absl::Status(outcome.code(), Cat(outcome.message(), "; ", cause.message()));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <sstream>
 
 #include "client/file.h"
@@ -26,6 +25,8 @@ struct Refusal {
 // Assembles trees from either parser's events, within the limits.
 class TreeBuilder {
  public:
+  explicit TreeBuilder(Syntax syntax) : syntax_(syntax) {}
+
   void Open(Kind kind, int line, size_t anchor = 0) {
     if (open_.size() >= kMaxFileDepth) RefuseDepth(line);
     open_.push_back({.node = {.kind = kind, .line = line}, .anchor = anchor});
@@ -84,10 +85,10 @@ class TreeBuilder {
   }
 
   // Turns alternating keys and values into members.
-  static void PairUp(Document& map) {
+  void PairUp(Document& map) const {
     std::vector<Document> members;
     std::vector<Document> merged;
-    std::set<std::string> keys;
+    std::map<std::string, size_t> positions;
     for (size_t i = 0; i + 1 < map.children.size(); i += 2) {
       const Document& key = map.children[i];
       Document& value = map.children[i + 1];
@@ -100,22 +101,24 @@ class TreeBuilder {
         }
         continue;
       }
-      if (!keys.insert(key.text).second) {
+      const auto [position, fresh] = positions.try_emplace(key.text, members.size());
+      if (!fresh && syntax_ == Syntax::kStrict) {
         throw Refusal{key.Error("the key ", Quote(key.text), " appears twice")};
       }
       value.key = key.text;
       value.key_line = key.line;
-      members.push_back(std::move(value));
+      (fresh ? members.emplace_back() : members[position->second]) = std::move(value);
     }
     for (Document& source : merged) {
       if (source.kind != Kind::kMap) throw Refusal{source.Error("<< takes a map")};
       for (Document& member : source.children) {
-        if (keys.insert(member.key).second) members.push_back(std::move(member));
+        if (positions.try_emplace(member.key).second) members.push_back(std::move(member));
       }
     }
     map.children = std::move(members);
   }
 
+  const Syntax syntax_;
   std::vector<Frame> open_;
   std::vector<Document> roots_;
   std::map<size_t, Document> anchors_;
@@ -203,8 +206,8 @@ class JsonEvents : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, JsonEv
   int line_ = 1;
 };
 
-absl::StatusOr<std::vector<Document>> ParseJson(const std::string& text) {
-  TreeBuilder tree;
+absl::StatusOr<std::vector<Document>> ParseJson(const std::string& text, Syntax syntax) {
+  TreeBuilder tree(syntax);
   rapidjson::MemoryStream stream(text.data(), text.size());
   JsonEvents events(tree, stream);
   const rapidjson::ParseResult result =
@@ -230,9 +233,9 @@ void RefuseRunsOfBrackets(std::string_view text) {
   }
 }
 
-absl::StatusOr<std::vector<Document>> ParseYaml(const std::string& text) {
+absl::StatusOr<std::vector<Document>> ParseYaml(const std::string& text, Syntax syntax) {
   RefuseRunsOfBrackets(text);
-  TreeBuilder tree;
+  TreeBuilder tree(syntax);
   // yaml-cpp takes the end of the text for the end of an open quote, unless a document marker
   // comes first.
   std::istringstream stream(text + (text.ends_with('\n') ? "...\n" : "\n...\n"));
@@ -284,18 +287,19 @@ absl::Status Document::Expect(Kind wanted) const {
   return Error(key.empty() ? "this" : Quote(key), " must be ", shape);
 }
 
-absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes) {
+absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syntax syntax) {
   PODREG_ASSIGN_OR_RETURN(const std::string text, DecodeText(bytes));
   try {
     // YAML covers most of JSON, but not its surrogate pairs, and it forgives a missing comma.
     const size_t first = text.find_first_not_of(" \t\n");
     if (first == std::string::npos || (text[first] != '{' && text[first] != '[')) {
-      return ParseYaml(text);
+      return ParseYaml(text, syntax);
     }
-    auto json = ParseJson(text);
+    auto json = ParseJson(text, syntax);
     const size_t word = text.find_first_not_of(" \t\n[{");
-    if (json.ok() || word == std::string::npos || text[word] == '"') return json;
-    return ParseYaml(text);
+    const bool meant_as_json = word == std::string::npos || text[word] == '"';
+    if (json.ok() || (meant_as_json && syntax == Syntax::kStrict)) return json;
+    return ParseYaml(text, syntax);
   } catch (const Refusal& refusal) {
     return refusal.status;
   }

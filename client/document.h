@@ -35,9 +35,15 @@ struct Document {
   absl::Status Expect(Kind wanted) const;
 };
 
+enum class Syntax {
+  kStrict,
+  // As kubectl reads: the last of a repeated key wins, and faulty JSON may still be good YAML.
+  kLenient,
+};
+
 // Every non-empty document in `bytes`, with aliases and merge keys expanded. Errors name the line
 // and never quote a value.
-absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes);
+absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syntax syntax);
 
 std::string ToJson(const Document& document);
 

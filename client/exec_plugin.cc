@@ -53,10 +53,11 @@ absl::StatusOr<std::string> Run(const ExecConfig& plugin, const CallOptions& cal
   Descriptor writer(ends[1]);
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
 
+  // In a group of its own its children can be killed too, but a terminal's Ctrl-C would miss it.
   SpawnOptions options{.env = plugin.env,
                        .stdin_fd = nothing.get(),
                        .stdout_fd = writer.get(),
-                       .own_process_group = true};
+                       .own_process_group = isatty(STDERR_FILENO) == 0};
   options.env.emplace_back("KUBERNETES_EXEC_INFO", plugin.info);
   std::vector<std::string> argv = plugin.args;
   argv.insert(argv.begin(), plugin.command);
@@ -72,7 +73,7 @@ absl::StatusOr<std::string> Run(const ExecConfig& plugin, const CallOptions& cal
   std::optional<int> exit_code;
   const absl::Status status = Collect(*pid, reader.get(), call, output, exit_code);
   if (!exit_code) {
-    kill(-*pid, SIGKILL);
+    kill(options.own_process_group ? -*pid : *pid, SIGKILL);
     waitpid(*pid, nullptr, 0);
   }
   PODREG_RETURN_IF_ERROR(status);

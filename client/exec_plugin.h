@@ -28,7 +28,7 @@ struct ExecReply {
 absl::StatusOr<ExecReply> ParseExecReply(std::string_view reply, std::string_view api_version);
 
 // The plugin gets no input and shares this process's stderr. If the call ends first, the plugin
-// is killed with its children.
+// is killed.
 absl::StatusOr<ExecReply> RunExecPlugin(const ExecConfig& plugin, const CallOptions& call);
 
 }  // namespace podreg::internal

@@ -45,16 +45,20 @@ inline int32_t Int32(const Json& value) { return value.IsInt() ? value.GetInt() 
 // Parses without recursion, and reuses its memory from one text to the next.
 class JsonParser {
  public:
-  JsonParser() : pool_(arena_.data(), arena_.size()), document_(&pool_) {}
+  JsonParser() : pool_(arena_.data(), arena_.size()), document_(&pool_, kStackBytes, &pool_) {}
 
   // The value lasts until the next call. The error never quotes the text.
   absl::StatusOr<const Json*> Parse(std::string_view text);
 
  private:
+  using Pool = rapidjson::MemoryPoolAllocator<>;
+  static constexpr size_t kStackBytes = 512;
+
   std::string text_;
   alignas(std::max_align_t) std::array<char, 8192> arena_;
-  rapidjson::MemoryPoolAllocator<> pool_;
-  rapidjson::Document document_;
+  Pool pool_;
+  // Its stacks are in the pool too, so a small text is parsed with no allocation.
+  rapidjson::GenericDocument<rapidjson::UTF8<>, Pool, Pool> document_;
 };
 
 // Writes compact JSON. Every call returns the writer, so that they chain.

@@ -64,11 +64,7 @@ absl::Status ReadCluster(const std::string& path, const Document& cluster, Confi
   if (!authority.path.empty()) {
     PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(authority.path));
   }
-  // An empty file must not fall back to the system's authorities.
-  if (!absl::StrContains(config.certificate_authority, "-----BEGIN")) {
-    return cluster.Error("the certificate authority holds no PEM certificate");
-  }
-  return absl::OkStatus();
+  return CheckAuthority(config);
 }
 
 // `cluster` is null unless the plugin asks to be told of it.
@@ -176,7 +172,8 @@ absl::Status Kubeconfig::MergeSection(const std::string& path, const Document& l
 
 absl::Status Kubeconfig::Merge(const std::string& path, std::string_view bytes) {
   const auto merge = [&]() -> absl::Status {
-    PODREG_ASSIGN_OR_RETURN(const std::vector<Document> documents, ParseDocuments(bytes));
+    PODREG_ASSIGN_OR_RETURN(const std::vector<Document> documents,
+                            ParseDocuments(bytes, Syntax::kLenient));
     if (documents.empty()) return absl::OkStatus();
     const Document& root = documents.front();
     PODREG_RETURN_IF_ERROR(root.Expect(Kind::kMap));
@@ -207,7 +204,7 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
   PODREG_RETURN_IF_ERROR(
       Annotate(ExpectScalars(names, {"cluster", "user", "namespace"}), Printable(chosen->path)));
   Config config;
-  if (!names["namespace"].text.empty()) config.default_namespace = names["namespace"].text;
+  config.default_namespace = names["namespace"].text;
 
   const Entry no_cluster;
   const Entry* cluster = &no_cluster;

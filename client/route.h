@@ -17,8 +17,9 @@ struct Route {
   std::string base_url;
   // The real "host:port".
   std::string authority;
+  std::string host_header;
+  // Empty for a direct connection.
   std::string proxy;
-  std::string no_proxy;
 };
 
 absl::StatusOr<Route> PlanRoute(const Config& config);

@@ -30,6 +30,11 @@ std::optional<Duration> RetryAfter(const absl::Status& status) {
   return Duration(count);
 }
 
+absl::Status AsServerFault(const absl::Status& status) {
+  const bool misleading = absl::IsNotFound(status) || absl::IsInvalidArgument(status);
+  return misleading ? absl::FailedPreconditionError(status.message()) : status;
+}
+
 bool IsTransient(const absl::Status& status) {
   switch (status.code()) {
     case absl::StatusCode::kUnavailable:

@@ -42,6 +42,10 @@ absl::Status Unshared(const absl::Status& status);
 void SetRetryAfter(absl::Status& status, Duration delay);
 std::optional<Duration> RetryAfter(const absl::Status& status);
 
+// For a caller whose NotFound and InvalidArgument speak of its own arguments: a 404 or a 400, which
+// any proxy can send, becomes FailedPrecondition.
+absl::Status AsServerFault(const absl::Status& status);
+
 // Whether the same request may succeed later with nobody changing anything.
 bool IsTransient(const absl::Status& status);
 

@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/limits.h"
 #include "client/server_error.h"
@@ -118,7 +119,7 @@ class Transport::Connection {
     const Route& route = owner_.route_;
     // The API server pretty-prints for libcurl's own user agent.
     std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
-                                      "Accept: " + request.accept, "Host: " + route.authority};
+                                      "Accept: " + request.accept, "Host: " + route.host_header};
     if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
     if (!request.merge_patch.empty()) {
       lines.insert(lines.end(), {"Content-Type: application/merge-patch+json", "Expect:"});
@@ -188,7 +189,7 @@ class Transport::Connection {
 #endif
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, error_.data());
     curl_easy_setopt(easy, CURLOPT_PROXY, owner_.route_.proxy.c_str());
-    curl_easy_setopt(easy, CURLOPT_NOPROXY, owner_.route_.no_proxy.c_str());
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(SilenceLimit().count()));
     const long probe_seconds = std::max<long>(1, owner_.dead_path_timeout_.count() / 5000);
@@ -214,7 +215,20 @@ class Transport::Connection {
       curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
       accepted = SetBlob(easy, CURLOPT_CAINFO_BLOB, config.certificate_authority) == CURLE_OK;
     }
+    if (config.certificate_authority.empty()) {
+      // Go honours these two, and libcurl leaves them to its command-line tool.
+      for (const auto& [name, option] :
+           {std::pair{"SSL_CERT_FILE", CURLOPT_CAINFO}, {"SSL_CERT_DIR", CURLOPT_CAPATH}}) {
+        if (!Env(name).empty()) curl_easy_setopt(easy, option, Env(name).c_str());
+      }
+    }
+    if (absl::StrContains(identity.key, "ENCRYPTED PRIVATE KEY") ||
+        absl::StrContains(identity.key, "4,ENCRYPTED")) {
+      return absl::UnauthenticatedError("the client key has a passphrase, which is not supported");
+    }
     if (!identity.certificate.empty()) {
+      // Without one, libcurl crashes when OpenSSL asks for it.
+      curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
       accepted = accepted &&
                  SetBlob(easy, CURLOPT_SSLCERT_BLOB, identity.certificate) == CURLE_OK &&
                  SetBlob(easy, CURLOPT_SSLKEY_BLOB, identity.key) == CURLE_OK;

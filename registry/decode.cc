@@ -14,7 +14,9 @@ struct Malformed {
 };
 
 bool Is(const Json::Member& member, std::string_view key) {
-  return absl::EqualsIgnoreCase(ToAbsl(Text(member.name)), ToAbsl(key));
+  const std::string_view name = Text(member.name);
+  return name.size() == key.size() &&
+         (name == key || absl::EqualsIgnoreCase(ToAbsl(name), ToAbsl(key)));
 }
 
 void Require(bool right_type, const Json& value, std::string_view what, const char* type) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include "absl/hash/hash.h"
 
@@ -58,54 +59,60 @@ bool Equal(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b)
 Service Entry::ToService() const {
   return {.name = shape->name,
           .version = shape->version,
-          .metadata = Unpack(*metadata),
+          .metadata = Unpack(packed_metadata),
           .endpoints = shape->endpoints};
 }
 
 Node Entry::ToNode(const EntryNode& node) const {
-  return {.id = node.id,
-          .address = node.address,
-          .metadata = Unpack(*node.metadata),
-          .pod = pod,
-          .namespace_name = namespace_name};
+  return {.id = std::string(node.id),
+          .address = std::string(node.address),
+          .metadata = Unpack(*node.packed_metadata),
+          .pod = std::string(pod),
+          .namespace_name = std::string(namespace_name)};
 }
 
 bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const EntryNode& b_node) {
-  return a_node.id == b_node.id && a_node.address == b_node.address &&
-         Equal(a_node.metadata, b_node.metadata) && Equal(a.metadata, b.metadata) &&
-         Equal(a.shape, b.shape) && a.pod == b.pod && a.namespace_name == b.namespace_name;
+  return a.packed_metadata == b.packed_metadata && a_node.id == b_node.id &&
+         a_node.address == b_node.address &&
+         Equal(a_node.packed_metadata, b_node.packed_metadata) && Equal(a.shape, b.shape) &&
+         a.pod == b.pod && a.namespace_name == b.namespace_name;
 }
 
-PackedMetadata EntryFactory::Pack(const Metadata& metadata) {
-  size_t size = 0;
-  for (const auto& [key, value] : metadata)
-    size += key.size() + value.size() + (2 * sizeof(uint32_t));
-  std::string packed;
-  packed.reserve(size);
+const std::string& EntryFactory::Pack(const Metadata& metadata) {
+  packed_.clear();
   for (const auto& [key, value] : metadata) {
-    AppendPiece(key, packed);
-    AppendPiece(value, packed);
+    AppendPiece(key, packed_);
+    AppendPiece(value, packed_);
   }
-  const size_t hash = absl::HashOf(packed);
-  return metadata_.Intern(hash, std::move(packed));
+  return packed_;
 }
 
-std::shared_ptr<const Entry> EntryFactory::Make(Service service, const Object& pod,
+std::shared_ptr<const Entry> EntryFactory::Make(Service&& service, const Object& pod,
                                                 Dialect dialect) {
   auto entry = std::make_shared<Entry>();
+  const std::string& metadata = Pack(service.metadata);
+  size_t size = metadata.size() + pod.namespace_name().size() + pod.name().size();
+  for (const Node& node : service.nodes) size += node.id.size() + node.address.size();
+  entry->text = std::make_unique<char[]>(size);
+  auto keep = [next = entry->text.get()](std::string_view piece) mutable {
+    const size_t length = piece.copy(next, piece.size());
+    return std::string_view(std::exchange(next, next + length), length);
+  };
+  entry->packed_metadata = keep(metadata);
+  entry->namespace_name = keep(pod.namespace_name());
+  entry->pod = keep(pod.name());
+  entry->dialect = dialect;
+  for (const Node& node : service.nodes) {
+    const std::string& packed = Pack(node.metadata);
+    entry->nodes.push_back(
+        {.id = keep(node.id),
+         .address = keep(node.address),
+         .packed_metadata = node_metadata_.Intern(absl::HashOf(packed), packed)});
+  }
   const size_t hash = absl::HashOf(service.name, service.version, service.endpoints);
   entry->shape = shapes_.Intern(hash, {.name = std::move(service.name),
                                        .version = std::move(service.version),
                                        .endpoints = std::move(service.endpoints)});
-  entry->metadata = Pack(service.metadata);
-  entry->namespace_name = pod.namespace_name();
-  entry->pod = pod.name();
-  entry->dialect = dialect;
-  for (Node& node : service.nodes) {
-    entry->nodes.push_back({.id = std::move(node.id),
-                            .address = std::move(node.address),
-                            .metadata = Pack(node.metadata)});
-  }
   return entry;
 }
 

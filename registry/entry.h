@@ -13,9 +13,6 @@
 
 namespace podreg::internal {
 
-// Metadata as one string of lengths and bytes, a quarter of the size of a std::map.
-using PackedMetadata = std::shared_ptr<const std::string>;
-
 // The part of a service that its replicas nearly always agree on.
 struct Shape {
   std::string name;
@@ -25,18 +22,21 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
+// Metadata is packed into one string of lengths and bytes, a quarter of the size of a std::map.
 struct EntryNode {
-  std::string id;
-  std::string address;
-  PackedMetadata metadata;
+  std::string_view id;
+  std::string_view address;
+  std::shared_ptr<const std::string> packed_metadata;
 };
 
 // Immutable.
 struct Entry {
+  // What the views here and in the nodes point to.
+  std::unique_ptr<char[]> text;
   std::shared_ptr<const Shape> shape;
-  PackedMetadata metadata;
-  std::string namespace_name;
-  std::string pod;
+  std::string_view packed_metadata;
+  std::string_view namespace_name;
+  std::string_view pod;
   absl::InlinedVector<EntryNode, 1> nodes;
   Dialect dialect;
 
@@ -52,7 +52,7 @@ bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const En
 template <typename T>
 class Interner {
  public:
-  std::shared_ptr<const T> Intern(size_t hash, T value) {
+  std::shared_ptr<const T> Intern(size_t hash, const T& value) {
     if (table_.size() >= sweep_at_) {
       absl::erase_if(table_, [](const auto& slot) { return slot.second.expired(); });
       sweep_at_ = 64 + table_.size() + (table_.size() / 4);
@@ -60,7 +60,7 @@ class Interner {
     std::weak_ptr<const T>& slot = table_[hash];
     std::shared_ptr<const T> shared = slot.lock();
     // A collision only costs the sharing.
-    if (!shared || *shared != value) slot = shared = std::make_shared<const T>(std::move(value));
+    if (!shared || *shared != value) slot = shared = std::make_shared<const T>(value);
     return shared;
   }
 
@@ -73,13 +73,15 @@ class Interner {
 class EntryFactory {
  public:
   // The nodes of `service` must be complete and distinct.
-  std::shared_ptr<const Entry> Make(Service service, const Object& pod, Dialect dialect);
+  std::shared_ptr<const Entry> Make(Service&& service, const Object& pod, Dialect dialect);
 
  private:
-  PackedMetadata Pack(const Metadata& metadata);
+  // The result lasts until the next call.
+  const std::string& Pack(const Metadata& metadata);
 
+  std::string packed_;
   Interner<Shape> shapes_;
-  Interner<std::string> metadata_;
+  Interner<std::string> node_metadata_;
 };
 
 }  // namespace podreg::internal

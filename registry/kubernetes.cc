@@ -113,8 +113,10 @@ class ApiServerPods final : public PodAccess {
 
   absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
                                         const CallOptions& call) override {
-    return client_->Patch({.resource = Resource::Pods(), .namespace_name = own_.namespace_name},
-                          own_.name, MergePatch(current, patch), call);
+    auto patched =
+        client_->Patch({.resource = Resource::Pods(), .namespace_name = own_.namespace_name},
+                       own_.name, MergePatch(current, patch), call);
+    return patched.ok() ? std::move(patched) : AsServerFault(patched.status());
   }
 
   absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() override {
@@ -137,10 +139,7 @@ class ApiServerPods final : public PodAccess {
   absl::StatusOr<std::vector<ObjectPtr>> List(const Query& query, const CallOptions& call) {
     absl::StatusOr<ObjectList> list = client_->List(query, call);
     if (list.ok()) return std::move(list->objects);
-    // A 404 here is about the URL, and must not pass for a missing pod.
-    if (absl::IsNotFound(list.status()))
-      return absl::FailedPreconditionError(list.status().message());
-    return list.status();
+    return AsServerFault(list.status());
   }
 
   const std::shared_ptr<Client> client_;

@@ -42,7 +42,8 @@ std::function<HealthReport()> HealthOf(std::weak_ptr<Registry> registry) {
   };
 }
 
-// Passes on each result, and calls `on_drained` whenever none is waiting or a burst has grown long.
+// Passes on each result, and calls `on_drained` whenever none is waiting or a burst has grown long,
+// until that returns false.
 template <typename OnResult, typename OnDrained>
 absl::Status Pump(const Watcher& watcher, const std::stop_token& stop, OnResult on_result,
                   OnDrained on_drained) {
@@ -50,13 +51,14 @@ absl::Status Pump(const Watcher& watcher, const std::stop_token& stop, OnResult 
   const std::stop_callback interrupt(stop, [&] { watcher.Stop(); });
   // Counts from 1 at the start, where on_drained is due even if nothing comes.
   size_t burst = 1;
+  bool counting = true;
   while (true) {
     const absl::StatusOr<Result> result = watcher.Next(burst > 0 ? Deadline() : kNoDeadline);
     if (stop.stop_requested()) return absl::OkStatus();
     if (!result.ok() && !absl::IsDeadlineExceeded(result.status())) return result.status();
     if (result.ok()) on_result(*result);
-    if (!result.ok() || ++burst > kLongestBurst) {
-      on_drained();
+    if (counting && (!result.ok() || ++burst > kLongestBurst)) {
+      counting = on_drained();
       burst = 0;
     }
   }
@@ -81,6 +83,7 @@ absl::Status FollowUntilStopped(Registry& registry, const std::string& service,
           *watcher, stop, [&](const Result& result) { changed.insert(result.service.name); },
           [&] {
             if (!changed.empty()) announce();
+            return true;
           });
     }
     // Nothing can ever register under such a name, so its empty state is final.
@@ -115,11 +118,11 @@ absl::StatusOr<Subscription> Registry::Subscribe(const WatchOptions& options,
   auto body = [watcher = std::make_shared<Watcher>(std::move(watcher)),
                keep_alive = weak_from_this().lock(), callback = std::move(callback)](
                   const std::stop_token& stop, internal::Progress& progress) {
-    bool synced = false;
     return internal::Pump(
         *watcher, stop, [&](const Result& result) { internal::CallUser(callback, result); },
         [&] {
-          if (!std::exchange(synced, true)) progress.Synced();
+          progress.Synced();
+          return false;
         });
   };
   return internal::StartSubscription(

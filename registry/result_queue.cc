@@ -24,6 +24,7 @@ bool NodeChange::IsEmpty() const {
 }
 
 void NodeChange::Order(std::vector<NodeChange>& batch) {
+  if (batch.size() < 2) return;
   std::ranges::sort(batch, {}, [](const NodeChange& change) {
     const Entry& entry = *change.subject().entry;
     return std::tuple_cat(std::tuple(change.action()),

@@ -57,7 +57,9 @@ class View::Stream final : PodMap<Entry>::Rules {
   void Apply(std::span<const ObjectChange> changes, ChangeCause cause) {
     if (cause == ChangeCause::kEvent) ++counters_->events;
     if (cause == ChangeCause::kRelist) ++counters_->relists;
+    if (cause == ChangeCause::kFirstList) pods_.Reserve(changes.size());
     std::vector<EntryChange<Entry>> entries;
+    entries.reserve(changes.size());
     for (const ObjectChange& change : changes) pods_.Apply(change, entries);
     index_.Apply(entries);
   }
@@ -100,9 +102,7 @@ absl::Status View::Start(PodAccess& pods, const RegistryOptions& options,
 absl::Status View::WaitForSync(const CallOptions& call) const {
   if (synced_) return absl::OkStatus();
   for (const auto& stream : streams_) {
-    const absl::Status status = stream->store().WaitForSync(call);
-    if (absl::IsNotFound(status)) return absl::FailedPreconditionError(status.message());
-    PODREG_RETURN_IF_ERROR(status);
+    PODREG_RETURN_IF_ERROR(AsServerFault(stream->store().WaitForSync(call)));
   }
   synced_ = true;
   return absl::OkStatus();

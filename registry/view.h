@@ -30,7 +30,7 @@ class View {
   absl::Status Start(PodAccess& pods, const RegistryOptions& options, const std::string& service,
                      const std::shared_ptr<Counters>& counters);
 
-  // Never NotFound, which would pass for an answer.
+  // Never NotFound or InvalidArgument, which would pass for an answer.
   absl::Status WaitForSync(const CallOptions& call) const;
 
   HealthReport health() const;

@@ -41,7 +41,9 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
 absl::StatusOr<std::shared_ptr<View>> ViewTable::Hold(const std::string& name,
                                                       const std::stop_token& stop) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
-  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Slot> slot, Acquire(name, stop));
+  // With one view there is no choice to hold on to, and so no slot for a client to leave behind.
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Slot> slot,
+                          Acquire(options_.single_view ? "" : name, stop));
   return std::shared_ptr<View>(slot, slot->view.get());
 }
 

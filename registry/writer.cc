@@ -23,11 +23,11 @@ absl::Status EditOwnPod(PodAccess& pods, const PodPlan& plan, const CallOptions&
     // A successor under the pod's name gives 422 or 404, not 409. Reading it again tells.
     const absl::Status& error = patched.status();
     const bool conflict = absl::IsAborted(error);
-    if (!conflict && !absl::IsFailedPrecondition(error) && !absl::IsNotFound(error)) return error;
+    if (!conflict && !absl::IsFailedPrecondition(error)) return error;
     if (std::chrono::steady_clock::now() >= call.deadline) return error;
     Sleep(*RealClock(), backoff.Next(error), call.stop);
     PODREG_ASSIGN_OR_RETURN(ObjectPtr fresh, pods.ReadOwnPod(call));
-    if (!conflict && fresh->SameState(*pod)) return absl::FailedPreconditionError(error.message());
+    if (!conflict && fresh->SameState(*pod)) return error;
     pod = std::move(fresh);
   }
   return absl::FailedPreconditionError(

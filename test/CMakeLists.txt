@@ -85,11 +85,14 @@ podreg_add_test(limits unit_tests "[slow]")
 
 if(PODREG_BUILD_CLI)
   podreg_add_tool(cluster_tests
-    cluster/announce_test.cc cluster/cli_test.cc cluster/connect_test.cc cluster/fault_test.cc
-    cluster/registry_test.cc cluster/resources_test.cc)
+    cluster/announce_test.cc cluster/cli_test.cc cluster/compat_test.cc cluster/connect_test.cc
+    cluster/fault_test.cc cluster/registry_test.cc cluster/resources_test.cc)
   target_link_libraries(cluster_tests PRIVATE podreg_test_main)
   target_precompile_headers(cluster_tests PRIVATE support/testing.h)
-  add_dependencies(cluster_tests podreg)
+  podreg_add_tool(release_0_1 compat/release_0_1.cc)
+  target_compile_options(release_0_1 PRIVATE -O0)
+  target_link_libraries(release_0_1 PRIVATE podreg::registry)
+  add_dependencies(cluster_tests podreg release_0_1)
   podreg_add_test(registry cluster_tests "[contract],[registry],[cli]")
   foreach(group IN ITEMS announce compaction connect faults resources)
     podreg_add_test(${group} cluster_tests "[${group}]")

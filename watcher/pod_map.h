@@ -40,6 +40,9 @@ class PodMap {
   // `rules` must outlive the map.
   explicit PodMap(Rules& rules) : rules_(rules) {}
 
+  // Makes room for a first list, in one step.
+  void Reserve(size_t pods) { pods_.reserve(pods); }
+
   // Appends to `out`. A delete is built from what the map holds, never from the incoming pod.
   void Apply(const ObjectChange& change, std::vector<EntryChange<Entry>>& out) {
     const auto known = pods_.find(change.object());

@@ -54,13 +54,27 @@ absl::Status Reflector::List(const std::stop_token& stop) {
     const std::lock_guard lock(mutex_);
     end_watch_ = std::stop_source();
   }
-  PODREG_ASSIGN_OR_RETURN(ObjectList list, client_.List(query_, {.stop = stop}));
-  version_ = std::move(list.resource_version);
-  store_.Replace(std::move(list.objects));
-  Recovered();
+  absl::StatusOr<ObjectList> list = client_.List(query_, {.stop = stop});
+  // One report is not enough to delete on: a server that is starting may not know the kind yet.
+  const bool missing = absl::IsNotFound(list.status()) && KindIsGone(stop);
+  if (std::exchange(kind_was_missing_, missing) && missing) store_.Replace({});
+  PODREG_RETURN_IF_ERROR(list.status());
+  version_ = std::move(list->resource_version);
+  store_.Replace(std::move(list->objects));
+  // A first list ends whatever kept it from arriving. After that, only an open watch does.
+  if (store_.health().synced()) failing_since_.reset();
   watched_since_list_ = false;
+  stalled_watches_ = 0;
   step_ = Step::kWatch;
   return absl::OkStatus();
+}
+
+// A custom resource's objects go with its definition. Discovery tells that from a proxy's 404.
+bool Reflector::KindIsGone(const std::stop_token& stop) {
+  const Resource& resource = query_.resource;
+  return !resource.group.empty() && !store_.List().empty() &&
+         absl::IsNotFound(
+             client_.Discover(Cat(resource.plural, ".", resource.group), {.stop = stop}).status());
 }
 
 absl::Status Reflector::Watch(const std::stop_token& stop) {
@@ -70,23 +84,29 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
   const Deadline start = clock.Now();
   const std::string from = version_;
   bool opened = false;
-  const WatchHandlers handlers{
-      .on_open =
-          [&] {
-            opened = true;
-            store_.MarkSynced();
-          },
-      .on_event = [this](WatchEventType type,
-                         ObjectPtr object) { Apply(type, std::move(object)); }};
-  absl::Status status = client_.Watch(query_, from, handlers, {.stop = end_watch_.get_token()});
+  const auto on_open = [&] {
+    opened = true;
+    if (failing_since_ && !std::exchange(told_of_recovery_, true)) {
+      Log(LogLevel::kInfo, Cat("the view of ", Describe(query_), " is in sync again"));
+    }
+    store_.MarkSynced();
+  };
+  const auto on_event = [this](WatchEventType type, ObjectPtr object) {
+    Apply(type, std::move(object));
+  };
+  absl::Status status = client_.Watch(query_, from, {.on_open = on_open, .on_event = on_event},
+                                      {.stop = end_watch_.get_token()});
 
   const auto lasted = clock.Now() - start;
-  const bool worked = opened && (version_ != from || lasted >= kShortWatch);
+  const bool advanced = version_ != from;
+  const bool worked = advanced || (opened && lasted >= kShortWatch);
   if (worked) {
     watched_since_list_ = true;
-    Recovered();
+    failing_since_.reset();
+    told_of_recovery_ = false;
     if (lasted >= kSteadyWatch) backoff_.Reset();
   }
+  if (advanced || (worked && status.ok())) stalled_watches_ = 0;
   if (end_watch_.stop_requested()) {
     step_ = Step::kList;
     return absl::OkStatus();
@@ -96,14 +116,18 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
     step_ = Step::kList;
     return watched_since_list_ ? absl::OkStatus() : status;
   }
-  if (status.ok() && worked) return status;
+  if (status.ok() && worked) {
+    // A server whose cache moves sends a bookmark, so total silence is rare and worth a look.
+    if (!advanced) step_ = Step::kVerify;
+    return status;
+  }
   if (status.ok()) {
     status = absl::UnavailableError(Cat("the watch on ", Describe(query_), " ended at once"));
   }
-  // Resuming would meet an undecodable event again. And a server that could not be reached may
-  // come back with another history under the same version numbers.
+  // A server that could not be reached may come back with another history under the same version
+  // numbers. And an event that cannot be read, or that breaks every stream, would come again.
   const bool unreadable = absl::IsDataLoss(status) || absl::IsResourceExhausted(status);
-  const bool resumable = RetryAfter(status).has_value() || (opened && !unreadable);
+  const bool resumable = RetryAfter(status) || (opened && !unreadable && ++stalled_watches_ < 2);
   step_ = resumable ? Step::kVerify : Step::kList;
   return status;
 }
@@ -123,12 +147,6 @@ void Reflector::Apply(WatchEventType type, ObjectPtr object) {
   } else if (type != WatchEventType::kBookmark) {
     store_.Put(std::move(object));
   }
-}
-
-void Reflector::Recovered() {
-  if (!failing_since_) return;
-  failing_since_.reset();
-  Log(LogLevel::kInfo, Cat("the view of ", Describe(query_), " is in sync again"));
 }
 
 }  // namespace podreg::internal

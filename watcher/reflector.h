@@ -28,7 +28,7 @@ class Reflector {
   enum class Step {
     kList,
     kWatch,
-    // After a broken watch: is the server's history still the one that we know?
+    // After a broken or silent watch: is the server's history still the one that we know?
     kVerify,
   };
 
@@ -38,7 +38,7 @@ class Reflector {
   absl::Status Verify(const std::stop_token& stop);
 
   void Apply(WatchEventType type, ObjectPtr object);
-  void Recovered();
+  bool KindIsGone(const std::stop_token& stop);
 
   Client& client_;
   const Query query_;
@@ -48,8 +48,12 @@ class Reflector {
   std::string version_;
   // Whether a watch has worked since the last list.
   bool watched_since_list_ = false;
+  // Watches in a row that broke at the present version.
+  int stalled_watches_ = 0;
+  bool kind_was_missing_ = false;
   Backoff backoff_;
   std::optional<std::chrono::system_clock::time_point> failing_since_;
+  bool told_of_recovery_ = false;
 
   std::mutex mutex_;
   std::stop_source end_watch_;

@@ -29,6 +29,7 @@ void Store::Replace(std::vector<ObjectPtr> objects) {
   const std::lock_guard lock(mutex_);
   ObjectSet<ObjectPtr> next(objects.size());
   std::vector<ObjectChange> changes;
+  if (objects_.empty()) changes.reserve(objects.size());
   for (ObjectPtr& object : objects) {
     if (next.contains(object)) continue;
     ObjectPtr before;
@@ -46,9 +47,10 @@ void Store::Replace(std::vector<ObjectPtr> objects) {
   for (ObjectPtr& gone : Sorted()) removals.push_back({.before = std::move(gone)});
   changes.insert(changes.begin(), removals.begin(), removals.end());
   objects_ = std::move(next);
+  objects = std::vector<ObjectPtr>();
   Publish(changes,
           health_.state == State::kStarting ? ChangeCause::kFirstList : ChangeCause::kRelist);
-  MarkSyncedLocked();
+  if (health_.state == State::kStarting) MarkSyncedLocked();
 }
 
 void Store::Put(ObjectPtr object) {

@@ -54,7 +54,7 @@ class Store {
     std::list<StoreListener>::iterator position_;
   };
 
-  // Swaps in a complete list, tells the listeners the difference, and marks the store synced.
+  // Swaps in a complete list, and tells the listeners the difference. The first is the first sync.
   void Replace(std::vector<ObjectPtr> objects);
   void Put(ObjectPtr object);
   void Remove(const ObjectKey& key);

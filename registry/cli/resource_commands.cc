@@ -127,11 +127,13 @@ absl::Status Wait(const Arguments& arguments) {
 
   const Deadline deadline = After(arguments.timeout);
   constexpr Duration kRetryDelay = std::chrono::seconds(1);
-  absl::StatusOr<DeploymentCache> cache = DeploymentCache::Open(client, {.namespace_name = space});
+  // Even the shortest timeout gets one look.
+  const DeploymentCacheOptions options{
+      .namespace_name = space, .call = {.deadline = std::max(deadline, After(kRetryDelay))}};
+  absl::StatusOr<DeploymentCache> cache = DeploymentCache::Open(client, options);
   while (internal::IsTransient(cache.status()) && After(kRetryDelay) < deadline) {
     internal::Sleep(*RealClock(), kRetryDelay, {});
-    cache =
-        DeploymentCache::Open(client, {.namespace_name = space, .call = {.deadline = deadline}});
+    cache = DeploymentCache::Open(client, options);
   }
   PODREG_RETURN_IF_ERROR(cache.status());
   PODREG_RETURN_IF_ERROR(cache->WaitForReady(name, arguments.ready, deadline));

@@ -113,7 +113,8 @@ absl::StatusOr<Service> ReadService(const Document& map) {
 }  // namespace
 
 absl::StatusOr<std::vector<Service>> ParseServiceFile(std::string_view bytes) {
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Document> documents, internal::ParseDocuments(bytes));
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Document> documents,
+                          internal::ParseDocuments(bytes, internal::Syntax::kStrict));
   std::vector<Service> services;
   for (const Document& document : documents) {
     const std::span<const Document> items =

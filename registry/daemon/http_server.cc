@@ -112,6 +112,8 @@ struct HttpServer::Callbacks {
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     self.SetActivity(SocketOf(connection), Activity::kResponding);
     HttpResponse response = self.handler_(request);
+    // libmicrohttpd would end an empty chunked body, and so corrupt the connection.
+    if (std::string_view(method) == "HEAD") response.stream = nullptr;
     if (response.stream && !self.SetActivity(SocketOf(connection), Activity::kStreaming)) {
       response =
           JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,

@@ -65,6 +65,7 @@ struct WatchHandlers {
 // Thread-safe. It starts no thread and caches no object. Errors carry the server's message and a
 // code for its status: Unauthenticated (401), PermissionDenied (403), NotFound (404), Aborted
 // (409), OutOfRange (410), FailedPrecondition (422), ResourceExhausted (429), or Unavailable.
+// Use Connect to get one: later releases may add functions to this class.
 class Client {
  public:
   virtual ~Client() = default;
@@ -75,24 +76,25 @@ class Client {
   virtual const std::string& default_namespace() const = 0;
 
   // Every page of one consistent list.
-  virtual absl::StatusOr<ObjectList> List(const Query& query, const CallOptions& call) = 0;
+  virtual absl::StatusOr<ObjectList> List(const Query& query, const CallOptions& call = {}) = 0;
 
   // The version that a list would have now, at the cost of one object.
   virtual absl::StatusOr<std::string> CurrentVersion(const Query& query,
-                                                     const CallOptions& call) = 0;
+                                                     const CallOptions& call = {}) = 0;
 
   // Streams the changes after `resource_version`. Returns OK when the server ends the stream, as
   // it does within frozen_server_timeout, and OutOfRange if the version has expired.
   virtual absl::Status Watch(const Query& query, std::string_view resource_version,
-                             const WatchHandlers& handlers, const CallOptions& call) = 0;
+                             const WatchHandlers& handlers, const CallOptions& call = {}) = 0;
 
   // Applies a JSON merge patch to the object `name` and returns it. Selectors are ignored.
   virtual absl::StatusOr<ObjectPtr> Patch(const Query& query, std::string_view name,
-                                          std::string_view patch, const CallOptions& call) = 0;
+                                          std::string_view patch, const CallOptions& call = {}) = 0;
 
   // Finds a resource that can be watched, by the names that kubectl takes: "Widget", "widgets",
   // "cm", "widgets.example.com" or "widgets.v1.example.com". NotFound if there is none.
-  virtual absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) = 0;
+  virtual absl::StatusOr<Resource> Discover(std::string_view name,
+                                            const CallOptions& call = {}) = 0;
 };
 
 // Reads the configuration; the first request comes later. InvalidArgument if it is unusable.

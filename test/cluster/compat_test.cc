@@ -1,0 +1,37 @@
+// What was released keeps working: programs, and what they stored on pods.
+#include "registry/cli/service_file.h"
+#include "test/cluster/fixture.h"
+
+namespace podreg::test {
+namespace {
+
+TEST_CASE_METHOD(InCluster, "a program written against release 0.1 works", "[registry]") {
+  space.AddPod("pod-a");
+  space.Grant("apps", "deployments", R"(["list","watch"])");
+  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
+  CHECK(MustRun({BuiltProgram("release_0_1")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) ==
+        "ok\n");
+}
+
+TEST_CASE_METHOD(InCluster, "entries that release 0.1 stored open whole", "[registry]") {
+  const std::string stored = ReadFile(SourcePath("test/compat/stored_0_1.json"));
+  space.AddPod("pod-a", {.ip = "127.0.0.2"});
+  cluster.Call("PATCH", space.Path("pods/pod-a"),
+               Cat(R"({"metadata":)", JsonAt(stored, "metadata"), "}"));
+  std::vector<Service> expected = Must(cli::ParseServiceFile(JsonAt(stored, "services")));
+  for (Service& service : expected) {
+    for (Node& node : service.nodes)
+      std::tie(node.pod, node.namespace_name) = std::pair("pod-a", space.name());
+  }
+  RegistryOptions options = space.Options();
+  options.dialects = {GENERATE(Dialect::kMicroMu, Dialect::kGoMicro)};
+  const auto registry = Must(OpenRegistry("kubernetes", options));
+  REQUIRE(expected.size() == 2);
+  CHECK(Must(registry->ListServices()) == expected);
+  // The first was announced, so its stamp still fences it.
+  space.SetRestarts("pod-a", 1);
+  CHECK(Eventually([&] { return Must(registry->ListServices()) == std::vector{expected[1]}; }));
+}
+
+}  // namespace
+}  // namespace podreg::test
