@@ -132,7 +132,8 @@ class YamlEvents final : public YAML::EventHandler {
 
   void OnDocumentStart(const YAML::Mark& mark) override {
     // yaml-cpp reports a stray "," as empty documents without end.
-    if (mark.pos == last_start_) throw Refusal{Invalid("line ", mark.line + 1, ": syntax error")};
+    if (mark.pos == last_start_)
+      throw Refusal{Invalid("line ", mark.line + 1, ": YAML syntax error")};
     last_start_ = mark.pos;
   }
   void OnDocumentEnd() override {}
@@ -213,7 +214,8 @@ absl::StatusOr<std::vector<Document>> ParseJson(const std::string& text, Syntax 
   const rapidjson::ParseResult result =
       rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, events);
   if (!result.IsError()) return tree.Take();
-  return Invalid("line ", events.Line(), ": ", rapidjson::GetParseError_En(result.Code()));
+  return Invalid("line ", events.Line(),
+                 ": JSON syntax error: ", rapidjson::GetParseError_En(result.Code()));
 }
 
 // yaml-cpp scans a whole line of open brackets before it reports the first one.
@@ -250,7 +252,8 @@ absl::StatusOr<std::vector<Document>> ParseYaml(const std::string& text, Syntax 
     const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR
                                   ? "a quote is never closed"
                                   : error.msg.substr(0, error.msg.find(':'));
-    return Invalid("line ", std::min<int64_t>(error.mark.line + 1, lines), ": ", cause);
+    return Invalid("line ", std::min<int64_t>(error.mark.line + 1, lines),
+                   ": YAML syntax error: ", cause);
   }
   return tree.Take();
 }

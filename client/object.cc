@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <tuple>
 
 namespace podreg {
 namespace {
@@ -28,16 +29,16 @@ size_t TableBytes(const ObjectFields& fields) {
   return bytes;
 }
 
-std::string Pack(const ObjectFields& fields) {
+std::unique_ptr<char[]> Pack(const ObjectFields& fields) {
   auto offset = static_cast<uint32_t>(TableBytes(fields));
   size_t total = offset;
   ForEachPiece(fields, [&](std::string_view piece) { total += piece.size(); });
-  std::string block(total, '\0');
-  char* table = block.data();
+  auto block = std::make_unique_for_overwrite<char[]>(total);
+  char* table = block.get();
   ForEachPiece(fields, [&](std::string_view piece) {
     std::memcpy(table, &offset, sizeof offset);
     table += sizeof offset;
-    piece.copy(block.data() + offset, piece.size());
+    piece.copy(block.get() + offset, piece.size());
     offset += static_cast<uint32_t>(piece.size());
   });
   std::memcpy(table, &offset, sizeof offset);
@@ -58,8 +59,8 @@ Object::Object(const ObjectFields& fields)
 
 std::string_view Object::Piece(size_t index) const {
   std::array<uint32_t, 2> bounds;
-  std::memcpy(bounds.data(), block_.data() + (index * sizeof(uint32_t)), sizeof bounds);
-  return {block_.data() + bounds[0], bounds[1] - bounds[0]};
+  std::memcpy(bounds.data(), block_.get() + (index * sizeof(uint32_t)), sizeof bounds);
+  return {block_.get() + bounds[0], bounds[1] - bounds[0]};
 }
 
 bool Object::SameState(const Object& other) const {

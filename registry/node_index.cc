@@ -183,13 +183,17 @@ void NodeIndex::Attach(const std::string& name, bool replay, ResultQueue& queue)
   const std::lock_guard lock(mutex_);
   (name.empty() ? unnamed_queues_ : names_[name].queues).push_back(&queue);
   if (!replay) return;
-  std::vector<NodeChange> creates;
-  const auto create = [&](const Claim& claim) { creates.push_back({.after = claim}); };
+  std::map<std::string_view, const Named*> sorted;
   for (const auto& [other, named] : names_) {
-    if (name.empty() || other == name) named.ForEachWinner(create);
+    if (name.empty() || other == name) sorted[other] = &named;
   }
-  NodeChange::Order(creates);
-  queue.Push(creates);
+  // Service by service, so that a large view is not held twice.
+  for (const auto& [other, named] : sorted) {
+    std::vector<NodeChange> creates;
+    named->ForEachWinner([&](const Claim& claim) { creates.push_back({.after = claim}); });
+    NodeChange::Order(creates);
+    queue.Replay(creates);
+  }
 }
 
 void NodeIndex::Detach(const std::string& name, const ResultQueue& queue) {

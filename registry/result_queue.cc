@@ -33,6 +33,11 @@ void NodeChange::Order(std::vector<NodeChange>& batch) {
   });
 }
 
+void ResultQueue::Replay(std::span<const NodeChange> part) {
+  const std::lock_guard lock(mutex_);
+  backlog_.Seed(part);
+}
+
 void ResultQueue::Push(std::span<const NodeChange> batch) {
   if (batch.empty()) return;
   {

@@ -40,7 +40,8 @@ struct NodeChange {
 // Thread-safe.
 class ResultQueue {
  public:
-  // `batch` must be in order.
+  // Batches must be in order. A replay comes first, in any number of parts.
+  void Replay(std::span<const NodeChange> part);
   void Push(std::span<const NodeChange> batch);
   absl::StatusOr<Result> Next(Deadline deadline);
   void Stop();

@@ -34,16 +34,18 @@ class Backlog {
       queue_.insert(queue_.end(), batch.begin(), batch.end());
       return;
     }
-    if (empty()) {
-      queue_is_final_ = true;
-      queue_.assign(batch.begin(), batch.end());
-      return;
-    }
+    if (empty()) return Seed(batch);
     if (exact) {
       for (const Change& change : queue_) Merge(change);
       queue_.clear();
     }
     for (const Change& change : batch) Merge(change);
+  }
+
+  // Adds changes to distinct keys to a backlog that has had nothing else since it was empty.
+  void Seed(std::span<const Change> part) {
+    queue_.insert(queue_.end(), part.begin(), part.end());
+    queue_is_final_ = queue_.size() > kExactBacklog;
   }
 
   bool empty() const { return queue_.empty() && merged_.empty(); }

@@ -51,7 +51,7 @@ class PodMap {
     if (known != pods_.end()) old = std::move(const_cast<Pod&>(*known));
     Pod now = change.after ? Read(change.after, old, out) : Pod();
     for (Slot& gone : old.slots) {
-      if (old.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
+      if (gone.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
     }
     if (known == pods_.end()) {
       if (!now.slots.empty()) pods_.insert(std::move(now));
@@ -68,25 +68,26 @@ class PodMap {
     uint32_t annotation = 0;
     bool text_was_decoded = false;
     bool entry_is_current = false;
+    bool live = false;
   };
 
   struct Pod {
     ObjectPtr object{};
     absl::InlinedVector<Slot, 1> slots{};
-    bool live = false;
 
     KeyValue Text(const Slot& slot) const { return object->annotations()[slot.annotation]; }
   };
 
   // Takes the entries that carry over out of `old`.
   Pod Read(const ObjectPtr& object, Pod& old, std::vector<EntryChange<Entry>>& out) {
-    Pod now{.object = object, .live = rules_.IsLive(*object)};
+    Pod now{.object = object};
+    const bool live = rules_.IsLive(*object);
     const bool same_pod = old.object && old.object->uid() == object->uid();
     const bool same_context = same_pod && old.object->pod_ip() == object->pod_ip() &&
                               old.object->pod_restarts() == object->pod_restarts();
     auto* previous = same_pod ? old.slots.begin() : old.slots.end();
     for (const uint32_t annotation : rules_.FindEntries(*object)) {
-      Slot& slot = now.slots.emplace_back(Slot{.annotation = annotation});
+      Slot& slot = now.slots.emplace_back(Slot{.annotation = annotation, .live = live});
       const KeyValue text = now.Text(slot);
       while (previous != old.slots.end() && old.Text(*previous).first < text.first) ++previous;
       EntryChange<Entry> change;
@@ -94,14 +95,14 @@ class PodMap {
         slot.text_was_decoded = previous->text_was_decoded && old.Text(*previous) == text;
         slot.entry_is_current = previous->entry_is_current && slot.text_was_decoded && same_context;
         if (slot.entry_is_current) slot.entry = previous->entry;
-        if (old.live) change.before = previous->entry;
+        if (previous->live) change.before = previous->entry;
         previous->entry = nullptr;
       }
-      if (now.live && !slot.entry_is_current) {
+      if (live && !slot.entry_is_current) {
         slot.entry = rules_.Decode(*object, text, !slot.text_was_decoded);
         slot.text_was_decoded = slot.entry_is_current = true;
       }
-      if (now.live) change.after = slot.entry;
+      if (live) change.after = slot.entry;
       if (change.before != change.after) out.push_back(std::move(change));
     }
     return now;

@@ -1,4 +1,4 @@
-// Announces a service, sees it arrive and resolves it. Usage: quickstart [BACKEND]
+// Announces a service, sees it arrive and resolves it.
 #include <podreg/registry/registry.h>
 
 #include <iostream>
@@ -12,8 +12,8 @@ int Fail(const absl::Status& status) {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  auto registry = podreg::OpenRegistry(argc > 1 ? argv[1] : "kubernetes");
+int main() {
+  auto registry = podreg::OpenRegistry("kubernetes");  // or "memory", for tests
   if (!registry.ok()) return Fail(registry.status());
   auto watch = (*registry)->Watch({.service = "greeter"});
   if (!watch.ok()) return Fail(watch.status());

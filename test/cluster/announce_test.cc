@@ -139,6 +139,20 @@ TEST_CASE_METHOD(Announcing, "run passes on signals and the exit code", "[announ
   CHECK(space.Annotations("p").empty());
 }
 
+TEST_CASE_METHOD(Announcing, "run passes on signals while a withdrawal is stuck", "[announce]") {
+  Process process(
+      RunScript("trap 'echo stopping; exit 0' TERM; trap 'echo serving' USR1; echo up; while :; do "
+                "sleep 0.05; done"));
+  process.AwaitOutput("up");
+  cluster.SignalApiServer(SIGSTOP);
+  process.Signal(SIGINT);
+  process.Signal(SIGTERM);
+  const bool stopped = Eventually([&] { return Contains(process.out(), "stopping"); });
+  cluster.SignalApiServer(SIGCONT);
+  CHECK((stopped && process.Wait() == 0));
+  CHECK_FALSE(Contains(process.err(), "cannot withdraw"));
+}
+
 TEST_CASE_METHOD(Announcing, "run withdraws, drains, and only then stops the command",
                  "[announce]") {
   const bool endless_drain = GENERATE(false, true);

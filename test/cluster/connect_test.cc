@@ -90,6 +90,10 @@ TEST_CASE_METHOD(Connecting, "each way to save a kubeconfig reads as in kubectl"
   ExpectFileAsKubectl(MustRun({ControlPlane::Binary("kubectl"), "config", "view", "--raw",
                                "--flatten", "-o", "json", "--kubeconfig", dir / "config"}));
 
+  std::string json = ReadFile(dir / "config");
+  ExpectFileAsKubectl(json.insert(json.rfind('}'), ","));
+  ExpectFileAsKubectl("current-context: other\n" + yaml);
+
   // The first file wins each name, and a path is relative to the file that holds it.
   dir.Write("first/secret", space.token());
   dir.Write("first/config", "users: [{name: u, user: {tokenFile: secret}}]\n");
@@ -127,16 +131,26 @@ TEST_CASE_METHOD(Connecting, "each route to the server works as in kubectl", "[c
 }
 
 TEST_CASE_METHOD(Connecting, "only the given authority is trusted", "[connect]") {
-  // The real authority is where OpenSSL and libcurl would look for the system's.
+  // The real authority is among the system's.
   MustRun({"openssl", "rehash", dir.path()});
   const ScopedEnv file("SSL_CERT_FILE", dir / "ca.crt");
   const ScopedEnv folder("SSL_CERT_DIR", dir.path());
+  ExpectFileAsKubectl(Text(server, token));
   CHECK(Fails(Probe({.kubeconfig = dir.Write(
                          "config", Text(server + ", certificate-authority: carol.crt", token))}),
               Code::kFailedPrecondition, "certificate"));
   CHECK(Fails(Probe({.kubeconfig = dir.Write(
                          "config", Text(trusted + ", tls-server-name: wrong.invalid", token))}),
               Code::kFailedPrecondition, "wrong.invalid"));
+}
+
+TEST_CASE_METHOD(Connecting, "a key with a passphrase is refused", "[connect]") {
+  MustRun({"openssl", "pkey", "-in", dir / "carol.key", "-aes128", "-passout", "pass:x", "-out",
+           dir / "locked.key"});
+  CHECK(Fails(Probe({.kubeconfig = dir.Write(
+                         "config",
+                         Text(trusted, "client-certificate: carol.crt, client-key: locked.key"))}),
+              Code::kUnauthenticated, "passphrase"));
 }
 
 TEST_CASE_METHOD(Connecting, "a pod's service account works, and its token rotates", "[connect]") {

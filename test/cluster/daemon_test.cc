@@ -28,6 +28,10 @@ TEST_CASE_METHOD(WithDaemon, "the service routes answer as list and get do", "[d
     CHECK_FALSE(JsonAt(reply.body, "error").empty());
   }
   CHECK(Get("/v1/watch?service=s.").code == 400);
+  const Descriptor head(Dial(http_port));
+  SendAll(head.get(), "HEAD /v1/watch HTTP/1.1\r\nHost: x\r\n\r\n" + RequestFor("/healthz"));
+  ReadUntil(head.get(), "\r\n\r\n");
+  CHECK(ReadUntil(head.get(), "\r\n").starts_with("HTTP/1.1 200"));
   CHECK(Fetch({.url = Url("/v1/services"), .method = "DELETE"}).code == 405);
   CHECK(Fetch({.url = Url("/v1/services"), .body = "x"}).code == 413);
   CHECK(Fetch({.url = Url("/"), .headers = {"X: " + std::string(40000, 'x')}}).code == 431);

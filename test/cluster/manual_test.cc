@@ -76,7 +76,6 @@ TEST_CASE_METHOD(Workloads, "the examples do what the manual says", "[manual]") 
   const ProcessOptions in_pod{.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", "p"}}};
   CHECK(MustRun({BuiltProgram("quickstart")}, in_pod) == "127.0.0.2:50051\n");
   CHECK(space.Annotations("p").empty());
-  CHECK(MustRun({BuiltProgram("quickstart"), "memory"}) == "127.0.0.1:50051\n");
   CHECK(MustRun({BuiltProgram("selector")}) ==
         "calling 127.0.0.2:8080\ncalling 127.0.0.2:8080\ncalling 127.0.0.3:8080\n");
   CHECK(MustRun({BuiltProgram("extend")}) == "server 127.0.0.1:8080\n");

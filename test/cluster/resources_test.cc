@@ -57,6 +57,16 @@ struct Resources : Workloads {
     }
   }
 
+  void DeleteGadgets() const {
+    const std::string path =
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gadgets.example.com";
+    cluster.Call("DELETE", path);
+    Await("the definition to go", [&] {
+      return cluster.Try("GET", path).code == 404 &&
+             !Contains(cluster.Try("GET", "/apis/example.com/v1").body, "gadgets");
+    });
+  }
+
   std::string Widgets(const std::string& name = "") const {
     return Cat("/apis/example.com/v1/namespaces/", space.name(), "/widgets",
                name.empty() ? "" : "/", name);
@@ -270,7 +280,11 @@ TEST_CASE_METHOD(Resources, "a periodic relist finds what a silent watch missed,
 
 TEST_CASE_METHOD(Resources, "wait waits for a deployment to exist and be ready", "[resources]") {
   space.Grant("apps", "deployments", R"(["list","watch"])", "", true);
-  CHECK(Refused(Run(Podreg({"wait", "deployment/web", "--timeout", "10ms"})), 1, "does not exist"));
+  CHECK(Refused(Run(Podreg({"wait", "deployment/web", "--timeout", "10ms"})), 1, "timed out"));
+  const ScriptedServer silent([](const Exchange& exchange) { exchange.Hang(); });
+  CHECK(Refused(Run(Podreg({"wait", "deployment/web", "--timeout", "10ms", "--request-timeout", "0",
+                            "--server", silent.url()})),
+                1, "timed out"));
   Process wait(Podreg({"wait", "deployment/web", "--ready", "2", "--timeout", "2m", "-o", "json"}));
   Deploy("web", 3, 2);
   CHECK(wait.Wait() == 0);
@@ -317,10 +331,25 @@ TEST_CASE_METHOD(Resources, "kinds resolve through discovery, custom ones too", 
   command.Signal(SIGTERM);
   CHECK(command.Wait() == 0);
 
-  cluster.Call("DELETE",
-               "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/gadgets.example.com");
+  DeleteGadgets();
   CHECK(seen.Next() == "delete Gadget g");
   CHECK(Eventually([&] { return absl::IsNotFound(subscription.health().last_error); }));
+}
+
+TEST_CASE_METHOD(Resources, "a kind that is deleted during an outage deletes its objects",
+                 "[resources]") {
+  DefineCustomKinds();
+  AddCustom("/apis/example.com/v1/gadgets", "Gadget", "last");
+  Relay relay(cluster.port());
+  ClientOptions options = space.Options().connection;
+  options.server = relay.url();
+  const Subscription subscription =
+      Must(ListenToEvents(Must(Connect(options)), {.kinds = {"gadgets"}}, Sink()));
+  CHECK(seen.Next() == "create Gadget last");
+  relay.Cut();
+  DeleteGadgets();
+  relay.Restore();
+  CHECK(seen.Next() == "delete Gadget last");
 }
 
 TEST_CASE_METHOD(Resources, "events that an outage hid are still emitted, and no others",

@@ -112,7 +112,7 @@ TEST_CASE("a mistake in a service file is named with its line") {
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{
            {"name: s\nnodes:\n- adress: h:1\n", "line 3: unknown key \"adress\""},
            {"{\"name\": \"s\",\n\"node\": []}", "line 2: unknown key \"node\""},
-           {"{\"name\": \"s\"\n\"version\": \"1\"}", "line 2: Missing a comma"},
+           {"{\"name\": \"s\"\n\"version\": \"1\"}", "line 2: JSON syntax error: Missing a comma"},
            {"name: s\nnodes: [\n", "line 2: "},
            {"name: s\nversion: \"1\nnodes: []\n", "a quote is never closed"},
            {"name: s\nname: t\n", "line 2: the key \"name\" appears twice"},

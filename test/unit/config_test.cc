@@ -44,11 +44,13 @@ TEST_CASE_METHOD(Configs, "configuration comes from the first source that has an
   CHECK(Fails(internal::LoadConfig({}), Code::kInvalidArgument, "no cluster is configured"));
 
   dir.Write("account/token", "secret");
-  dir.Write("account/ca.crt", "authority");
+  dir.Write("account/ca.crt", "");
   dir.Write("account/namespace", "shop\n");
   const ScopedEnv host("KUBERNETES_SERVICE_HOST", "::1");
   const ScopedEnv port("KUBERNETES_SERVICE_PORT", "1");
   const ClientOptions options{.service_account_dir = dir / "account"};
+  CHECK(Fails(internal::LoadConfig(options), Code::kInvalidArgument, "no PEM certificate"));
+  dir.Write("account/ca.crt", "-----BEGIN CERTIFICATE-----");
   const Config in_cluster = Must(internal::LoadConfig(options));
   CHECK(in_cluster.server == "https://[::1]:1");
   CHECK(in_cluster.default_namespace == "shop");
@@ -59,6 +61,7 @@ TEST_CASE_METHOD(Configs, "configuration comes from the first source that has an
   const ScopedEnv home("HOME", dir.path());
   dir.Write(".kube/config", Kubeconfig("token: home"));
   CHECK(Must(internal::LoadConfig(options)).user.token.value == "home");
+  CHECK(Must(internal::LoadConfig(options)).default_namespace == "shop");
   const ScopedEnv list("KUBECONFIG", dir.Write("listed", Kubeconfig("token: listed")));
   CHECK(Must(internal::LoadConfig(options)).user.token.value == "listed");
   CHECK(Must(Load(Kubeconfig("token: explicit"))).user.token.value == "explicit");
@@ -108,6 +111,23 @@ TEST_CASE("a route follows Go's rules for URLs and proxies") {
   const ScopedEnv proxy("HTTPS_PROXY", "http://proxy.invalid");
   CHECK(Must(plan("https://me:SECRET@k8s.invalid/a/b/")).display == "https://k8s.invalid:443/a/b");
   CHECK(Must(plan("https://k8s.invalid")).proxy == "http://proxy.invalid");
+  CHECK(Must(plan("https://k8s.invalid")).host_header == "k8s.invalid");
+  for (const auto& [list, server, direct] : std::vector<std::tuple<std::string, std::string, bool>>{
+           {"x, *", "a.invalid", true},
+           {"k8s.invalid", "API.k8s.invalid", true},
+           {"8s.invalid", "k8s.invalid", false},
+           {"*.k8s.invalid", "a.k8s.invalid", true},
+           {".k8s.invalid", "k8s.invalid", false},
+           {"k8s.invalid:443", "k8s.invalid", true},
+           {"k8s.invalid:80", "k8s.invalid", false},
+           {"192.0.2.0/25", "192.0.2.127", true},
+           {"192.0.2.0/25", "192.0.2.128", false},
+           {"2001:db8::/32", "[2001:db8::1]", true},
+           {"[2001:db8::1]:443", "[2001:db8:0::1]", true}}) {
+    const ScopedEnv exempt("NO_PROXY", list);
+    INFO(list << " " << server);
+    CHECK(Must(plan("https://" + server)).proxy.empty() == direct);
+  }
   CHECK(Must(plan("https://[::1]:6443")).proxy.empty());
   CHECK(Must(plan("127.0.0.1:8001")).display == "http://127.0.0.1:8001");
   CHECK(Fails(plan("file:///etc/passwd"), Code::kInvalidArgument, "not an https://"));
@@ -166,9 +186,9 @@ TEST_CASE_METHOD(Configs, "a plugin that misbehaves is named, and its output is 
     CHECK(Contains(status.ToString(), dir / "plugin"));
     CHECK_FALSE(Contains(status.ToString(), "SECRET"));
   }
-  CHECK(Fails(WithPlugin("sleep 1000", 50ms).Get({}), Code::kDeadlineExceeded, "in time"));
+  CHECK(Fails(WithPlugin("exec sleep 1000", 50ms).Get({}), Code::kDeadlineExceeded, "in time"));
 
-  auto stuck = WithPlugin(R"(echo started > "$DIR/started"; sleep 1000)", 1h);
+  auto stuck = WithPlugin(R"(echo started > "$DIR/started"; exec sleep 1000)", 1h);
   std::stop_source stop;
   auto code = std::async(std::launch::async,
                          [&] { return stuck.Get({.stop = stop.get_token()}).status().code(); });

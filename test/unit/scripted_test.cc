@@ -1,6 +1,8 @@
 // What a real API server cannot be made to send.
 #include <future>
 
+#include "podreg/registry/follow.h"
+#include "podreg/watcher/deployments.h"
 #include "podreg/watcher/informer.h"
 #include "test/support/sockets.h"
 #include "test/support/testing.h"
@@ -72,6 +74,68 @@ TEST_CASE(
   });
   const auto registry = Open(server);
   CHECK(Eventually([&] { return Resolve(*registry, "s") == kBoth; }));
+}
+
+TEST_CASE("a watch that breaks at one version every time, or is silently ahead, is listed again") {
+  const bool silent = GENERATE(false, true);
+  const auto clock = std::make_shared<ManualClock>();
+  std::atomic<bool> watched = false;
+  const ScriptedServer server([&](const Exchange& exchange) {
+    if (!exchange.IsWatch()) {
+      return exchange.Reply(200, watched
+                                     ? PodList(silent ? 20 : 901, Pod("a", 4) + "," + Pod("b", 5))
+                                     : PodList(900, ""));
+    }
+    watched = true;
+    exchange.Begin();
+    if (!Contains(exchange.head, "resourceVersion=900&")) return exchange.Hang();
+    if (silent) clock->Advance(30s);
+    if (!silent) exchange.Chunk(R"({"type":"ERROR","object":{"code":500}})");
+    exchange.End();
+  });
+  const auto registry = Open(server, clock);
+  CHECK(Eventually([&] {
+    clock->Advance(64ms);
+    return Resolve(*registry, "s") == kBoth;
+  }));
+}
+
+TEST_CASE("a view that can be listed but not watched stays stale") {
+  const ScriptedServer server([](const Exchange& exchange) {
+    exchange.IsWatch() ? exchange.Reply(403, "no") : exchange.Reply(200, PodList(1, Pod("a", 1)));
+  });
+  const LogCapture log;
+  const auto registry = Open(server);
+  REQUIRE(registry->GetService("s").ok());
+  REQUIRE(Eventually([&] { return registry->Stats().errors > 0; }));
+  const HealthReport first = registry->Health();
+  REQUIRE(Eventually([&] { return registry->Stats().relists > 3; }));
+  CHECK(Fails(first.last_error, Code::kPermissionDenied, "needs \"watch\""));
+  CHECK((registry->Health().since == first.since && log.Count("in sync again") == 0));
+}
+
+TEST_CASE("a proxy's 400 or 404 ends nothing and deletes nothing") {
+  const int code = GENERATE(400, 404);
+  std::atomic<bool> broken = true;
+  const ScriptedServer server([&](const Exchange& exchange) {
+    broken ? exchange.Reply(code, "no", "text/plain")
+           : exchange.Reply(200, exchange.IsWatch() ? "" : PodList(1, Pod("a", 1)));
+  });
+  const auto registry = Open(server);
+  std::atomic<int> calls = 0;
+  const Subscription following = Must(Follow(registry, "s", [&](const auto&) { ++calls; }));
+  CHECK(Fails(following.WaitForSync(Soon()), Code::kFailedPrecondition));
+  CHECK(calls == 0);
+  broken = false;
+  CHECK(Eventually([&] { return calls == 1; }));
+
+  const auto client =
+      Must(Connect({.server = server.url(), .min_retry_delay = 1ms, .max_retry_delay = 2ms}));
+  const DeploymentCache cache = Must(DeploymentCache::Open(client));
+  const LogCapture log;
+  broken = true;
+  REQUIRE(Eventually([&] { return log.Count("cannot list deployments") > 5; }));
+  CHECK(cache.Get("a").ok());
 }
 
 TEST_CASE("a watch that is closed at once every time backs off and never spins") {

@@ -33,8 +33,8 @@ struct ObjectFields {
   std::string_view json{};
 };
 
-// Immutable, so any thread may read it. It owns its text in one block; the views that it returns
-// last as long as it does.
+// Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
+// the views that it returns last as long as it does.
 class Object {
  public:
   // Labels or annotations.
@@ -93,7 +93,7 @@ class Object {
   std::string_view Piece(size_t index) const;
 
   // A table of 32-bit offsets, and then the pieces that it points to.
-  std::string block_;
+  std::unique_ptr<char[]> block_;
   int64_t pod_restarts_;
   uint32_t label_count_;
   uint32_t annotation_count_;
