@@ -11,7 +11,7 @@ namespace {
 TEST_CASE("our xDS fields are those of Envoy's files", "[interop]") {
   const std::string proto = SourcePath("registry/plugins/grpc/podreg_xds.proto");
   const std::string checker = SourcePath("test/interop/check_protos.js");
-  CHECK(Contains(MustRun({"node", checker, proto}), "47 fields match"));
+  CHECK(Contains(MustRun({"node", checker, proto}), "48 fields match"));
   const TempDir dir;
   const std::string wrong =
       dir.Write("wrong.proto", absl::StrReplaceAll(ReadFile(proto), {{"= 19", "= 18"}}));

@@ -41,6 +41,8 @@ TEST_CASE("every C++ snippet in the manual is part of an example, and every link
       CHECK(Contains(examples, WithoutSpace(snippet)));
     }
     for (const std::string& link : Between(ReadFile(page), "](", ")")) {
+      // A lambda's parameters look like a link.
+      if (link.starts_with("const ")) continue;
       INFO(page << " " << link);
       CHECK((link.starts_with("http") ||
              fs::exists(page.parent_path() / link.substr(0, link.find('#')))));

@@ -13,7 +13,7 @@ steps=("$@")
 scratch=$(mktemp -d)
 cluster_pid=''
 clean_up() {
-  if [[ -n $cluster_pid ]]; then kill "$cluster_pid" && wait "$cluster_pid" || true; fi
+  if [[ -n $cluster_pid ]] && kill "$cluster_pid"; then wait "$cluster_pid" || true; fi
   if compgen -G "$scratch/root-*" >/dev/null; then as_root rm -rf --one-file-system "$scratch"/root-*; fi
   rm -rf "$scratch"
 }
