@@ -45,8 +45,10 @@ absl::Status AddBackend(const std::string& name, BackendFactory factory) {
   if (name.empty() || !factory) return internal::Invalid("a backend needs a name and a factory");
   Backends& backends = TheBackends();
   const std::lock_guard lock(backends.mutex);
-  if (backends.factories.try_emplace(name, std::move(factory)).second) return absl::OkStatus();
-  return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));
+  BackendFactory& slot = backends.factories[name];
+  if (slot) return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));
+  slot = std::move(factory);
+  return absl::OkStatus();
 }
 
 }  // namespace podreg

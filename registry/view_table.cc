@@ -68,7 +68,7 @@ absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::Acquire(const std::s
   }
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, AcquireLocked(name));
   lock.unlock();
-  const absl::Status synced =
+  absl::Status synced =
       slot->view->WaitForSync({.deadline = After(options_.timeout), .stop = stop});
   if (synced.ok()) return slot;
   slot.reset();

@@ -42,9 +42,17 @@ if(PODREG_BUILD_BENCHMARKS)
   target_link_libraries(lookup_bench PRIVATE podreg::registry absl::flat_hash_map benchmark::benchmark)
 endif()
 
+if(PODREG_BUILD_FUZZERS OR PODREG_BUILD_TESTS)
+  # Any compiler can check these; only clang can link them.
+  add_library(fuzz_targets OBJECT fuzz/decoders.cc)
+  podreg_configure(fuzz_targets)
+  target_compile_options(fuzz_targets PRIVATE -O0)
+  target_link_libraries(fuzz_targets PUBLIC podreg_cli_text)
+endif()
+
 if(PODREG_BUILD_FUZZERS)
-  podreg_add_tool(fuzz fuzz/decoders.cc)
-  target_link_libraries(fuzz PRIVATE podreg_cli_text -fsanitize=fuzzer)
+  podreg_add_tool(fuzz)
+  target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
   target_compile_options(podreg_cli_text PRIVATE -fsanitize=fuzzer-no-link)
   foreach(name IN ITEMS annotation json kubeconfig protobuf replies service_file)
     # New inputs go to the first directory, so the corpus in the repository stays as it is.

@@ -53,10 +53,10 @@ class PodMap {
     for (Slot& gone : old.slots) {
       if (gone.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
     }
-    if (known == pods_.end()) {
-      if (!now.slots.empty()) pods_.insert(std::move(now));
-    } else if (now.slots.empty()) {
-      pods_.erase(known);
+    if (now.slots.empty()) {
+      if (known != pods_.end()) pods_.erase(known);
+    } else if (known == pods_.end()) {  // NOLINT(bugprone-branch-clone): they differ
+      pods_.insert(std::move(now));
     } else {
       const_cast<Pod&>(*known) = std::move(now);
     }

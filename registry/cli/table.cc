@@ -18,6 +18,7 @@ size_t Width(std::string_view text) {
   std::mbstate_t state{};
   while (!text.empty()) {
     wchar_t character = 0;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the state is this call's own
     const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
     const bool valid = length > 0 && length <= text.size() && wcwidth(character) >= 0;
     width += valid ? static_cast<size_t>(wcwidth(character)) : 1;

@@ -179,8 +179,8 @@ TEST_CASE_METHOD(Resources, "a missing permission or an unknown name is a clear 
                   .WaitForSync(Soon()),
               Code::kInvalidArgument, "cannot list pods"));
   CHECK(Fails(DeploymentCache::Open(client), Code::kPermissionDenied, "deployments.apps"));
-  const Notifier notifier = Must(
-      Notifier::Start([&](auto trigger) { return WatchEndpoints(client, "", "web", trigger); }));
+  const Notifier notifier = Must(Notifier::Start(
+      [&](const auto& trigger) { return WatchEndpoints(client, "", "web", trigger); }));
   CHECK(Fails(notifier.Wait(Soon()), Code::kPermissionDenied, "endpointslices.discovery.k8s.io"));
   CHECK(Fails(ListenToEvents(client, {.kinds = {"pods", "secrets"}}, Sink()),
               Code::kPermissionDenied, "secrets"));
@@ -236,9 +236,9 @@ TEST_CASE_METHOD(Resources, "Services are followed by label, also through a noti
           line += Cat(one.name, " ", one.type, " ", one.ports.at(0).number);
         seen.Add(line);
       }));
-  const Notifier notifier = Must(
-      Notifier::Start([&](auto trigger) { return WatchServices(client, "", "tier=edge", trigger); },
-                      {.window = 1ms}));
+  const Notifier notifier = Must(Notifier::Start(
+      [&](const auto& trigger) { return WatchServices(client, "", "tier=edge", trigger); },
+      {.window = 1ms}));
   CHECK(seen.Next().empty());
   CHECK(notifier.Next(Soon()).ok());
   AddService("inner");

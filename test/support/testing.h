@@ -23,9 +23,9 @@ using namespace std::chrono_literals;
 using Code = absl::StatusCode;
 using internal::Cat;
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
@@ -52,7 +52,7 @@ struct ErrorCheck {
 
 template <typename T>
 ErrorCheck Fails(const T& outcome, Code code, std::string_view part = "") {
-  const absl::Status& status = StatusOf(outcome);
+  const absl::Status status = StatusOf(outcome);
   return {status, status.code() == code && Contains(internal::ToStd(status.message()), part)};
 }
 

@@ -2,7 +2,7 @@
 //
 // Each round changes pods during a fault, and then waits until the folded results, GetService and
 // the pods agree. The registry runs in this process, so the process's memory, threads and
-// descriptors are read at those quiet points.
+// descriptors are read at those quiet points. First it times the default settings' reactions.
 #include <csignal>
 #include <filesystem>
 #include <iostream>
@@ -51,7 +51,45 @@ class Soak {
     slow_ = registry_->Watch({.replay = true}).value();
   }
 
+  void TimeDefaults() {
+    const auto time = [](const char* what, const std::function<void()>& step) {
+      const auto start = std::chrono::steady_clock::now();
+      step();
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      std::cout << what << " after " << taken.count() << " s\n" << std::flush;
+    };
+    Relay relay(cluster_.port());
+    auto registry =
+        OpenRegistry("kubernetes",
+                     {.connection = {.kubeconfig = space_.kubeconfig(), .server = relay.url()}})
+            .value();
+    Subscription subscription = registry->Subscribe({}, [](const Result&) {}).value();
+    const auto await_watch = [&] {
+      const uint64_t events = registry->Stats().events;
+      Await("an open watch", [&] {
+        Churn(1ms);
+        return registry->Stats().events > events;
+      });
+    };
+    const auto await_stale = [&] {
+      Await("a stale view", [&] { return !registry->Health().synced(); });
+    };
+    await_watch();
+    relay.Blackhole();
+    time("a dead path was noticed", await_stale);
+    await_watch();
+    cluster_.SignalApiServer(SIGSTOP);
+    time("a frozen server was noticed", await_stale);
+    std::this_thread::sleep_for(2s);
+    time("a registry that was waiting for it had stopped", [&] {
+      subscription.Stop();
+      registry.reset();
+    });
+    cluster_.SignalApiServer(SIGCONT);
+  }
+
   int Run(std::chrono::seconds length) {
+    TimeDefaults();
     std::vector<Usage> usage;
     int round = 0;
     for (const Deadline end = After(length); std::chrono::steady_clock::now() < end; ++round) {

@@ -107,9 +107,9 @@ TEST_CASE("a notifier works on a registry, and a replay is part of the first sig
   const auto registry = Must(OpenRegistry("memory"));
   const auto clock = std::make_shared<ManualClock>();
   Must(registry->Register({.name = "s", .nodes = {{.address = ":1"}}}));
-  const Notifier notifier = Must(
-      Notifier::Start([&](auto trigger) { return registry->Subscribe({.replay = true}, trigger); },
-                      {.window = 5s, .clock = clock}));
+  const Notifier notifier = Must(Notifier::Start(
+      [&](const auto& trigger) { return registry->Subscribe({.replay = true}, trigger); },
+      {.window = 5s, .clock = clock}));
   CHECK(notifier.Next(Soon()).ok());
   CHECK_FALSE(clock->HasSleeper());
   Must(registry->Deregister({.name = "s"}));

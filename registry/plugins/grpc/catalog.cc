@@ -11,8 +11,9 @@ Catalog::~Catalog() { all_.Stop(); }
 absl::Status Catalog::Start() {
   if (!options_.follow_all) return absl::OkStatus();
   auto following = Follow(registry_, "", [this](const auto& changed) { OnChangeToAll(changed); });
-  if (following.ok()) all_ = *std::move(following);
-  return following.status();
+  if (!following.ok()) return following.status();
+  all_ = *std::move(following);
+  return absl::OkStatus();
 }
 
 absl::Status Catalog::Join(Reader& reader) {

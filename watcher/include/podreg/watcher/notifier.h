@@ -36,7 +36,7 @@ class [[nodiscard]] Notifier {
   };
 
   // Calls `subscribe` once, before it returns:
-  //   Notifier::Start([&](auto trigger) { return registry->Subscribe({}, trigger); })
+  //   Notifier::Start([&](const auto& trigger) { return registry->Subscribe({}, trigger); })
   static absl::StatusOr<Notifier> Start(
       const std::function<absl::StatusOr<Subscription>(Trigger)>& subscribe,
       const NotifierOptions& options = {});
