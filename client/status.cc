@@ -20,7 +20,8 @@ absl::Status Annotate(const absl::Status& status, std::string_view context) {
 absl::Status Unshared(const absl::Status& status) { return {status.code(), status.message()}; }
 
 void SetRetryAfter(absl::Status& status, Duration delay) {
-  status.SetPayload(kRetryAfterPayload, absl::Cord(Cat(delay.count())));
+  // From a view: clang 18 and later cannot link to a GCC-built Cord's constructor for strings.
+  status.SetPayload(kRetryAfterPayload, absl::Cord(ToAbsl(Cat(delay.count()))));
 }
 
 std::optional<Duration> RetryAfter(const absl::Status& status) {

@@ -93,12 +93,12 @@ bare_root() {
   local root=$scratch/root-$1
   [[ ! -d $root ]] || return 0
   need mmdebstrap
-  as_root mmdebstrap --quiet --variant=apt --skip=chroot/mount --include=git,sudo "$1" "$root"
+  as_root mmdebstrap --quiet --variant=apt --skip=chroot/mount --include=git,passwd,sudo "$1" "$root"
   as_root mkdir "$root/assets"
   as_root cp -L "$KUBEBUILDER_ASSETS"/* "$root/assets/"
   as_root cp -r source consumer "$root/srv/"
   as_root cp /etc/hosts "$root/etc/"
-  as_root chroot "$root" sh -ec 'useradd --create-home user; chown -R user: /srv
+  as_root chroot "$root" sh -ec '/usr/sbin/useradd --create-home user; chown -R user: /srv
     echo "user ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/user'
 }
 
