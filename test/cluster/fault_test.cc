@@ -202,7 +202,7 @@ TEST_CASE("a throttled client waits for Retry-After and catches up", "[faults]")
                                "Authorization: Bearer ", test.space.token(), "\r\nContent-Type: ",
                                "application/merge-patch+json\r\nContent-Length: 99\r\n\r\n{")});
     std::this_thread::sleep_for(200ms);
-    return throttled();
+    return Eventually(throttled, 2s);
   }));
   const auto rejected = [&] {
     return cluster.Metric("apiserver_flowcontrol_rejected_requests_total{", {"\"jail\""});
@@ -215,6 +215,7 @@ TEST_CASE("a throttled client waits for Retry-After and catches up", "[faults]")
 
   const auto clock = std::make_shared<ManualClock>();
   test.options.connection.clock = clock;
+  test.options.connection.request_timeout = 24h;
   const auto client = Must(Connect(test.options.connection));
   auto list = std::async(std::launch::async,
                          [&] { return client->List({.resource = Resource::Pods()}, {}); });

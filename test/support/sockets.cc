@@ -1,6 +1,5 @@
 #include "test/support/sockets.h"
 
-#include <linux/filter.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -181,10 +180,10 @@ void Relay::Cut() {
 void Relay::Blackhole() {
   ++blackholes_;
   server_.ForEachConnection([](int fd) {
-    sock_filter drop_all{.code = BPF_RET | BPF_K, .jt = 0, .jf = 0, .k = 0};
-    const sock_fprog program{.len = 1, .filter = &drop_all};
-    if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof program) != 0) {
-      throw std::runtime_error("cannot attach a socket filter");
+    // Loopback packets have a TTL of 64. Unlike a socket filter, this needs no privilege.
+    const int unreachable = 255;
+    if (setsockopt(fd, IPPROTO_IP, IP_MINTTL, &unreachable, sizeof unreachable) != 0) {
+      throw std::runtime_error("cannot make a socket drop its packets");
     }
   });
 }
