@@ -21,7 +21,11 @@ absl::StatusOr<const Json*> JsonParser::Parse(std::string_view text) {
   document_.SetNull();
   pool_.Clear();
   text_.assign(text);
-  if (document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text_.data()).HasParseError()) {
+  // Recursion is faster, and a short text cannot nest deep enough to harm the stack.
+  constexpr size_t kShortText = 1024;
+  text.size() <= kShortText ? document_.ParseInsitu(text_.data())
+                            : document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text_.data());
+  if (document_.HasParseError()) {
     return absl::DataLossError(Cat("not valid JSON at byte ", document_.GetErrorOffset(), ": ",
                                    rapidjson::GetParseError_En(document_.GetParseError())));
   }

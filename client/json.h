@@ -42,7 +42,7 @@ inline std::span<const Json::Member> Members(const Json& value) {
 
 inline int32_t Int32(const Json& value) { return value.IsInt() ? value.GetInt() : 0; }
 
-// Parses without recursion, and reuses its memory from one text to the next.
+// Parses any depth safely, and reuses its memory from one text to the next.
 class JsonParser {
  public:
   JsonParser() : pool_(arena_.data(), arena_.size()), document_(&pool_, kStackBytes, &pool_) {}

@@ -23,26 +23,40 @@ void ForEachPiece(const ObjectFields& fields, Visit visit) {
   }
 }
 
-size_t TableBytes(const ObjectFields& fields) {
-  size_t bytes = sizeof(uint32_t);
-  ForEachPiece(fields, [&](std::string_view /*piece*/) { bytes += sizeof(uint32_t); });
-  return bytes;
+// The first byte is the width of the offsets that follow it.
+template <typename Offset>
+std::unique_ptr<char[]> Pack(const ObjectFields& fields, size_t pieces, size_t text_bytes) {
+  size_t next = 1 + ((pieces + 1) * sizeof(Offset));
+  auto block = std::make_unique_for_overwrite<char[]>(next + text_bytes);
+  block[0] = sizeof(Offset);
+  char* table = block.get() + 1;
+  const auto append = [&](std::string_view piece) {
+    const auto offset = static_cast<Offset>(next);
+    std::memcpy(std::exchange(table, table + sizeof offset), &offset, sizeof offset);
+    next += piece.copy(block.get() + next, piece.size());
+  };
+  ForEachPiece(fields, append);
+  append("");
+  return block;
 }
 
 std::unique_ptr<char[]> Pack(const ObjectFields& fields) {
-  auto offset = static_cast<uint32_t>(TableBytes(fields));
-  size_t total = offset;
-  ForEachPiece(fields, [&](std::string_view piece) { total += piece.size(); });
-  auto block = std::make_unique_for_overwrite<char[]>(total);
-  char* table = block.get();
+  size_t pieces = 0;
+  size_t text_bytes = 0;
   ForEachPiece(fields, [&](std::string_view piece) {
-    std::memcpy(table, &offset, sizeof offset);
-    table += sizeof offset;
-    piece.copy(block.get() + offset, piece.size());
-    offset += static_cast<uint32_t>(piece.size());
+    ++pieces;
+    text_bytes += piece.size();
   });
-  std::memcpy(table, &offset, sizeof offset);
-  return block;
+  const bool small = 1 + ((pieces + 1) * sizeof(uint16_t)) + text_bytes <= UINT16_MAX;
+  return small ? Pack<uint16_t>(fields, pieces, text_bytes)
+               : Pack<uint32_t>(fields, pieces, text_bytes);
+}
+
+template <typename Offset>
+std::string_view PieceOf(const char* block, size_t index) {
+  std::array<Offset, 2> bounds;
+  std::memcpy(bounds.data(), block + 1 + (index * sizeof(Offset)), sizeof bounds);
+  return {block + bounds[0], block + bounds[1]};
 }
 
 }  // namespace
@@ -58,9 +72,8 @@ Object::Object(const ObjectFields& fields)
       pod_ready_(fields.pod_ready) {}
 
 std::string_view Object::Piece(size_t index) const {
-  std::array<uint32_t, 2> bounds;
-  std::memcpy(bounds.data(), block_.get() + (index * sizeof(uint32_t)), sizeof bounds);
-  return {block_.get() + bounds[0], bounds[1] - bounds[0]};
+  return block_[0] == sizeof(uint16_t) ? PieceOf<uint16_t>(block_.get(), index)
+                                       : PieceOf<uint32_t>(block_.get(), index);
 }
 
 bool Object::SameState(const Object& other) const {

@@ -59,23 +59,23 @@ bool Equal(const std::shared_ptr<const T>& a, const std::shared_ptr<const T>& b)
 Service Entry::ToService() const {
   return {.name = shape->name,
           .version = shape->version,
-          .metadata = Unpack(packed_metadata),
+          .metadata = Unpack(packed_metadata()),
           .endpoints = shape->endpoints};
 }
 
 Node Entry::ToNode(const EntryNode& node) const {
-  return {.id = std::string(node.id),
-          .address = std::string(node.address),
+  return {.id = std::string(node.id()),
+          .address = std::string(node.address()),
           .metadata = Unpack(*node.packed_metadata),
-          .pod = std::string(pod),
-          .namespace_name = std::string(namespace_name)};
+          .pod = std::string(pod()),
+          .namespace_name = std::string(namespace_name())};
 }
 
 bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const EntryNode& b_node) {
-  return a.packed_metadata == b.packed_metadata && a_node.id == b_node.id &&
-         a_node.address == b_node.address &&
+  return a.packed_metadata() == b.packed_metadata() && a_node.id() == b_node.id() &&
+         a_node.address() == b_node.address() &&
          Equal(a_node.packed_metadata, b_node.packed_metadata) && Equal(a.shape, b.shape) &&
-         a.pod == b.pod && a.namespace_name == b.namespace_name;
+         a.pod() == b.pod() && a.namespace_name() == b.namespace_name();
 }
 
 const std::string& EntryFactory::Pack(const Metadata& metadata) {
@@ -94,20 +94,22 @@ std::shared_ptr<const Entry> EntryFactory::Make(Service&& service, const Object&
   size_t size = metadata.size() + pod.namespace_name().size() + pod.name().size();
   for (const Node& node : service.nodes) size += node.id.size() + node.address.size();
   entry->text = std::make_unique<char[]>(size);
-  auto keep = [next = entry->text.get()](std::string_view piece) mutable {
-    const size_t length = piece.copy(next, piece.size());
-    return std::string_view(std::exchange(next, next + length), length);
+  char* next = entry->text.get();
+  const auto keep = [&](std::string_view piece) {
+    next += piece.copy(next, piece.size());
+    return static_cast<uint32_t>(piece.size());
   };
-  entry->packed_metadata = keep(metadata);
-  entry->namespace_name = keep(pod.namespace_name());
-  entry->pod = keep(pod.name());
+  entry->namespace_size = keep(pod.namespace_name());
+  entry->pod_size = keep(pod.name());
+  entry->metadata_size = keep(metadata);
   entry->dialect = dialect;
   for (const Node& node : service.nodes) {
+    EntryNode& kept = entry->nodes.emplace_back();
+    kept.text = next;
+    kept.id_size = keep(node.id);
+    kept.address_size = keep(node.address);
     const std::string& packed = Pack(node.metadata);
-    entry->nodes.push_back(
-        {.id = keep(node.id),
-         .address = keep(node.address),
-         .packed_metadata = node_metadata_.Intern(absl::HashOf(packed), packed)});
+    kept.packed_metadata = node_metadata_.Intern(absl::HashOf(packed), packed);
   }
   const size_t hash = absl::HashOf(service.name, service.version, service.endpoints);
   entry->shape = shapes_.Intern(hash, {.name = std::move(service.name),

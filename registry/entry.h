@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -24,21 +26,35 @@ struct Shape {
 
 // Metadata is packed into one string of lengths and bytes, a quarter of the size of a std::map.
 struct EntryNode {
-  std::string_view id;
-  std::string_view address;
+  // The id and then the address, in its entry's text.
+  const char* text;
+  uint32_t id_size;
+  uint32_t address_size;
   std::shared_ptr<const std::string> packed_metadata;
+
+  std::string_view id() const { return {text, id_size}; }
+  std::string_view address() const { return {text + id_size, address_size}; }
 };
 
 // Immutable.
 struct Entry {
-  // What the views here and in the nodes point to.
+  // The namespace, the pod and the packed metadata, and then the text of the nodes.
   std::unique_ptr<char[]> text;
-  std::shared_ptr<const Shape> shape;
-  std::string_view packed_metadata;
-  std::string_view namespace_name;
-  std::string_view pod;
-  absl::InlinedVector<EntryNode, 1> nodes;
+  uint32_t namespace_size;
+  uint32_t pod_size;
+  uint32_t metadata_size;
   Dialect dialect;
+  std::shared_ptr<const Shape> shape;
+  absl::InlinedVector<EntryNode, 1> nodes;
+
+  std::string_view namespace_name() const { return {text.get(), namespace_size}; }
+  std::string_view pod() const { return {text.get() + namespace_size, pod_size}; }
+  std::string_view packed_metadata() const {
+    return {text.get() + namespace_size + pod_size, metadata_size};
+  }
+
+  // Of the entries that claim a node, the lowest wins.
+  auto origin() const { return std::tuple(namespace_name(), pod(), dialect); }
 
   // Without its nodes.
   Service ToService() const;

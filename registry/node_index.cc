@@ -9,11 +9,7 @@ namespace podreg::internal {
 namespace {
 
 std::pair<std::string_view, std::string_view> NodeOf(const Claim& claim) {
-  return {claim.entry->shape->version, claim.node->id};
-}
-
-auto OriginOf(const Entry& entry) {
-  return std::tie(entry.namespace_name, entry.pod, entry.dialect);
+  return {claim.entry->shape->version, claim.node->id()};
 }
 
 template <typename Visit>
@@ -26,7 +22,7 @@ void ForEachClaim(const std::shared_ptr<const Entry>& entry, Visit visit) {
 
 bool NodeIndex::ClaimOrder::operator()(const Claim& a, const Claim& b) const {
   const auto order = NodeOf(a) <=> NodeOf(b);
-  return order == 0 ? OriginOf(*a.entry) < OriginOf(*b.entry) : order < 0;
+  return order == 0 ? a.entry->origin() < b.entry->origin() : order < 0;
 }
 bool NodeIndex::ClaimOrder::operator()(const Claim& a, const NodeKey& b) const {
   return NodeOf(a) < b;
@@ -61,7 +57,7 @@ std::vector<Service> NodeIndex::Named::Build() const {
       versions.push_back({.lowest = &entry});
     }
     Version& version = versions.back();
-    if (OriginOf(entry) < OriginOf(*version.lowest)) version.lowest = &entry;
+    if (entry.origin() < version.lowest->origin()) version.lowest = &entry;
     version.nodes.push_back(entry.ToNode(*claim.node));
   });
   std::vector<Service> services;
@@ -105,6 +101,7 @@ void NodeIndex::Apply(std::span<const EntryChange<Entry>> changes) {
 std::vector<NodeIndex::Touch> NodeIndex::FindWatchedNodes(
     std::span<const EntryChange<Entry>> changes) {
   std::vector<Touch> touched;
+  touched.reserve(2);
   const auto touch = [&](const std::string& name, Claim claim) {
     Named& named = names_[name];
     if (named.queues.empty() && unnamed_queues_.empty()) return;

@@ -15,7 +15,7 @@ Action NodeChange::action() const {
 std::string NodeChange::Key() const {
   const Shape& shape = *subject().entry->shape;
   return Cat(shape.name.size(), ":", shape.version.size(), ":", shape.name, shape.version,
-             subject().node->id);
+             subject().node->id());
 }
 
 bool NodeChange::IsEmpty() const {
@@ -27,9 +27,8 @@ void NodeChange::Order(std::vector<NodeChange>& batch) {
   if (batch.size() < 2) return;
   std::ranges::sort(batch, {}, [](const NodeChange& change) {
     const Entry& entry = *change.subject().entry;
-    return std::tuple_cat(std::tuple(change.action()),
-                          std::tie(entry.shape->name, entry.namespace_name, entry.pod,
-                                   entry.dialect, entry.shape->version, change.subject().node->id));
+    return std::tuple(change.action(), std::string_view(entry.shape->name), entry.origin(),
+                      std::string_view(entry.shape->version), change.subject().node->id());
   });
 }
 

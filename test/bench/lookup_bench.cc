@@ -89,6 +89,15 @@ void MutexAndHashMap(benchmark::State& state) {
   });
 }
 
+// The same picks with a cluster for each thread: what the machine itself charges for the second.
+void PickerPickSharingNothing(benchmark::State& state) {
+  const auto registry = OpenRegistry("memory").value();
+  if (!registry->Register({.name = "s", .nodes = {{.address = ":1"}, {.address = ":2"}}}).ok())
+    std::abort();
+  Picker picker = Selector::Create(registry, "s").value().NewPicker();
+  Measure(state, [&] { return picker.Pick().ok(); });
+}
+
 void GetService(benchmark::State& state) {
   Registry& registry = *TheWorld().registry;
   const std::string name = NameFor(state.range());
@@ -138,6 +147,7 @@ BENCHMARK(GetService)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kRoundRobin>)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kRandom>)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kConsistentHash>)->Apply(Sizes);
+BENCHMARK(PickerPickSharingNothing)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRoundRobin>)->Apply(Sizes)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRandom>)->Apply(Sizes)->Threads(1)->Threads(2);
 BENCHMARK(FirstAfterChange<false>)

@@ -88,6 +88,14 @@ TEST_CASE("a body gives the same objects wherever it is split, and no prefix pas
   }
 }
 
+TEST_CASE("an object reads back whole on both sides of 64 KiB") {
+  for (size_t size = 65480; size < 65560; ++size) {
+    const std::string big(size, 'x');
+    const Object object({.name = "n", .labels = {{"a", big}}, .annotations = {{"b", "last"}}});
+    REQUIRE((object.labels().Find("a") == big && object.annotations().Find("b") == "last"));
+  }
+}
+
 TEST_CASE("an ERROR event is the server's error") {
   const Lines expired{"OUT_OF_RANGE: too old (HTTP 410)"};
   CHECK(Decode(internal::kJsonType, BodyShape::kWatch,

@@ -92,7 +92,7 @@ class Object {
 
   std::string_view Piece(size_t index) const;
 
-  // A table of 32-bit offsets, and then the pieces that it points to.
+  // A table of offsets, and then the pieces that it points to.
   std::unique_ptr<char[]> block_;
   int64_t pod_restarts_;
   uint32_t label_count_;
