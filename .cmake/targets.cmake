@@ -15,10 +15,15 @@ function(podreg_configure target)
   endif()
 endfunction()
 
-# podreg::NAME, whose public headers are those under include/ in the calling directory.
+# podreg::NAME, whose public headers are those under include/ in the calling directory. Sources
+# after RARELY_RUN are off the path of events and lookups, and are optimized for size: the kernel
+# maps code in large runs, so it counts as memory even if it never runs.
 function(podreg_add_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 sources "" "" RARELY_RUN)
   set(target podreg_${name})
-  add_library(${target} ${ARGN})
+  add_library(${target} ${sources_UNPARSED_ARGUMENTS} ${sources_RARELY_RUN})
+  set_source_files_properties(${sources_RARELY_RUN} PROPERTIES
+    COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
   add_library(podreg::${name} ALIAS ${target})
   podreg_configure(${target})
   target_include_directories(${target} PUBLIC
@@ -32,7 +37,7 @@ function(podreg_add_library name)
     INSTALL_RPATH "$ORIGIN")
   # Position-independent code would otherwise keep the library's own calls from being inlined.
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  # An event finds the caches cold, so smaller code is faster code.
+  # An event finds the caches cold, so -O3's larger code is no faster.
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
   if(PODREG_BUILD_FUZZERS)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)

@@ -13,18 +13,17 @@ const Json& Member(const Json& object, std::string_view key) {
   return *null;
 }
 
-absl::StatusOr<const Json*> JsonParser::Parse(std::string_view text) {
+absl::StatusOr<const Json*> JsonParser::ParseInPlace(std::string& text) {
   // RapidJSON would take a NUL for the end of the text and ignore the rest.
-  if (text.find('\0') != std::string_view::npos) {
+  if (text.find('\0') != std::string::npos) {
     return absl::DataLossError("not valid JSON: it holds a NUL byte");
   }
   document_.SetNull();
   pool_.Clear();
-  text_.assign(text);
   // Recursion is faster, and a short text cannot nest deep enough to harm the stack.
   constexpr size_t kShortText = 1024;
-  text.size() <= kShortText ? document_.ParseInsitu(text_.data())
-                            : document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text_.data());
+  text.size() <= kShortText ? document_.ParseInsitu(text.data())
+                            : document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text.data());
   if (document_.HasParseError()) {
     return absl::DataLossError(Cat("not valid JSON at byte ", document_.GetErrorOffset(), ": ",
                                    rapidjson::GetParseError_En(document_.GetParseError())));

@@ -48,7 +48,12 @@ class JsonParser {
   JsonParser() : pool_(arena_.data(), arena_.size()), document_(&pool_, kStackBytes, &pool_) {}
 
   // The value lasts until the next call. The error never quotes the text.
-  absl::StatusOr<const Json*> Parse(std::string_view text);
+  absl::StatusOr<const Json*> Parse(std::string_view text) {
+    return ParseInPlace(text_.assign(text));
+  }
+
+  // The value's strings point into `text`, each where it started.
+  absl::StatusOr<const Json*> ParseInPlace(std::string& text);
 
  private:
   using Pool = rapidjson::MemoryPoolAllocator<>;

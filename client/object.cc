@@ -27,7 +27,10 @@ void ForEachPiece(const ObjectFields& fields, Visit visit) {
 template <typename Offset>
 std::unique_ptr<char[]> Pack(const ObjectFields& fields, size_t pieces, size_t text_bytes) {
   size_t next = 1 + ((pieces + 1) * sizeof(Offset));
-  auto block = std::make_unique_for_overwrite<char[]>(next + text_bytes);
+  // A block that grew with its version's digits would not fit where the last one was freed.
+  constexpr size_t kVersionRoom = 10;
+  const size_t spare = kVersionRoom - std::min(fields.resource_version.size(), kVersionRoom);
+  auto block = std::make_unique_for_overwrite<char[]>(next + text_bytes + spare);
   block[0] = sizeof(Offset);
   char* table = block.get() + 1;
   const auto append = [&](std::string_view piece) {

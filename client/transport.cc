@@ -214,8 +214,7 @@ class Transport::Connection {
       curl_easy_setopt(easy, CURLOPT_CAINFO, nullptr);
       curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
       accepted = SetBlob(easy, CURLOPT_CAINFO_BLOB, config.certificate_authority) == CURLE_OK;
-    }
-    if (config.certificate_authority.empty()) {
+    } else {
       // Go honours these two, and libcurl leaves them to its command-line tool.
       for (const auto& [name, option] :
            {std::pair{"SSL_CERT_FILE", CURLOPT_CAINFO}, {"SSL_CERT_DIR", CURLOPT_CAPATH}}) {

@@ -1,7 +1,10 @@
 podreg_add_library(registry
-  announcer.cc backends.cc decode.cc dialect.cc encode.cc entry.cc handles.cc kubernetes.cc
-  liveness.cc memory.cc node.cc node_index.cc pod_edit.cc pod_registry.cc registry.cc
-  result_queue.cc roster.cc selector.cc target.cc view.cc view_table.cc writer.cc)
+  decode.cc entry.cc handles.cc liveness.cc node.cc node_index.cc packed_metadata.cc
+  pod_registry.cc result_feed.cc result_queue.cc roster.cc selector.cc view.cc view_table.cc
+  RARELY_RUN
+  announcer.cc backends.cc dialect.cc encode.cc kubernetes.cc memory.cc pod_edit.cc registry.cc
+  target.cc writer.cc)
+target_include_directories(podreg_registry SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(podreg_registry
   PUBLIC podreg::watcher
   PRIVATE absl::btree absl::flat_hash_map absl::node_hash_map absl::random_random absl::strings)

@@ -1,4 +1,6 @@
-#include "registry/codec.h"
+#include "registry/encode.h"
+
+#include "client/json.h"
 
 namespace podreg::internal {
 namespace {

@@ -19,6 +19,10 @@ std::string WhyPodIsNotLive(const Object& pod, bool include_not_ready) {
   return "";
 }
 
+void DropNodesWithoutAddress(std::vector<PackedNode>& nodes) {
+  std::erase_if(nodes, [](const PackedNode& node) { return node.address.empty(); });
+}
+
 // What a pod has under one key name.
 struct KeyParts {
   bool selected = false;
@@ -58,7 +62,7 @@ AnnotationList FindEntries(const Object& pod, const DialectKeys& keys) {
     if (value != kServiceLabel || !key.starts_with(keys.selector_prefix)) continue;
     selected.push_back(key.substr(keys.selector_prefix.size()));
   }
-  std::ranges::sort(selected);
+  if (selected.size() > 1) std::ranges::sort(selected);
 
   const Object::Pairs annotations = pod.annotations();
   AnnotationList entries;
@@ -69,44 +73,45 @@ AnnotationList FindEntries(const Object& pod, const DialectKeys& keys) {
       entries.push_back(i);
     }
   }
-  std::ranges::sort(entries, {}, [&](uint32_t i) { return annotations[i].first; });
+  if (entries.size() > 1)
+    std::ranges::sort(entries, {}, [&](uint32_t i) { return annotations[i].first; });
   return entries;
 }
 
-absl::StatusOr<Record> ReadEntry(KeyValue annotation, const DialectKeys& keys, JsonParser& parser) {
-  absl::StatusOr<Record> record = DecodeRecord(annotation.second, parser);
-  if (!record.ok()) return record;
-  Service& service = record->service;
-  if (KeyName(service.name) != annotation.first.substr(keys.annotation_prefix.size())) {
-    return absl::DataLossError(Cat("the name ", Quote(service.name), " does not give this key"));
+absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& keys,
+                                        RecordDecoder& decoder) {
+  PODREG_ASSIGN_OR_RETURN(PackedRecord* const record, decoder.Decode(annotation.second));
+  const std::string_view key_name = annotation.first.substr(keys.annotation_prefix.size());
+  if (record->name != key_name && KeyName(record->name) != key_name) {
+    return absl::DataLossError(Cat("the name ", Quote(record->name), " does not give this key"));
   }
-  std::erase_if(service.nodes, [](const Node& node) { return node.address.empty(); });
-  if (service.nodes.empty()) return absl::DataLossError("it has no node with an address");
+  DropNodesWithoutAddress(record->nodes);
+  if (record->nodes.empty()) return absl::DataLossError("it has no node with an address");
   return record;
 }
 
-std::string KeepLiveNodes(Record& record, const Object& pod) {
-  std::vector<Node>& nodes = record.service.nodes;
+std::string KeepLiveNodes(PackedRecord& record, const Object& pod) {
+  std::vector<PackedNode>& nodes = record.nodes;
   if (record.stamp && record.stamp->restarts != pod.pod_restarts()) {
     nodes.clear();
     return Cat("it was announced at ", record.stamp->restarts, " container restarts, and the pod ",
                "has had ", pod.pod_restarts(), "; its process has not announced it again");
   }
-  for (Node& node : nodes) {
-    if (!CompleteNode(node, pod)) node.address.clear();
+  for (PackedNode& node : nodes) {
+    if (!CompleteNode(node.id, node.address, pod)) node.address.clear();
   }
-  std::erase_if(nodes, [](const Node& node) { return node.address.empty(); });
+  DropNodesWithoutAddress(nodes);
   if (nodes.size() > 1) {
     // Of nodes with one id, the first counts.
-    std::ranges::stable_sort(nodes, {}, &Node::id);
-    nodes.erase(std::ranges::unique(nodes, {}, &Node::id).begin(), nodes.end());
+    std::ranges::stable_sort(nodes, {}, &PackedNode::id);
+    nodes.erase(std::ranges::unique(nodes, {}, &PackedNode::id).begin(), nodes.end());
   }
   return nodes.empty() ? "the pod has no IP yet" : "";
 }
 
 void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view service,
                 bool include_not_ready, std::vector<Explanation>& out) {
-  JsonParser parser;
+  RecordDecoder decoder;
   const bool typed = pod.labels().Find(keys.type_label) == kServiceLabel;
   for (const auto& [key_name, parts] : PartsByKeyName(pod, keys)) {
     if (!service.empty() && key_name != KeyName(service)) continue;
@@ -116,18 +121,18 @@ void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view ser
                       .dialect = std::string(keys.name)};
     if (parts.annotation.second.empty()) {
       claim.reason = Cat("the annotation ", keys.Annotation(key_name), " is missing or empty");
-    } else if (auto record = ReadEntry(parts.annotation, keys, parser); !record.ok()) {
+    } else if (auto record = ReadEntry(parts.annotation, keys, decoder); !record.ok()) {
       claim.reason = Cat("the annotation ", parts.annotation.first,
                          " is skipped: ", record.status().message());
     } else {
-      claim.service = record->service.name;
+      claim.service = (*record)->name;
       if (!service.empty() && claim.service != service) continue;
       if (!typed || !parts.selected) {
         claim.reason = Cat("the label ", typed ? keys.Selector(key_name) : Cat(keys.type_label),
                            "=", kServiceLabel, " is missing");
       }
       if (claim.reason.empty()) claim.reason = WhyPodIsNotLive(pod, include_not_ready);
-      if (claim.reason.empty()) claim.reason = KeepLiveNodes(*record, pod);
+      if (claim.reason.empty()) claim.reason = KeepLiveNodes(**record, pod);
     }
     claim.live = claim.reason.empty();
     if (claim.live) claim.reason = pod.pod_ready() ? "Running and Ready" : "Running";

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "registry/codec.h"
+#include "podreg/registry/registry.h"
+#include "registry/decode.h"
 #include "registry/dialect.h"
 #include "watcher/pod_map.h"
 
@@ -20,11 +21,12 @@ PodState StateOf(const Object& pod, bool include_not_ready);
 AnnotationList FindEntries(const Object& pod, const DialectKeys& keys);
 
 // The annotation as a service with at least one node, under the key that its name gives.
-absl::StatusOr<Record> ReadEntry(KeyValue annotation, const DialectKeys& keys, JsonParser& parser);
+absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& keys,
+                                        RecordDecoder& decoder);
 
 // Leaves in `record` the completed nodes that a live pod would serve. If there are none, it
 // returns the reason.
-std::string KeepLiveNodes(Record& record, const Object& pod);
+std::string KeepLiveNodes(PackedRecord& record, const Object& pod);
 
 // Appends the pod's claims to `service`, or to any service if that is empty.
 void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view service,

@@ -29,24 +29,22 @@ std::optional<HostPort> SplitAddress(std::string_view address) {
   return whole && number != 0 ? std::optional(parts) : std::nullopt;
 }
 
-std::string CompletedId(const Node& node, const Object& pod) {
-  const std::optional<HostPort> address = SplitAddress(node.address);
-  if (node.id.empty()) {
-    return Cat(pod.name(), ".", pod.namespace_name(), ":", address ? address->port : "");
-  }
-  return NeedsPodIp(address) ? Cat(node.id, "-", pod.name(), ".", pod.namespace_name()) : node.id;
+std::string CompletedId(const std::string& id, std::string_view address, const Object& pod) {
+  const std::optional<HostPort> parts = SplitAddress(address);
+  if (id.empty()) return Cat(pod.name(), ".", pod.namespace_name(), ":", parts ? parts->port : "");
+  return NeedsPodIp(parts) ? Cat(id, "-", pod.name(), ".", pod.namespace_name()) : id;
 }
 
-bool CompleteNode(Node& node, const Object& pod) {
-  const std::optional<HostPort> address = SplitAddress(node.address);
-  if (!address || !NeedsPodIp(address)) {
-    if (node.id.empty()) node.id = CompletedId(node, pod);
+bool CompleteNode(std::string& id, std::string& address, const Object& pod) {
+  const std::optional<HostPort> parts = SplitAddress(address);
+  if (!parts || !NeedsPodIp(parts)) {
+    if (id.empty()) id = CompletedId(id, address, pod);
     return true;
   }
-  const std::string completed = JoinHostPort(pod.pod_ip(), address->port);
+  const std::string completed = JoinHostPort(pod.pod_ip(), parts->port);
   if (NeedsPodIp(SplitAddress(completed))) return false;
-  node.id = CompletedId(node, pod);
-  node.address = completed;
+  id = CompletedId(id, address, pod);
+  address = completed;
   return true;
 }
 

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "podreg/client/object.h"
-#include "podreg/registry/service.h"
 
 namespace podreg::internal {
 
@@ -19,11 +18,11 @@ struct HostPort {
 // Nothing unless the address ends in a port from 1 to 65535.
 std::optional<HostPort> SplitAddress(std::string_view address);
 
-// The id that the node has once it is complete.
-std::string CompletedId(const Node& node, const Object& pod);
+// The id that a node has once it is complete.
+std::string CompletedId(const std::string& id, std::string_view address, const Object& pod);
 
 // Fills in the pod's IP and the id. Writers and readers share it, and applying it twice changes
-// nothing. Returns false, with the node untouched, if it needs an IP that the pod does not have.
-bool CompleteNode(Node& node, const Object& pod);
+// nothing. Returns false, with both untouched, if it needs an IP that the pod does not have.
+bool CompleteNode(std::string& id, std::string& address, const Object& pod);
 
 }  // namespace podreg::internal

@@ -3,19 +3,26 @@
 #include <algorithm>
 #include <tuple>
 
+#include "client/strings.h"
 #include "registry/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
 
 std::pair<std::string_view, std::string_view> NodeOf(const Claim& claim) {
-  return {claim.entry->shape->version, claim.node->id()};
+  return {claim.entry->version(), claim.node->id()};
 }
 
-template <typename Visit>
-void ForEachClaim(const std::shared_ptr<const Entry>& entry, Visit visit) {
-  if (!entry) return;
-  for (const EntryNode& node : entry->nodes) visit(entry->shape->name, Claim{entry, &node});
+// Whether the two have the same name, version and node ids, and so take the same places.
+bool SameNodes(const Entry& a, const Entry& b) {
+  return a.name() == b.name() && a.version() == b.version() &&
+         std::ranges::equal(a.nodes, b.nodes, {}, &EntryNode::id, &EntryNode::id);
+}
+
+void Push(std::span<NodeChange> batch, const std::vector<ResultQueue*>& queues) {
+  if (queues.empty()) return;
+  NodeChange::Order(batch);
+  for (ResultQueue* queue : queues) queue->Push(batch);
 }
 
 }  // namespace
@@ -23,12 +30,6 @@ void ForEachClaim(const std::shared_ptr<const Entry>& entry, Visit visit) {
 bool NodeIndex::ClaimOrder::operator()(const Claim& a, const Claim& b) const {
   const auto order = NodeOf(a) <=> NodeOf(b);
   return order == 0 ? a.entry->origin() < b.entry->origin() : order < 0;
-}
-bool NodeIndex::ClaimOrder::operator()(const Claim& a, const NodeKey& b) const {
-  return NodeOf(a) < b;
-}
-bool NodeIndex::ClaimOrder::operator()(const NodeKey& a, const Claim& b) const {
-  return a < NodeOf(b);
 }
 
 template <typename Visit>
@@ -40,9 +41,22 @@ void NodeIndex::Named::ForEachWinner(Visit visit) const {
   }
 }
 
-Claim NodeIndex::Named::Winner(const Claim& to_node) const {
-  const auto first = claims.lower_bound(NodeOf(to_node));
-  return first != claims.end() && NodeOf(*first) == NodeOf(to_node) ? *first : Claim();
+NodeChange NodeIndex::Named::Replace(const Claim& before, const Claim& after) {
+  const Claim& subject = after ? after : before;
+  auto at = claims.lower_bound(subject);
+  const bool wins = at == claims.begin() || NodeOf(*std::prev(at)) != NodeOf(subject);
+  const auto winner = [&] {
+    return wins && at != claims.end() && NodeOf(*at) == NodeOf(subject) ? *at : Claim();
+  };
+  NodeChange change{.before = winner()};
+  if (before && after) {
+    // Its place in the order stays the same.
+    const_cast<Claim&>(*at) = after;
+  } else {
+    at = after ? claims.insert(at, after) : claims.erase(at);
+  }
+  change.after = winner();
+  return change;
 }
 
 std::vector<Service> NodeIndex::Named::Build() const {
@@ -53,16 +67,19 @@ std::vector<Service> NodeIndex::Named::Build() const {
   std::vector<Version> versions;
   ForEachWinner([&](const Claim& claim) {
     const Entry& entry = *claim.entry;
-    if (versions.empty() || versions.back().lowest->shape->version != entry.shape->version) {
+    if (versions.empty() || versions.back().lowest->version() != entry.version()) {
       versions.push_back({.lowest = &entry});
     }
     Version& version = versions.back();
     if (entry.origin() < version.lowest->origin()) version.lowest = &entry;
-    version.nodes.push_back(entry.ToNode(*claim.node));
+    entry.FillNode(*claim.node, version.nodes.emplace_back());
   });
   std::vector<Service> services;
   for (Version& version : versions) {
-    services.emplace_back(version.lowest->ToService()).nodes = std::move(version.nodes);
+    Service& service = services.emplace_back();
+    version.lowest->FillService(service);
+    service.endpoints = version.lowest->endpoint_list();
+    service.nodes = std::move(version.nodes);
   }
   return services;
 }
@@ -79,66 +96,67 @@ NodeIndex::~NodeIndex() {
 void NodeIndex::Apply(std::span<const EntryChange<Entry>> changes) {
   if (changes.empty()) return;
   const std::lock_guard lock(mutex_);
-  std::vector<Touch> touched = FindWatchedNodes(changes);
-  for (const EntryChange<Entry>& change : changes) {
-    ForEachClaim(change.before, [&](const std::string& name, const Claim& claim) {
-      Named& named = names_[name];
-      named.claims.erase(claim);
-      named.Outdate();
-    });
-    ForEachClaim(change.after, [&](const std::string& name, Claim claim) {
-      Named& named = names_[name];
-      named.claims.insert(std::move(claim));
-      named.Outdate();
-    });
+  Touches touched;
+  for (const auto& [before, after] : changes) {
+    if (before && after && SameNodes(*before, *after)) {
+      Replace(before, after, touched);
+      continue;
+    }
+    if (before) Replace(before, nullptr, touched);
+    if (after) Replace(nullptr, after, touched);
   }
-  Publish(std::move(touched));
-  for (const EntryChange<Entry>& change : changes) {
-    if (change.before) EraseIfUnused(change.before->shape->name);
+  if (touched.size() > 1) MergeTouches(touched);
+  Publish(touched);
+  for (const auto& [before, after] : changes) {
+    if (before && !(after && after->name() == before->name())) EraseIfUnused(before->name());
   }
 }
 
-std::vector<NodeIndex::Touch> NodeIndex::FindWatchedNodes(
-    std::span<const EntryChange<Entry>> changes) {
-  std::vector<Touch> touched;
-  touched.reserve(2);
-  const auto touch = [&](const std::string& name, Claim claim) {
-    Named& named = names_[name];
-    if (named.queues.empty() && unnamed_queues_.empty()) return;
-    touched.push_back({.named = &named, .node = std::move(claim), .before = {}});
+void NodeIndex::Replace(const EntryPtr& before, const EntryPtr& after, Touches& touched) {
+  const Entry& subject = after ? *after : *before;
+  Named& named = names_[ToAbsl(subject.name())];
+  named.Outdate();
+  const bool watched = !named.queues.empty() || !unnamed_queues_.empty();
+  for (size_t i = 0; i < subject.nodes.size(); ++i) {
+    const auto claim = [i](const EntryPtr& entry) {
+      return entry ? Claim{entry, &entry->nodes[i]} : Claim();
+    };
+    NodeChange change = named.Replace(claim(before), claim(after));
+    if (watched && change.subject()) touched.push_back({&named, std::move(change)});
+  }
+}
+
+void NodeIndex::MergeTouches(Touches& touched) {
+  const auto identity = [](const Touch& one) {
+    return std::pair(one.named, NodeOf(one.change.subject()));
   };
-  for (const EntryChange<Entry>& change : changes) {
-    ForEachClaim(change.before, touch);
-    ForEachClaim(change.after, touch);
+  std::ranges::stable_sort(touched, {}, identity);
+  Touches merged;
+  for (auto first = touched.begin(); first != touched.end();) {
+    const auto end = std::find_if(
+        first, touched.end(), [&](const Touch& one) { return identity(one) != identity(*first); });
+    merged.push_back(
+        {first->named, {.before = first->change.before, .after = std::prev(end)->change.after}});
+    first = end;
   }
-  const auto identity = [](const Touch& one) { return std::pair(one.named, NodeOf(one.node)); };
-  std::ranges::sort(touched, {}, identity);
-  touched.erase(std::ranges::unique(touched, {}, identity).begin(), touched.end());
-  for (Touch& one : touched) one.before = one.named->Winner(one.node);
-  return touched;
+  touched = std::move(merged);
 }
 
-void NodeIndex::Publish(std::vector<Touch> touched) {
-  std::vector<NodeChange> all;
-  std::vector<NodeChange> of_one_name;
+void NodeIndex::Publish(Touches& touched) {
+  absl::InlinedVector<NodeChange, 1> changes;
   for (auto next = touched.begin(); next != touched.end();) {
     const Named& named = *next->named;
+    const size_t first = changes.size();
     for (; next != touched.end() && next->named == &named; ++next) {
-      NodeChange change{.before = std::move(next->before), .after = named.Winner(next->node)};
-      if (change.IsEmpty()) continue;
-      if (!named.queues.empty()) of_one_name.push_back(change);
-      if (!unnamed_queues_.empty()) all.push_back(std::move(change));
+      if (!next->change.IsEmpty()) changes.push_back(std::move(next->change));
     }
-    NodeChange::Order(of_one_name);
-    for (ResultQueue* queue : named.queues) queue->Push(of_one_name);
-    of_one_name.clear();
+    Push(std::span(changes).subspan(first), named.queues);
   }
-  NodeChange::Order(all);
-  for (ResultQueue* queue : unnamed_queues_) queue->Push(all);
+  Push(changes, unnamed_queues_);
 }
 
-void NodeIndex::EraseIfUnused(const std::string& name) {
-  const auto found = names_.find(name);
+void NodeIndex::EraseIfUnused(std::string_view name) {
+  const auto found = names_.find(ToAbsl(name));
   if (found != names_.end() && found->second.claims.empty() && found->second.queues.empty()) {
     names_.erase(found);
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "podreg/registry/snapshot.h"
 #include "registry/result_queue.h"
@@ -36,11 +37,7 @@ class NodeIndex {
  private:
   // By version, node id, namespace, pod and dialect. Of the claims to one node, the first wins.
   struct ClaimOrder {
-    using is_transparent = void;
-    using NodeKey = std::pair<std::string_view, std::string_view>;
     bool operator()(const Claim& a, const Claim& b) const;
-    bool operator()(const Claim& a, const NodeKey& b) const;
-    bool operator()(const NodeKey& a, const Claim& b) const;
   };
 
   struct Named {
@@ -50,21 +47,25 @@ class NodeIndex {
 
     template <typename Visit>
     void ForEachWinner(Visit visit) const;
-    Claim Winner(const Claim& to_node) const;
+    // One may be empty; otherwise both have the same place. Returns what happened to the node's
+    // winner, with neither side set if a lower claim hides this one.
+    NodeChange Replace(const Claim& before, const Claim& after);
     std::vector<Service> Build() const;
     void Outdate();
   };
 
-  // A node that a batch may change, and its winner before the batch.
   struct Touch {
     Named* named;
-    Claim node;
-    Claim before;
+    NodeChange change;
   };
+  using Touches = absl::InlinedVector<Touch, 1>;
 
-  std::vector<Touch> FindWatchedNodes(std::span<const EntryChange<Entry>> changes);
-  void Publish(std::vector<Touch> touched);
-  void EraseIfUnused(const std::string& name);
+  // As Named::Replace, for each node of an entry.
+  void Replace(const EntryPtr& before, const EntryPtr& after, Touches& touched);
+  // Leaves each node's net change, with those of one name together.
+  static void MergeTouches(Touches& touched);
+  void Publish(Touches& touched);
+  void EraseIfUnused(std::string_view name);
 
   std::mutex mutex_;
   absl::node_hash_map<std::string, Named> names_;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "client/status.h"
+#include "registry/encode.h"
 #include "registry/liveness.h"
 #include "registry/node.h"
 
@@ -33,7 +34,7 @@ absl::Status CheckAddress(const std::string& address) {
 absl::Status CheckIds(const Service& service, const Object* pod) {
   std::set<std::string> ids;
   for (const Node& node : service.nodes) {
-    const std::string id = pod == nullptr ? node.id : CompletedId(node, *pod);
+    const std::string id = pod == nullptr ? node.id : CompletedId(node.id, node.address, *pod);
     if (id.empty() || ids.insert(id).second) continue;
     return Invalid("two nodes have the id ", Quote(id), "; give each an id of its own");
   }
@@ -73,7 +74,7 @@ absl::Status CheckSize(const Object& pod, const PodPatch& patch) {
 
 std::string EntryText(const Service& service, const Object& pod, std::string_view owner) {
   Record record{.service = service};
-  for (Node& node : record.service.nodes) CompleteNode(node, pod);
+  for (Node& node : record.service.nodes) CompleteNode(node.id, node.address, pod);
   if (!owner.empty())
     record.stamp = Stamp{.restarts = pod.pod_restarts(), .owner = std::string(owner)};
   return EncodeRecord(record);
@@ -85,8 +86,8 @@ std::optional<std::string> Removal(const DialectKeys& keys) {
 
 // Either side may have the id as it was given, or as it was completed.
 bool IsSameNode(const Node& given, const Node& stored, const Object& pod) {
-  const std::string stored_id = CompletedId(stored, pod);
-  if (given.id.empty()) return CompletedId(given, pod) == stored_id;
+  const std::string stored_id = CompletedId(stored.id, stored.address, pod);
+  if (given.id.empty()) return CompletedId(given.id, given.address, pod) == stored_id;
   return given.id == stored.id || given.id == stored_id ||
          Cat(given.id, "-", pod.name(), ".", pod.namespace_name()) == stored_id;
 }
@@ -109,9 +110,9 @@ absl::Status CheckServices(std::span<const Service> services, std::span<const Di
 std::optional<Record> StoredEntry(const Object& pod, Dialect dialect, std::string_view service) {
   const DialectKeys& keys = KeysOf(dialect);
   const std::string key = keys.Annotation(KeyName(service));
-  JsonParser parser;
-  auto record = ReadEntry({key, pod.annotations().Find(key).value_or("")}, keys, parser);
-  return record.ok() ? std::optional(*std::move(record)) : std::nullopt;
+  RecordDecoder decoder;
+  const auto record = ReadEntry({key, pod.annotations().Find(key).value_or("")}, keys, decoder);
+  return record.ok() ? std::optional((*record)->ToRecord()) : std::nullopt;
 }
 
 absl::StatusOr<PodPatch> PlanRegister(const Object& pod, std::span<const Dialect> dialects,

@@ -6,8 +6,9 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "registry/codec.h"
+#include "podreg/registry/options.h"
 #include "registry/pod_access.h"
+#include "registry/record.h"
 
 namespace podreg::internal {
 

@@ -7,20 +7,32 @@
 #include "registry/announcer.h"
 #include "registry/liveness.h"
 #include "registry/pod_edit.h"
+#include "registry/result_feed.h"
 #include "registry/view_table.h"
 #include "registry/writer.h"
 
 namespace podreg::internal {
 namespace {
 
-class ViewWatcher final : public Watcher::Source {
+class ViewWatcher final : public Watcher::Source, public ResultFeed {
  public:
   ViewWatcher(std::shared_ptr<View> view, const WatchOptions& options)
       : name_(options.service), view_(std::move(view)) {
     view_->index().Attach(name_, options.replay, queue_);
   }
 
-  absl::StatusOr<Result> Next(Deadline deadline) override { return queue_.Next(deadline); }
+  ~ViewWatcher() override { ViewWatcher::Stop(); }
+
+  absl::StatusOr<Result> Next(Deadline deadline) override {
+    ResultBuffer buffer;
+    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, buffer));
+    return std::move(buffer.result);
+  }
+
+  absl::StatusOr<const Result*> Borrow(Deadline deadline) override {
+    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, lent_));
+    return &lent_.result;
+  }
 
   void Stop() override {
     queue_.Stop();
@@ -31,6 +43,7 @@ class ViewWatcher final : public Watcher::Source {
  private:
   const std::string name_;
   ResultQueue queue_;
+  ResultBuffer lent_;
   std::mutex mutex_;
   std::shared_ptr<View> view_;
 };
@@ -70,8 +83,13 @@ class PodRegistry final : public Registry {
   }
 
   absl::StatusOr<Watcher> Watch(const WatchOptions& options) override {
-    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view, views_.Hold(options.service, options.stop));
-    return Watcher(std::make_shared<ViewWatcher>(std::move(view), options));
+    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<ViewWatcher> watcher, StartWatcher(options));
+    return Watcher(std::move(watcher));
+  }
+
+  absl::StatusOr<Subscription> Subscribe(const WatchOptions& options,
+                                         std::function<void(const Result&)> callback) override {
+    return SubscribeToFeed(*this, [&] { return StartWatcher(options); }, std::move(callback));
   }
 
   HealthReport Health() override { return views_.Health(); }
@@ -95,6 +113,11 @@ class PodRegistry final : public Registry {
 
  private:
   CallOptions Call() const { return {.deadline = After(options_.timeout)}; }
+
+  absl::StatusOr<std::shared_ptr<ViewWatcher>> StartWatcher(const WatchOptions& options) {
+    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view, views_.Hold(options.service, options.stop));
+    return std::make_shared<ViewWatcher>(std::move(view), options);
+  }
 
   std::string Context(std::string_view verb, std::string_view what) const {
     return Cat("cannot ", verb, " ", what, " on pod ", pods_->OwnPodName());

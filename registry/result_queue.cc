@@ -13,8 +13,8 @@ Action NodeChange::action() const {
 }
 
 std::string NodeChange::Key() const {
-  const Shape& shape = *subject().entry->shape;
-  return Cat(shape.name.size(), ":", shape.version.size(), ":", shape.name, shape.version,
+  const Entry& entry = *subject().entry;
+  return Cat(entry.name().size(), ":", entry.version().size(), ":", entry.name(), entry.version(),
              subject().node->id());
 }
 
@@ -23,12 +23,12 @@ bool NodeChange::IsEmpty() const {
   return LookAlike(*before.entry, *before.node, *after.entry, *after.node);
 }
 
-void NodeChange::Order(std::vector<NodeChange>& batch) {
+void NodeChange::Order(std::span<NodeChange> batch) {
   if (batch.size() < 2) return;
   std::ranges::sort(batch, {}, [](const NodeChange& change) {
     const Entry& entry = *change.subject().entry;
-    return std::tuple(change.action(), std::string_view(entry.shape->name), entry.origin(),
-                      std::string_view(entry.shape->version), change.subject().node->id());
+    return std::tuple(change.action(), entry.name(), entry.origin(), entry.version(),
+                      change.subject().node->id());
   });
 }
 
@@ -46,8 +46,8 @@ void ResultQueue::Push(std::span<const NodeChange> batch) {
   changed_.notify_all();
 }
 
-absl::StatusOr<Result> ResultQueue::Next(Deadline deadline) {
-  std::vector<NodeChange> run;
+absl::Status ResultQueue::Next(Deadline deadline, ResultBuffer& buffer) {
+  auto& [result, run, endpoints] = buffer;
   {
     std::unique_lock lock(mutex_);
     WaitUntil(changed_, lock, deadline, [&] { return stopped_ || !backlog_.empty(); });
@@ -58,11 +58,18 @@ absl::StatusOr<Result> ResultQueue::Next(Deadline deadline) {
     });
   }
   const Entry& entry = *run.front().subject().entry;
-  Result result{.action = run.front().action(), .service = entry.ToService()};
-  for (const NodeChange& change : run) {
-    result.service.nodes.push_back(entry.ToNode(*change.subject().node));
+  result.action = run.front().action();
+  entry.FillService(result.service);
+  if (endpoints != entry.endpoints) {
+    endpoints = entry.endpoints;
+    result.service.endpoints = entry.endpoint_list();
   }
-  return result;
+  result.service.nodes.resize(run.size());
+  for (size_t i = 0; i < run.size(); ++i) {
+    entry.FillNode(*run[i].subject().node, result.service.nodes[i]);
+  }
+  run.clear();
+  return absl::OkStatus();
 }
 
 void ResultQueue::Stop() {

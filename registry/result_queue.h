@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "registry/entry.h"
 #include "watcher/backlog.h"
 
@@ -16,7 +16,7 @@ namespace podreg::internal {
 
 // One entry's claim to one node. Without an entry, it stands for no node.
 struct Claim {
-  std::shared_ptr<const Entry> entry{};
+  EntryPtr entry{};
   const EntryNode* node = nullptr;
 
   explicit operator bool() const { return entry != nullptr; }
@@ -34,7 +34,15 @@ struct NodeChange {
   std::string Key() const;
   bool IsEmpty() const;
   // Deletes last, and the nodes of one entry together.
-  static void Order(std::vector<NodeChange>& batch);
+  static void Order(std::span<NodeChange> batch);
+};
+
+// Memory that one reader reuses from result to result.
+struct ResultBuffer {
+  Result result;
+  std::vector<NodeChange> run;
+  // What the result's endpoints are a copy of.
+  std::shared_ptr<const SharedEndpoints> endpoints;
 };
 
 // Thread-safe.
@@ -43,7 +51,8 @@ class ResultQueue {
   // Batches must be in order. A replay comes first, in any number of parts.
   void Replay(std::span<const NodeChange> part);
   void Push(std::span<const NodeChange> batch);
-  absl::StatusOr<Result> Next(Deadline deadline);
+  // As Watcher::Next, into `buffer.result`.
+  absl::Status Next(Deadline deadline, ResultBuffer& buffer);
   void Stop();
 
  private:

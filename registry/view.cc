@@ -44,21 +44,21 @@ class View::Stream final : PodMap<Entry>::Rules {
 
   std::shared_ptr<const Entry> Decode(const Object& pod, KeyValue annotation,
                                       bool new_text) override {
-    absl::StatusOr<Record> record = ReadEntry(annotation, keys_, parser_);
+    const absl::StatusOr<PackedRecord*> record = ReadEntry(annotation, keys_, decoder_);
     if (!record.ok() && new_text) {
       ++counters_->skipped_entries;
       Log(LogLevel::kWarning, Cat("skipping ", annotation.first, " on pod ", pod.namespace_name(),
                                   "/", pod.name(), ": ", record.status().message()));
     }
-    if (!record.ok() || !KeepLiveNodes(*record, pod).empty()) return nullptr;
-    return factory_.Make(std::move(record->service), pod, dialect_);
+    if (!record.ok() || !KeepLiveNodes(**record, pod).empty()) return nullptr;
+    return factory_.Make(**record, pod, dialect_);
   }
 
   void Apply(std::span<const ObjectChange> changes, ChangeCause cause) {
     if (cause == ChangeCause::kEvent) ++counters_->events;
     if (cause == ChangeCause::kRelist) ++counters_->relists;
     if (cause == ChangeCause::kFirstList) pods_.Reserve(changes.size());
-    std::vector<EntryChange<Entry>> entries;
+    EntryChanges<Entry> entries;
     entries.reserve(changes.size());
     for (const ObjectChange& change : changes) pods_.Apply(change, entries);
     index_.Apply(entries);
@@ -74,9 +74,9 @@ class View::Stream final : PodMap<Entry>::Rules {
   const bool include_not_ready_;
   NodeIndex& index_;
   const std::shared_ptr<Counters> counters_;
-  JsonParser parser_;
-  EntryFactory factory_;
   PodMap<Entry> pods_{*this};
+  EntryFactory factory_;
+  RecordDecoder decoder_;
   // Last: it calls the listener at once, and must detach it first.
   Store::Attachment attachment_;
 };

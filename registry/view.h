@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "registry/codec.h"
+#include "podreg/registry/registry.h"
 #include "registry/node_index.h"
 #include "registry/pod_access.h"
 

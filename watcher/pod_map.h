@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "watcher/object_key.h"
@@ -21,6 +20,9 @@ struct EntryChange {
   std::shared_ptr<const Entry> before{};
   std::shared_ptr<const Entry> after{};
 };
+
+template <typename Entry>
+using EntryChanges = absl::InlinedVector<EntryChange<Entry>, 1>;
 
 // An entry is an annotation that the rules pick out. It is decoded when its pod is first live,
 // and again only if its text, the pod's IP or the pod's restart sum changes. Not thread-safe.
@@ -44,7 +46,7 @@ class PodMap {
   void Reserve(size_t pods) { pods_.reserve(pods); }
 
   // Appends to `out`. A delete is built from what the map holds, never from the incoming pod.
-  void Apply(const ObjectChange& change, std::vector<EntryChange<Entry>>& out) {
+  void Apply(const ObjectChange& change, EntryChanges<Entry>& out) {
     const auto known = pods_.find(change.object());
     Pod old;
     // The key of the element is restored, or the element erased, before the set is used again.
@@ -79,7 +81,7 @@ class PodMap {
   };
 
   // Takes the entries that carry over out of `old`.
-  Pod Read(const ObjectPtr& object, Pod& old, std::vector<EntryChange<Entry>>& out) {
+  Pod Read(const ObjectPtr& object, Pod& old, EntryChanges<Entry>& out) {
     Pod now{.object = object};
     const bool live = rules_.IsLive(*object);
     const bool same_pod = old.object && old.object->uid() == object->uid();

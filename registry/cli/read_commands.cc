@@ -11,7 +11,7 @@
 #include "podreg/watcher/notifier.h"
 #include "registry/cli/commands.h"
 #include "registry/cli/table.h"
-#include "registry/codec.h"
+#include "registry/encode.h"
 #include "registry/program/shell.h"
 
 namespace podreg::cli {

@@ -1,10 +1,11 @@
 #include "registry/daemon/routes.h"
 
 #include "absl/time/time.h"
+#include "client/json.h"
 #include "client/strings.h"
 #include "dashboard_html.h"
-#include "registry/codec.h"
 #include "registry/daemon/prometheus.h"
+#include "registry/encode.h"
 
 namespace podreg::daemon {
 namespace {

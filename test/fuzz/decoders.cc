@@ -11,6 +11,7 @@
 #include "client/kubeconfig.h"
 #include "client/server_error.h"
 #include "registry/cli/service_file.h"
+#include "registry/encode.h"
 #include "registry/liveness.h"
 
 namespace podreg::internal {
@@ -48,17 +49,21 @@ void FuzzBody(std::string_view type, std::string_view input) {
 }
 
 void FuzzAnnotation(std::string_view input) {
-  JsonParser parser;
-  absl::StatusOr<Record> record = DecodeRecord(input, parser);
-  if (!record.ok()) return;
-  const std::string text = EncodeRecord(*record);
+  RecordDecoder decoder;
+  const absl::StatusOr<PackedRecord*> decoded = decoder.Decode(input);
+  if (!decoded.ok()) return;
+  PackedRecord record = **decoded;
+  const Service service = record.ToRecord().service;
+  const std::string text = EncodeRecord(record.ToRecord());
   Require(!IsUtf8(input) || IsUtf8(text));
-  Require(DecodeRecord(text, parser).value().service == record->service);
+  Require(decoder.Decode(text).value()->ToRecord().service == service);
+  // Now its endpoints are known, and are not decoded again.
+  Require(decoder.Decode(input).value()->ToRecord().service == service);
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "127.0.0.1"});
-  KeepLiveNodes(*record, pod);
-  const Service once = record->service;
-  KeepLiveNodes(*record, pod);
-  Require(record->service == once);
+  KeepLiveNodes(record, pod);
+  const Service once = record.ToRecord().service;
+  KeepLiveNodes(record, pod);
+  Require(record.ToRecord().service == once);
 }
 
 void FuzzKubeconfig(std::string_view input) {

@@ -1,5 +1,7 @@
+#include "absl/strings/str_replace.h"
 #include "registry/cli/service_file.h"
 #include "registry/cli/table.h"
+#include "registry/encode.h"
 #include "registry/liveness.h"
 #include "registry/node.h"
 #include "test/support/testing.h"
@@ -8,9 +10,11 @@ namespace podreg::test {
 namespace {
 
 absl::StatusOr<internal::Record> Read(std::string_view text) {
-  internal::JsonParser parser;
-  return internal::ReadEntry({"micro.mu/service-s", text}, internal::KeysOf(Dialect::kMicroMu),
-                             parser);
+  internal::RecordDecoder decoder;
+  const auto record = internal::ReadEntry({"micro.mu/service-s", text},
+                                          internal::KeysOf(Dialect::kMicroMu), decoder);
+  if (!record.ok()) return record.status();
+  return (*record)->ToRecord();
 }
 
 std::string Utf16(std::string_view ascii, bool big_endian) {
@@ -35,6 +39,45 @@ TEST_CASE("an annotation is read as Go's decoder reads it") {
           Read(
               R"({"name":"s","version":"\ud83d\ude00 \udc00 \ud800 \\ud800","nodes":[{"address":"h:1"}]})"))
           .service.version == "😀 \uFFFD \uFFFD \\ud800");
+}
+
+TEST_CASE("metadata is read in any order, and a key's last value counts") {
+  CHECK(Must(Read(R"({"name":"s","metadata":{"b":"1","":"2","b":"3"},"metadata":{"a":"4"},
+                     "nodes":[{"address":"h:1"}]})"))
+            .service.metadata == Metadata{{"", "2"}, {"a", "4"}, {"b", "3"}});
+}
+
+TEST_CASE("endpoints that someone holds are shared, and the outcome is that of a fresh decoder") {
+  const std::string list = R"([{"name":"a]\"[","request":{"values":[{"name":"v"}]}}])";
+  internal::RecordDecoder decoder;
+  const auto held = Must(decoder.Decode(Cat(R"({"endpoints":)", list, "}")))->endpoints;
+  REQUIRE(held->list.at(0).name == R"(a]"[)");
+  CHECK(Must(decoder.Decode(Cat(R"({"name":"t","endpoints": )", list, "}")))->endpoints == held);
+
+  const auto outcome = [](const absl::StatusOr<internal::PackedRecord*>& record) {
+    return record.ok() ? internal::EncodeRecord((*record)->ToRecord()) : record.status().ToString();
+  };
+  for (const char* pattern : {
+           R"({"name":"s","podreg":{"restarts":1},"endpoints":@,"nodes":[{"id":"1"},{"id":"2"}]})",
+           R"({"nodes":[{"address":"h:1","metadata":{"k":"v"}}],"other":{"endpoints":@}})",
+           R"({"nodes":[{"endpoints":@}],"endpoints":[{"name":"real"}]})",
+           R"({"x\"endpoints":@})",
+           R"({"endpoints":@,"Endpoints":[{"name":"last"}]})",
+           R"({"Endpoints":[{"name":"first"}],"endpoints":@})",
+           R"({"endpoints":@,"endpoints":null})",
+           R"({"endpoints":[{"endpoints":@}]})",
+           R"({"metadata":{"endpoints":@}})",
+           R"({"endpoints":@,})",
+           R"({"name":"endpoints":@})",
+           R"({"endpoints":@)",
+           R"({"endpoints":["\)",
+           R"({"endpoints":)",
+       }) {
+    const std::string text = absl::StrReplaceAll(pattern, {{"@", list}});
+    INFO(text);
+    internal::RecordDecoder fresh;
+    CHECK(outcome(decoder.Decode(text)) == outcome(fresh.Decode(text)));
+  }
 }
 
 TEST_CASE("an old node's integer port is joined to its address") {
@@ -66,13 +109,14 @@ TEST_CASE("a value that is not a service with a node is refused with the cause")
 TEST_CASE("completing a node twice changes nothing") {
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "fd00::7"});
   Node node{.id = "x", .address = "[::]:80"};
-  REQUIRE(internal::CompleteNode(node, pod));
+  REQUIRE(internal::CompleteNode(node.id, node.address, pod));
   CHECK(node == Node{"x-p.ns", "[fd00::7]:80"});
-  REQUIRE(internal::CompleteNode(node, pod));
+  REQUIRE(internal::CompleteNode(node.id, node.address, pod));
   CHECK(node == Node{"x-p.ns", "[fd00::7]:80"});
 
   Node waiting{.id = "x", .address = ":80"};
-  CHECK_FALSE(internal::CompleteNode(waiting, Object({.namespace_name = "ns", .name = "p"})));
+  CHECK_FALSE(internal::CompleteNode(waiting.id, waiting.address,
+                                     Object({.namespace_name = "ns", .name = "p"})));
   CHECK(waiting == Node{"x", ":80"});
 }
 

@@ -57,6 +57,20 @@ TEST_CASE_METHOD(Contract, "a slow consumer's backlog merges into the difference
   CHECK(NothingElseCame());
 }
 
+TEST_CASE_METHOD(Contract, "a subscriber's result keeps nothing of the one before") {
+  Recorder<Result> results;
+  const Subscription subscription =
+      Must(reader->Subscribe({.service = "orders"}, [&](const Result& one) { results.Add(one); }));
+  const Metadata three{{"a", "1"}, {"b", "2"}, {"c", "3"}};
+  const std::vector<Service> history{
+      {"orders", "1", three, {{.name = "Get"}}, {{"m", "h:1", three}, {"n", "h:2"}}},
+      {"orders", "1", {{"a", "9"}, {"c", "3"}}, {{.name = "Put"}}, {{"m", "h:3", {{"a", "1"}}}}},
+      {"orders", "2", {}, {}, {{"k", "h:1", {{"0", ""}, {"a", "1"}}}}}};
+  for (const Service& service : history) Must(a->Register(service));
+  // A watcher builds each of its results anew.
+  for (int i = 0; i < 5; ++i) CHECK(results.Next() == Must(watch.Next(Soon())));
+}
+
 TEST_CASE_METHOD(Contract, "two callbacks that stop each other do not deadlock") {
   std::array<Subscription, 2> pair;
   std::atomic<int> entered = 0;

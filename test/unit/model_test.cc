@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "registry/codec.h"
 #include "registry/dialect.h"
+#include "registry/encode.h"
 #include "registry/pod_registry.h"
 #include "test/support/testing.h"
 

@@ -1,0 +1,23 @@
+// Metadata as one string of lengths and bytes, a quarter of the size of a std::map.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "podreg/registry/service.h"
+
+namespace podreg::internal {
+
+struct PackedMetadata {
+  std::string text;
+
+  void Append(std::string_view key, std::string_view value);
+
+  // Sorts the keys, and keeps the last value of each. Equal metadata then has equal text.
+  void Normalize();
+};
+
+// `text` must be normalized. What `out` already holds lends its memory.
+void Unpack(std::string_view text, Metadata& out);
+
+}  // namespace podreg::internal
