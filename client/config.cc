@@ -23,9 +23,13 @@ absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
   const std::string host = Env("KUBERNETES_SERVICE_HOST");
   const std::string port = Env("KUBERNETES_SERVICE_PORT");
   if (host.empty() || port.empty()) {
-    return Invalid(
-        "no cluster is configured: no kubeconfig with a current context was found (--kubeconfig, "
-        "KUBECONFIG, ~/.kube/config), and KUBERNETES_SERVICE_HOST and _PORT are not set");
+    const std::string searched = Env("KUBECONFIG").empty()
+                                     ? "~/.kube/config"
+                                     : "KUBECONFIG=" + Printable(Env("KUBECONFIG"), 300);
+    return Invalid("no cluster is configured: there is no kubeconfig with a current context at ",
+                   searched,
+                   " (name one with --kubeconfig or KUBECONFIG), and KUBERNETES_SERVICE_HOST and "
+                   "_PORT are not set");
   }
   Config config;
   config.server = "https://" + JoinHostPort(host, port);

@@ -93,15 +93,15 @@ bool Object::SameState(const Object& other) const {
 }
 
 std::optional<std::string_view> Object::Pairs::Find(std::string_view key) const {
-  for (size_t i = 0; i < size_; ++i) {
-    if (object_->Piece(first_ + (2 * i)) == key) return (*this)[i].second;
+  for (const auto& [candidate, value] : *this) {
+    if (candidate == key) return value;
   }
   return std::nullopt;
 }
 
 std::map<std::string, std::string> Object::Pairs::ToMap() const {
   std::map<std::string, std::string> map;
-  for (size_t i = 0; i < size_; ++i) map.emplace((*this)[i]);
+  for (const KeyValue& pair : *this) map.emplace(pair);
   return map;
 }
 

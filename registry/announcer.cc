@@ -120,7 +120,8 @@ void Announcer::Report(const absl::Status& outcome) {
 
 absl::StatusOr<PodPatch> Announcer::Plan(const Object& pod) const {
   if (!takes_over_ && IsTakenOver(pod)) {
-    return absl::CancelledError("another writer has replaced the entry");
+    return absl::CancelledError(
+        "another writer has replaced the entry, as a pod holds one for each name");
   }
   return PlanRegister(pod, options_.dialects, {&service_, 1}, owner_);
 }

@@ -10,7 +10,7 @@ namespace podreg {
 namespace {
 
 absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& options) {
-  return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, "127.0.0.1", options);
+  return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, {}, options);
 }
 
 struct Backends {

@@ -1,15 +1,10 @@
-// The small public value types.
+// The handles that a registry gives out.
 #include <algorithm>
 
 #include "client/strings.h"
 #include "podreg/registry/registry.h"
 
 namespace podreg {
-
-std::string_view ToString(Action action) {
-  if (action == Action::kCreate) return "create";
-  return action == Action::kUpdate ? "update" : "delete";
-}
 
 Snapshot::Snapshot(std::vector<Service> versions) : state_(std::make_shared<State>()) {
   std::ranges::sort(versions, {}, &Service::version);
@@ -31,7 +26,7 @@ Watcher::~Watcher() { Stop(); }
 absl::StatusOr<Result> Watcher::Next(Deadline deadline) const {
   // The copy lets another thread destroy this handle as soon as Stop has returned.
   const std::shared_ptr<Source> source = source_;
-  return source ? source->Next(deadline) : absl::CancelledError("the watcher was moved");
+  return source ? source->Next(deadline) : absl::CancelledError("the watcher is empty");
 }
 
 void Watcher::Stop() const {
@@ -49,10 +44,22 @@ Announcement::~Announcement() {
   }
 }
 
+std::string_view ToString(AnnouncementReport::State state) {
+  using enum AnnouncementReport::State;
+  switch (state) {
+    case kPending: return "pending";
+    case kRegistered: return "registered";
+    case kReplaced: return "replaced";
+    case kWithdrawn: return "withdrawn";
+    case kFailed: break;
+  }
+  return "failed";
+}
+
 AnnouncementReport Announcement::report() const {
   if (source_) return source_->report();
   return {.state = AnnouncementReport::State::kWithdrawn,
-          .error = absl::CancelledError("the announcement was moved")};
+          .error = absl::CancelledError("the announcement is empty")};
 }
 
 absl::Status Announcement::WaitUntilRegistered(Deadline deadline) const {

@@ -31,13 +31,11 @@ struct KeyParts {
 
 std::map<std::string_view, KeyParts> PartsByKeyName(const Object& pod, const DialectKeys& keys) {
   std::map<std::string_view, KeyParts> parts;
-  for (size_t i = 0; i < pod.labels().size(); ++i) {
-    const auto [key, value] = pod.labels()[i];
+  for (const auto& [key, value] : pod.labels()) {
     if (!key.starts_with(keys.selector_prefix) || value != kServiceLabel) continue;
     parts[key.substr(keys.selector_prefix.size())].selected = true;
   }
-  for (size_t i = 0; i < pod.annotations().size(); ++i) {
-    const auto [key, value] = pod.annotations()[i];
+  for (const auto& [key, value] : pod.annotations()) {
     if (!key.starts_with(keys.annotation_prefix) || value.empty()) continue;
     parts[key.substr(keys.annotation_prefix.size())].annotation = {key, value};
   }
@@ -57,8 +55,7 @@ AnnotationList FindEntries(const Object& pod, const DialectKeys& keys) {
   if (labels.Find(keys.type_label) != kServiceLabel) return {};
   // Sorted, so that a pod with thousands of entries does not cost their square.
   absl::InlinedVector<std::string_view, 4> selected;
-  for (size_t i = 0; i < labels.size(); ++i) {
-    const auto [key, value] = labels[i];
+  for (const auto& [key, value] : labels) {
     if (value != kServiceLabel || !key.starts_with(keys.selector_prefix)) continue;
     selected.push_back(key.substr(keys.selector_prefix.size()));
   }

@@ -45,10 +45,13 @@ class MemoryPods {
 
   const std::shared_ptr<Store>& store() const { return store_; }
 
-  absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::string& ip) {
+  absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::optional<std::string>& ip) {
     const std::lock_guard lock(mutex_);
-    const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_), .ip = ip});
+    const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
     if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
+    ++added_;
+    pod->second.ip =
+        ip.value_or(Cat("127.", added_ / 65536 % 256, ".", added_ / 256 % 256, ".", added_ % 256));
     return Publish(name, pod->second);
   }
 
@@ -89,6 +92,7 @@ class MemoryPods {
   std::mutex mutex_;
   std::map<std::string, MemoryPod> pods_;
   uint64_t version_ = 0;
+  uint32_t added_ = 0;
 };
 
 namespace {
@@ -141,7 +145,8 @@ class MemoryPodAccess final : public PodAccess {
 MemoryCluster::MemoryCluster() : pods_(std::make_shared<internal::MemoryPods>()) {}
 
 absl::StatusOr<std::shared_ptr<Registry>> MemoryCluster::AddPod(
-    const std::string& name, const std::string& ip, const RegistryOptions& options) const {
+    const std::string& name, const std::optional<std::string>& ip,
+    const RegistryOptions& options) const {
   PODREG_RETURN_IF_ERROR(internal::CheckName("pod", name));
   PODREG_ASSIGN_OR_RETURN(const ObjectPtr pod, pods_->Add(name, ip));
   auto registry =

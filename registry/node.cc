@@ -1,7 +1,6 @@
 #include "registry/node.h"
 
 #include <charconv>
-#include <cstdint>
 
 #include "client/strings.h"
 
@@ -23,10 +22,9 @@ std::optional<HostPort> SplitAddress(std::string_view address) {
   } else if (parts.host.find(':') != std::string_view::npos) {
     return std::nullopt;
   }
-  uint16_t number = 0;
   const char* end = address.data() + address.size();
-  const bool whole = std::from_chars(end - parts.port.size(), end, number).ptr == end;
-  return whole && number != 0 ? std::optional(parts) : std::nullopt;
+  const bool whole = std::from_chars(end - parts.port.size(), end, parts.number).ptr == end;
+  return whole && parts.number != 0 ? std::optional(parts) : std::nullopt;
 }
 
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod) {

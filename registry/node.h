@@ -1,6 +1,7 @@
 // Node addresses, and what a pod adds to them.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,7 @@ struct HostPort {
   // Without brackets.
   std::string_view host;
   std::string_view port;
+  uint16_t number = 0;
 };
 
 // Nothing unless the address ends in a port from 1 to 65535.

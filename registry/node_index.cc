@@ -165,7 +165,7 @@ void NodeIndex::EraseIfUnused(std::string_view name) {
 Snapshot NodeIndex::Get(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const auto found = names_.find(name);
-  if (found == names_.end() || found->second.claims.empty()) return Snapshot({});
+  if (found == names_.end() || found->second.claims.empty()) return {};
   std::optional<Snapshot>& snapshot = found->second.snapshot;
   if (!snapshot || !snapshot->IsCurrent()) {
     SnapshotControl::SetCurrent(snapshot.emplace(found->second.Build()), true);

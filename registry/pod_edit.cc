@@ -21,6 +21,9 @@ bool NestsTooDeep(const Value& value, size_t depth) {
 }
 
 absl::Status CheckAddress(const std::string& address) {
+  if (address.find("://") != std::string::npos) {
+    return Invalid("the address ", Quote(address), " is a URL; write it as \"host:port\"");
+  }
   const std::optional<HostPort> parts = SplitAddress(address);
   if (!parts) {
     return Invalid("the address ", Quote(address), " has no port from 1 to 65535; write it as ",
@@ -61,8 +64,7 @@ absl::Status CheckService(const Service& service, std::span<const Dialect> diale
 
 absl::Status CheckSize(const Object& pod, const PodPatch& patch) {
   size_t total = 0;
-  for (size_t i = 0; i < pod.annotations().size(); ++i) {
-    const auto [key, value] = pod.annotations()[i];
+  for (const auto& [key, value] : pod.annotations()) {
     if (!patch.annotations.contains(std::string(key))) total += key.size() + value.size();
   }
   for (const auto& [key, value] : patch.annotations)

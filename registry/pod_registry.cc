@@ -92,6 +92,10 @@ class PodRegistry final : public Registry {
     return SubscribeToFeed(*this, [&] { return StartWatcher(options); }, std::move(callback));
   }
 
+  absl::Status WaitForSync(std::string_view name, const CallOptions& call) override {
+    return views_.Hold(std::string(name), call).status();
+  }
+
   HealthReport Health() override { return views_.Health(); }
 
   RegistryStats Stats() override { return views_.Stats(); }
@@ -115,7 +119,8 @@ class PodRegistry final : public Registry {
   CallOptions Call() const { return {.deadline = After(options_.timeout)}; }
 
   absl::StatusOr<std::shared_ptr<ViewWatcher>> StartWatcher(const WatchOptions& options) {
-    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view, views_.Hold(options.service, options.stop));
+    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view,
+                            views_.Hold(options.service, {.stop = options.stop}));
     return std::make_shared<ViewWatcher>(std::move(view), options);
   }
 

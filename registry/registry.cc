@@ -35,6 +35,11 @@ class PlainAnnouncement final : public Announcement::Source {
 }  // namespace
 }  // namespace internal
 
+absl::Status Registry::WaitForSync(std::string_view name, const CallOptions& /*call*/) {
+  const absl::Status status = name.empty() ? ListServices().status() : GetService(name).status();
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
 absl::Status Registry::RegisterAll(const std::vector<Service>& services) {
   for (const Service& service : services) PODREG_RETURN_IF_ERROR(Register(service));
   return absl::OkStatus();

@@ -4,6 +4,7 @@
 #include "client/wait.h"
 #include "podreg/registry/follow.h"
 #include "watcher/backoff.h"
+#include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
 
 namespace podreg {

@@ -18,7 +18,7 @@ std::optional<IpEndpoint> ParseIpEndpoint(const std::string& address) {
     std::array<char, INET6_ADDRSTRLEN> text{};
     if (inet_pton(family, std::string(parts->host).c_str(), &binary) != 1) continue;
     return IpEndpoint{.ip = inet_ntop(family, &binary, text.data(), text.size()),
-                      .port = static_cast<uint16_t>(std::stoi(std::string(parts->port)))};
+                      .port = parts->number};
   }
   return std::nullopt;
 }
@@ -31,7 +31,7 @@ Target::Target(std::string_view text) : service_(text.substr(0, text.rfind('@'))
 
 absl::StatusOr<std::set<IpEndpoint>> Target::Resolve(Registry& registry) {
   absl::StatusOr<Snapshot> snapshot = registry.GetService(service_);
-  if (absl::IsNotFound(snapshot.status())) snapshot = Snapshot({});
+  if (absl::IsNotFound(snapshot.status())) snapshot = Snapshot();
   PODREG_RETURN_IF_ERROR(snapshot.status());
   std::set<IpEndpoint> endpoints;
   const std::set<std::string> reported = std::exchange(left_out_, {});

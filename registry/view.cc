@@ -2,7 +2,7 @@
 
 #include "client/status.h"
 #include "registry/liveness.h"
-#include "watcher/subscription_state.h"
+#include "watcher/health_parts.h"
 
 namespace podreg::internal {
 

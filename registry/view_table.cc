@@ -4,7 +4,7 @@
 #include "client/wait.h"
 #include "registry/dialect.h"
 #include "registry/snapshot_control.h"
-#include "watcher/subscription_state.h"
+#include "watcher/health_parts.h"
 
 namespace podreg::internal {
 
@@ -39,11 +39,11 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
 }
 
 absl::StatusOr<std::shared_ptr<View>> ViewTable::Hold(const std::string& name,
-                                                      const std::stop_token& stop) {
+                                                      const CallOptions& call) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
   // With one view there is no choice to hold on to, and so no slot for a client to leave behind.
   PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Slot> slot,
-                          Acquire(options_.single_view ? "" : name, stop));
+                          Acquire(options_.single_view ? "" : name, call));
   return std::shared_ptr<View>(slot, slot->view.get());
 }
 
@@ -57,7 +57,7 @@ absl::Status ViewTable::CheckName(std::string_view name) const {
 }
 
 absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::Acquire(const std::string& name,
-                                                                    const std::stop_token& stop) {
+                                                                    const CallOptions& call) {
   std::unique_lock lock(mutex_);
   if (!janitor_started_) {
     PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& end) {
@@ -68,8 +68,8 @@ absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::Acquire(const std::s
   }
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, AcquireLocked(name));
   lock.unlock();
-  absl::Status synced =
-      slot->view->WaitForSync({.deadline = After(options_.timeout), .stop = stop});
+  absl::Status synced = slot->view->WaitForSync(
+      {.deadline = std::min(call.deadline, After(options_.timeout)), .stop = call.stop});
   if (synced.ok()) return slot;
   slot.reset();
   ReleaseIfEmpty(name);

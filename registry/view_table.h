@@ -24,7 +24,7 @@ class ViewTable {
 
   // Waits for the first sync. While the result is held, this view goes on serving the name, so
   // that a name's results and snapshots agree.
-  absl::StatusOr<std::shared_ptr<View>> Hold(const std::string& name, const std::stop_token& stop);
+  absl::StatusOr<std::shared_ptr<View>> Hold(const std::string& name, const CallOptions& call);
 
   HealthReport Health();
   RegistryStats Stats();
@@ -39,8 +39,7 @@ class ViewTable {
 
   absl::Status CheckName(std::string_view name) const;
   absl::StatusOr<Snapshot> Rebuild(const std::string& name);
-  absl::StatusOr<std::shared_ptr<Slot>> Acquire(const std::string& name,
-                                                const std::stop_token& stop);
+  absl::StatusOr<std::shared_ptr<Slot>> Acquire(const std::string& name, const CallOptions& call);
   absl::StatusOr<std::shared_ptr<Slot>> AcquireLocked(const std::string& name);
   void ReleaseIfEmpty(const std::string& name);
   void EndIdleViews();

@@ -6,6 +6,7 @@
 #include "client/status.h"
 #include "client/wait.h"
 #include "watcher/backlog.h"
+#include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
 
 namespace podreg::internal {

@@ -37,6 +37,11 @@ absl::StatusOr<std::vector<Query>> QueriesFor(Client& client, const EventListene
 }  // namespace
 }  // namespace internal
 
+std::string_view ToString(ResourceEvent::Operation operation) {
+  if (operation == ResourceEvent::Operation::kCreate) return "create";
+  return operation == ResourceEvent::Operation::kUpdate ? "update" : "delete";
+}
+
 absl::StatusOr<Subscription> ListenToEvents(const std::shared_ptr<Client>& client,
                                             const EventListenerOptions& options,
                                             std::function<void(const ResourceEvent&)> sink) {

@@ -1,5 +1,6 @@
 #include "client/status.h"
 #include "client/wait.h"
+#include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
 
 namespace podreg {
@@ -53,21 +54,6 @@ absl::StatusOr<Subscription> StartSubscription(SubscriptionParts parts) {
         progress->End(body(stop, *progress));
       }));
   return Subscription(std::move(state));
-}
-
-HealthReport StoppedHealth() {
-  return {.state = HealthReport::State::kStale, .last_error = absl::CancelledError("stopped")};
-}
-
-void MergeHealth(const HealthReport& part, HealthReport& whole) {
-  if (part.state > whole.state) {
-    whole = part;
-  } else if (part.state == whole.state) {
-    // Synced since the last part was; unwell since the first part was.
-    whole.since =
-        part.synced() ? std::max(part.since, whole.since) : std::min(part.since, whole.since);
-    if (whole.last_error.ok()) whole.last_error = part.last_error;
-  }
 }
 
 }  // namespace internal

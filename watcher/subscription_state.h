@@ -46,12 +46,6 @@ struct SubscriptionParts {
 
 absl::StatusOr<Subscription> StartSubscription(SubscriptionParts parts);
 
-// The report of a view that nothing feeds any more.
-HealthReport StoppedHealth();
-
-// Folds `part` into `whole`, which is as bad as its worst part.
-void MergeHealth(const HealthReport& part, HealthReport& whole);
-
 // Calls a user's callback, if it is set. An exception is logged, as it would otherwise abort.
 template <typename Callback, typename... Args>
 void CallUser(const Callback& callback, const Args&... args) {

@@ -80,9 +80,7 @@ absl::Status CheckServiceExists(Client& client, const std::string& space, const 
 }
 
 std::string FormatEvent(const ResourceEvent& event, const Arguments& arguments, Table& table) {
-  using enum ResourceEvent::Operation;
-  const char* if_known = event.operation == kUpdate ? "update" : "delete";
-  const char* operation = event.operation == kCreate ? "create" : if_known;
+  const std::string operation(ToString(event.operation));
   if (!arguments.json()) {
     table.Add({operation, event.kind, event.key()});
     return table.Render();

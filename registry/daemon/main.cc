@@ -46,10 +46,8 @@ absl::Status Serve(const Settings& settings) {
   (void)std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", settings.registry));
-  // A watch that is cancelled at once starts the view, without waiting for it.
-  std::stop_source cancelled;
-  cancelled.request_stop();
-  registry->Watch({.stop = cancelled.get_token()}).IgnoreError();
+  // Starts the view without waiting for it.
+  registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
 
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
   const auto route = [&](const HttpRequest& request) { return Route(*registry, xds, request); };

@@ -36,9 +36,8 @@ std::string Parameter(const HttpRequest& request, const std::string& name) {
 }
 
 std::string HealthJson(const HealthReport& health) {
-  const char* unwell = health.state == State::kStale ? "stale" : "starting";
   internal::JsonWriter out;
-  out.BeginObject().Field("state", health.synced() ? "synced" : unwell);
+  out.BeginObject().Field("state", ToString(health.state));
   out.Field("since", absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromChrono(health.since),
                                       absl::UTCTimeZone()));
   return out.Field("error", internal::ToStd(health.last_error.message())).EndObject().str() + "\n";

@@ -1,4 +1,6 @@
 // What was released keeps working: programs, and what they stored on pods.
+#include <csignal>
+
 #include "registry/cli/service_file.h"
 #include "test/cluster/fixture.h"
 
@@ -11,6 +13,26 @@ TEST_CASE_METHOD(InCluster, "a program written against release 0.1 works", "[reg
   space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
   CHECK(MustRun({BuiltProgram("release_0_1")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) ==
         "ok\n");
+}
+
+TEST_CASE_METHOD(InCluster, "services written against release 0.1 find and call each other",
+                 "[registry]") {
+  const auto start = [&](const std::string& name, const std::string& peer, const std::string& ip) {
+    space.AddPod(name, {.ip = ip});
+    return Process(
+        {BuiltProgram("echo_0_1"), name, peer},
+        {.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", name}, {"POD_IP", ip}}});
+  };
+  Process ping = start("ping", "pong", "127.0.0.2");
+  ping.AwaitOutput("no peer: NOT_FOUND");
+  Process pong = start("pong", "ping", "127.0.0.3");
+  ping.AwaitOutput("pong answered");
+  pong.AwaitOutput("ping answered");
+  pong.AwaitOutput(Cat("create ping@1 ping.", space.name()));
+  pong.Signal(SIGTERM);
+  CHECK(pong.Wait() == 0);
+  ping.AwaitOutput(Cat("delete pong@1 pong.", space.name()));
+  CHECK(Contains(ping.err(), "registered, synced\n"));
 }
 
 TEST_CASE_METHOD(InCluster, "entries that release 0.1 stored open whole", "[registry]") {

@@ -122,6 +122,27 @@ TEST_CASE_METHOD(Faulted, "a frozen server is noticed", "[faults]") {
   ExpectServersView();
 }
 
+TEST_CASE_METHOD(InCluster, "WaitForSync gives up when it is told to, and the watch goes on",
+                 "[faults]") {
+  space.AddPod("p", Declaring("s"));
+  RegistryOptions options = space.Options();
+  options.timeout = options.connection.request_timeout = 24h;
+  const auto registry = Must(OpenRegistry("kubernetes", options));
+  std::stop_source stop;
+  stop.request_stop();
+  cluster.SignalApiServer(SIGSTOP);
+  const absl::Status late = registry->WaitForSync("s", {.deadline = After(10ms)});
+  const absl::Status stopped = registry->WaitForSync("s", {.stop = stop.get_token()});
+  const std::string_view state = ToString(registry->Health().state);
+  cluster.SignalApiServer(SIGCONT);
+  CHECK(Fails(late, Code::kDeadlineExceeded));
+  CHECK(Fails(stopped, Code::kCancelled));
+  CHECK(std::string(state) == "starting");
+  CHECK(Eventually([&] { return registry->Health().synced(); }));
+  CHECK(registry->WaitForSync("s", {.deadline = Deadline()}).ok());
+  CHECK(Resolve(*registry, "s").size() == 1);
+}
+
 TEST_CASE_METHOD(Faulted, "a quiet watch that the server ends is resumed with no relist",
                  "[faults]") {
   options.connection.frozen_server_timeout = 3s;

@@ -32,7 +32,7 @@ Lines Between(const std::string& text, const std::string& open, const std::strin
 
 TEST_CASE("every C++ snippet in the manual is part of an example, and every link leads somewhere",
           "[manual]") {
-  std::string examples;
+  std::string examples = WithoutSpace(ReadFile(SourcePath("test/compat/echo_0_1.cc")));
   for (const auto& entry : fs::directory_iterator(SourcePath("docs/examples")))
     examples += WithoutSpace(ReadFile(entry.path()));
   for (const fs::path& page : Pages()) {

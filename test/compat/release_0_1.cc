@@ -40,12 +40,15 @@ T Must(absl::StatusOr<T> result) {
 
 void RegisterResolveAndWatch(const std::shared_ptr<podreg::Registry>& registry) {
   const podreg::Deadline deadline = podreg::After(60s);
-  const podreg::Watcher watch = Must(registry->Watch({.service = "greeter", .replay = true}));
+  Must(registry->WaitForSync("greeter", {.deadline = deadline}));
+  podreg::Watcher watch;
+  watch = Must(registry->Watch({.service = "greeter", .replay = true}));
   podreg::Service greeter{.name = "greeter", .version = "1.2", .nodes = {{.address = ":50051"}}};
   greeter.endpoints.push_back(
       {.name = "Greet", .request = podreg::Value{.name = "r", .type = "R"}});
 
-  const podreg::Announcement announcement = Must(registry->Announce(greeter));
+  podreg::Announcement announcement;
+  announcement = Must(registry->Announce(greeter));
   Must(announcement.WaitUntilRegistered(deadline));
   Expect(announcement.report().state == podreg::AnnouncementReport::State::kRegistered, "report");
   Expect(Must(watch.Next(deadline)).action == podreg::Action::kCreate, "create");
@@ -83,12 +86,17 @@ void WatchResources(const std::shared_ptr<podreg::Client>& client) {
       .on_add = [&](const podreg::ObjectPtr& pod) { seen = pod->pod_ready(); }};
   Must(Must(podreg::Inform(client, query, handlers)).WaitForSync());
   Expect(seen && Must(client->List(query)).objects.size() == 1, "informer");
+  const podreg::Object made({.name = "made", .labels = {{"app", "web"}}});
+  std::string labels;
+  for (const auto& [key, value] : made.labels()) labels.append(key).append("=").append(value);
+  Expect(labels == "app=web" && made.annotations().empty(), "labels");
   Expect(Must(client->Discover("po")).plural == "pods", "discovery");
 
   seen = false;
   Must(Must(podreg::ListenToEvents(client, {.kinds = {"Pod"}},
                                    [&](const podreg::ResourceEvent& event) {
-                                     if (event.name == "pod-a") seen = true;
+                                     if (event.name == "pod-a")
+                                       seen = podreg::ToString(event.operation) == "create";
                                    }))
            .WaitForSync());
   Expect(seen, "events");

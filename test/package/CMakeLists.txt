@@ -1,4 +1,4 @@
-# A user's project. run.sh copies it out of the checkout, with the program from test/compat.
+# A user's project. run.sh copies it out of the checkout, with the programs from test/compat.
 cmake_minimum_required(VERSION 3.22)
 project(consumer CXX)
 
@@ -9,6 +9,9 @@ if(PODREG_GIT_URL)
 else()
   find_package(podreg 0.1 REQUIRED COMPONENTS grpc)
 endif()
+
+add_executable(echo echo_0_1.cc)
+target_link_libraries(echo PRIVATE podreg::registry)
 
 add_executable(consumer release_0_1.cc)
 target_link_libraries(consumer PRIVATE podreg::client podreg::watcher podreg::registry)

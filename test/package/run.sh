@@ -21,7 +21,7 @@ trap clean_up EXIT
 cd "$scratch"
 git clone --quiet "$repository" source
 mkdir consumer home
-cp source/test/package/CMakeLists.txt source/test/compat/release_0_1.cc consumer/
+cp source/test/package/CMakeLists.txt source/test/compat/*.cc consumer/
 
 # consume COMMAND.. runs it against the local control plane, and against nothing else.
 consume() {
@@ -34,6 +34,13 @@ consume() {
     done
   fi
   env -i HOME="$scratch/home" "$(cut -d ' ' -f 2 cluster.env)" "$@"
+}
+
+echo_calls_itself() {
+  # shellcheck disable=SC2016
+  consume POD_NAME=pod-b POD_IP=127.0.0.3 /bin/sh -c '"$0" echo echo 2>echo.log &
+    for _ in $(seq 300); do grep -qs "pod-b answered" echo.log || sleep 0.1; done
+    kill $! && wait $! && grep -q "pod-b answered" echo.log' "$1" || die "$(<echo.log)"
 }
 
 # cmake_build SOURCE DIRECTORY [CMAKE_ARG..]
@@ -66,6 +73,7 @@ installed() {
   [[ $name == shared ]] || check_headers "$prefix/include"
   cmake_build consumer "consumer-$name" -DCMAKE_PREFIX_PATH="$prefix"
   consume "consumer-$name/consumer"
+  echo_calls_itself "consumer-$name/echo"
   consume "$prefix/bin/podreg" list -o json
   consume "$prefix/bin/podregd" --version
   for module in podreg podreg-grpc; do

@@ -210,6 +210,7 @@ TEST_CASE_METHOD(Contract, "bad input is refused with its cause, and writes noth
        {"", "host", "host:", "host:0", "host:65536", "host:http", "::1", "h:-1"}) {
     CHECK(refused({.name = "s", .nodes = {{.address = address}}}, "no port"));
   }
+  CHECK(refused({.name = "s", .nodes = {{.address = "http://h:1"}}}, "is a URL"));
   CHECK(refused({.name = "s", .nodes = {{.address = "a b:1"}}}, "no valid host"));
   CHECK(refused({.name = "s.", .nodes = node}, "no valid key"));
   CHECK(refused({.name = std::string(55, 'a'), .nodes = node}, "allows 54"));

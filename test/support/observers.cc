@@ -1,5 +1,6 @@
 #include "test/support/observers.h"
 
+#include <sstream>
 #include <stdexcept>
 
 #include "client/strings.h"
@@ -9,10 +10,9 @@ namespace podreg::test {
 using internal::Cat;
 
 std::string Describe(const Result& result) {
-  std::string line =
-      Cat(ToString(result.action), " ", result.service.name, "@", result.service.version);
-  for (const Node& node : result.service.nodes) line += Cat(" ", node.id, "=", node.address);
-  return line;
+  std::ostringstream line;
+  line << result;
+  return line.str();
 }
 
 std::string NextLine(const Watcher& watcher) {

@@ -106,6 +106,20 @@ TEST_CASE("a value that is not a service with a node is refused with the cause")
   }
 }
 
+TEST_CASE("a node gives its host and port") {
+  const auto halves = [](const char* address) {
+    const Node node{.address = address};
+    return Cat(node.host(), " ", node.port());
+  };
+  CHECK(Lines{halves("h:65535"), halves("[fd00::1]:2"), halves(":3"), halves("h"),
+              halves("fd00::1")} == Lines{"h 65535", "fd00::1 2", " 3", "h 0", "fd00::1 0"});
+}
+
+TEST_CASE("a result prints as one line") {
+  CHECK(Describe({Action::kUpdate, {.name = "s", .version = "1\n", .nodes = {{"\x1b", "h:1"}}}}) ==
+        "update s@1\\n \\x1b=h:1");
+}
+
 TEST_CASE("completing a node twice changes nothing") {
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "fd00::7"});
   Node node{.id = "x", .address = "[::]:80"};

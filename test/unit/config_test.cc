@@ -42,6 +42,10 @@ struct Configs {
 
 TEST_CASE_METHOD(Configs, "configuration comes from the first source that has any") {
   CHECK(Fails(internal::LoadConfig({}), Code::kInvalidArgument, "no cluster is configured"));
+  {
+    const ScopedEnv mistyped("KUBECONFIG", dir / "confg");
+    CHECK(Fails(internal::LoadConfig({}), Code::kInvalidArgument, dir / "confg"));
+  }
 
   dir.Write("account/token", "secret");
   dir.Write("account/ca.crt", "");

@@ -103,12 +103,31 @@ TEST_CASE_METHOD(Contract, "a callback may destroy its subscription, or throw") 
   CHECK(Eventually([&] { return log.Count("threw an exception: oops") == 2; }));
 }
 
+TEST_CASE("pods in memory have distinct IPs unless they are given one") {
+  const MemoryCluster cluster;
+  const Service service{.name = "s", .nodes = {{.address = ":1"}}};
+  const auto registry = Must(cluster.AddPod("a"));
+  Must(registry->Register(service));
+  Must(Must(cluster.AddPod("b"))->Register(service));
+  Must(Must(cluster.AddPod("c", "::1"))->Register(service));
+  CHECK(Resolve(*registry, "s") == Lines{"s@ a.default:1=127.0.0.1:1", "s@ b.default:1=127.0.0.2:1",
+                                         "s@ c.default:1=[::1]:1"});
+}
+
+TEST_CASE("an empty handle acts as if it had ended") {
+  CHECK(Fails(Watcher().Next(), Code::kCancelled));
+  CHECK(ToString(Announcement().report().state) == "withdrawn");
+  CHECK(Announcement().Withdraw().ok());
+  CHECK((Snapshot().empty() && !Snapshot().IsCurrent()));
+}
+
 TEST_CASE("a backend with five operations gets all the others") {
   Must(AddBackend("minimal", [](const RegistryOptions&) { return std::make_shared<Minimal>(); }));
   CHECK(Fails(AddBackend("memory", [](const RegistryOptions&) { return nullptr; }),
               Code::kAlreadyExists));
   CHECK(Fails(OpenRegistry("etcd"), Code::kInvalidArgument, "kubernetes, memory, minimal"));
   const auto registry = Must(OpenRegistry("minimal"));
+  CHECK((registry->WaitForSync("orders").ok() && registry->WaitForSync("").ok()));
   Recorder<std::string> seen;
   const Subscription subscription =
       Must(registry->Subscribe({}, [&](const Result& result) { seen.Add(Describe(result)); }));

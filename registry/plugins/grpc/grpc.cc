@@ -57,6 +57,7 @@ absl::StatusOr<GrpcServing> AnnounceGrpcServer(Registry& registry, const Service
       std::make_unique<GrpcServing::State>(*std::move(announcement), std::move(server), options));
 }
 
+GrpcServing::GrpcServing() = default;
 GrpcServing::GrpcServing(std::unique_ptr<State> state) : state_(std::move(state)) {}
 GrpcServing::GrpcServing(GrpcServing&& other) noexcept = default;
 
@@ -72,7 +73,7 @@ GrpcServing::~GrpcServing() {
 }
 
 AnnouncementReport GrpcServing::report() const {
-  return state_ ? state_->announcement.report() : Announcement(nullptr).report();
+  return state_ ? state_->announcement.report() : Announcement().report();
 }
 
 absl::Status GrpcServing::Shutdown() const {

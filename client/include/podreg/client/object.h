@@ -37,13 +37,33 @@ struct ObjectFields {
 // the views that it returns last as long as it does.
 class Object {
  public:
-  // Labels or annotations.
+  // Labels or annotations, as a range of KeyValue in no particular order.
   class Pairs {
    public:
+    class Iterator {
+     public:
+      using value_type = KeyValue;
+      using difference_type = std::ptrdiff_t;
+
+      Iterator() = default;
+      KeyValue operator*() const { return {object_->Piece(key_), object_->Piece(key_ + 1)}; }
+      Iterator& operator++() { return *this = {object_, key_ + 2}; }
+      Iterator operator++(int) { return std::exchange(*this, {object_, key_ + 2}); }
+      bool operator==(const Iterator&) const = default;
+
+     private:
+      friend class Pairs;
+      Iterator(const Object* object, size_t key) : object_(object), key_(key) {}
+
+      const Object* object_ = nullptr;
+      size_t key_ = 0;
+    };
+
+    Iterator begin() const { return At(0); }
+    Iterator end() const { return At(size_); }
     size_t size() const { return size_; }
-    KeyValue operator[](size_t index) const {
-      return {object_->Piece(first_ + (2 * index)), object_->Piece(first_ + (2 * index) + 1)};
-    }
+    bool empty() const { return size_ == 0; }
+    KeyValue operator[](size_t index) const { return *At(index); }
     std::optional<std::string_view> Find(std::string_view key) const;
     std::map<std::string, std::string> ToMap() const;
 
@@ -51,6 +71,7 @@ class Object {
     friend class Object;
     Pairs(const Object* object, size_t first, size_t size)
         : object_(object), first_(first), size_(size) {}
+    Iterator At(size_t index) const { return {object_, first_ + (2 * index)}; }
 
     const Object* object_;
     size_t first_;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "podreg/client/clock.h"
@@ -26,8 +28,12 @@ struct AnnouncementReport {
   absl::Status error{};
 };
 
+// The state's name in lower case, such as "pending".
+std::string_view ToString(AnnouncementReport::State state);
+
 // Thread-safe. It keeps alive what it needs, also after the registry is gone, and withdraws when it
-// is destroyed or assigned to. A moved-from one acts as if withdrawn.
+// is destroyed or assigned to, so give it a name: a temporary withdraws at the end of its
+// statement. An empty or moved-from one acts as if withdrawn.
 class [[nodiscard]] Announcement {
  public:
   // What a backend implements. All functions have the contracts below, and must be thread-safe.
@@ -39,6 +45,7 @@ class [[nodiscard]] Announcement {
     virtual absl::Status Withdraw() = 0;
   };
 
+  Announcement() = default;
   explicit Announcement(std::shared_ptr<Source> source) : source_(std::move(source)) {}
   Announcement(Announcement&& other) noexcept = default;
   Announcement& operator=(Announcement&& other) noexcept;

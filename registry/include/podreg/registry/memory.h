@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/status.h"
@@ -15,16 +16,18 @@ class MemoryPods;
 }  // namespace internal
 
 // Its registries follow the rules of the Kubernetes backend and share one view, which changes
-// before the call that changed it returns. OpenRegistry("memory") gives such a cluster with one
-// pod. Thread-safe. Copies share the cluster, and its registries keep it alive.
+// before the call that changed it returns. By then a Watcher has the result, but a subscription's
+// callback may have yet to run. OpenRegistry("memory") gives such a cluster with one pod.
+// Thread-safe. Copies share the cluster, and its registries keep it alive.
 class MemoryCluster {
  public:
   MemoryCluster();
 
   // Adds a running, ready pod in the namespace "default", and returns the registry that a process
-  // in it would open. Of `options`, only the dialects and include_not_ready apply.
+  // in it would open. Without an `ip`, the first pod gets 127.0.0.1, the second 127.0.0.2, and so
+  // on. Of `options`, only the dialects and include_not_ready apply.
   absl::StatusOr<std::shared_ptr<Registry>> AddPod(const std::string& name,
-                                                   const std::string& ip = "127.0.0.1",
+                                                   const std::optional<std::string>& ip = {},
                                                    const RegistryOptions& options = {}) const;
 
   // Both give NotFound if there is no such pod.

@@ -62,11 +62,13 @@ class Registry : public std::enable_shared_from_this<Registry> {
   virtual absl::Status Register(const Service& service) = 0;
 
   // Removes the given nodes from this pod's entry, or all if none is given, and ends this
-  // registry's announcement of the name. An absent entry or node is no error.
+  // registry's announcement of the name. Only the name and the nodes' ids count, and not the
+  // version. An absent entry or node is no error.
   virtual absl::Status Deregister(const Service& service) = 0;
 
-  // The first call for a name blocks until its watch has synced, or returns why it did not. Later
-  // ones answer from memory, also during an outage. NotFound means that no node is live.
+  // Blocks until the name's watch has synced once, for at most RegistryOptions::timeout, or returns
+  // why it has not. From then on it answers from memory, also during an outage. NotFound means that
+  // no node is live.
   virtual absl::StatusOr<Snapshot> GetService(std::string_view name) = 0;
 
   // Every version of every service, sorted by name and version.
@@ -75,19 +77,24 @@ class Registry : public std::enable_shared_from_this<Registry> {
   // Blocks as the first GetService does.
   virtual absl::StatusOr<Watcher> Watch(const WatchOptions& options) = 0;
 
+  // Starts the watch for `name`, or for ListServices if it is empty, and waits for its first sync
+  // as a lookup would, but no longer than `call` allows. The watch goes on trying either way.
+  virtual absl::Status WaitForSync(std::string_view name, const CallOptions& call = {});
+
   // Registers several services. The built-in backends refuse all if they refuse one.
   virtual absl::Status RegisterAll(const std::vector<Service>& services);
 
   // Keeps the service registered while the result lives. The entry expires if the container
   // restarts, and is restored if something removes it. A refusal is an error. If the server cannot
-  // be reached, the announcement is returned as pending and goes through when it can.
+  // be reached, the announcement is returned as pending and goes through when it can. A pod holds
+  // one entry for each name, so this replaces an earlier announcement of it.
   virtual absl::StatusOr<Announcement> Announce(const Service& service);
 
   // Watch, with a callback that runs on the subscription's thread.
   virtual absl::StatusOr<Subscription> Subscribe(const WatchOptions& options,
                                                  std::function<void(const Result&)> callback);
 
-  // The worst of the running watches.
+  // The worst of the running watches; with none, it is synced. A readiness probe wants WaitForSync.
   virtual HealthReport Health();
 
   virtual RegistryStats Stats();

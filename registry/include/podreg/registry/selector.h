@@ -97,7 +97,7 @@ class [[nodiscard]] Picker {
 // Thread-safe. It keeps its registry alive, and copies share one state.
 class [[nodiscard]] Selector {
  public:
-  // Sends no request: the first pick blocks as the first GetService does.
+  // Sends no request. Until the service has synced, a pick blocks as GetService does.
   static absl::StatusOr<Selector> Create(std::shared_ptr<Registry> registry, std::string service,
                                          const SelectorOptions& options = {});
 

@@ -1,6 +1,8 @@
 // The service record, as go-micro has it. Plain values.
 #pragma once
 
+#include <cstdint>
+#include <iosfwd>
 #include <map>
 #include <optional>
 #include <string>
@@ -40,6 +42,10 @@ struct Node {
   std::string pod{};
   std::string namespace_name{};
 
+  // The halves of `address`: an IPv6 host has no brackets, and a missing port is 0.
+  std::string host() const;
+  uint16_t port() const;
+
   bool operator==(const Node&) const = default;
 };
 
@@ -66,5 +72,11 @@ struct Result {
 
   bool operator==(const Result&) const = default;
 };
+
+// One line for a log, with control characters escaped: "create orders@1.2 ID=ADDRESS ID=ADDRESS".
+std::ostream& operator<<(std::ostream& out, Action action);
+std::ostream& operator<<(std::ostream& out, const Node& node);
+std::ostream& operator<<(std::ostream& out, const Service& service);
+std::ostream& operator<<(std::ostream& out, const Result& result);
 
 }  // namespace podreg

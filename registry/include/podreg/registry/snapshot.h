@@ -16,8 +16,11 @@ class SnapshotControl;
 
 // A range of Service, one for each version, sorted by version and node id. Immutable and cheap to
 // copy, so any thread may read it, for as long as it likes. A moved-from one must not be read.
+// Hold it in a variable: before C++23, `for (auto& v : GetService(name).value())` dangles.
 class Snapshot {
  public:
+  // An empty one.
+  Snapshot() : Snapshot(std::vector<Service>()) {}
   // For backends. It sorts `versions`.
   explicit Snapshot(std::vector<Service> versions);
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <stop_token>
 #include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "podreg/client/clock.h"
@@ -22,7 +23,8 @@ struct WatchOptions {
 
 // A reader that falls behind blocks nobody and misses nothing: its backlog merges into the
 // difference between what it last received and the present. Thread-safe. It keeps its view alive,
-// also after the registry is gone, and stops when it is destroyed.
+// also after the registry is gone, and stops when it is destroyed or assigned to. An empty or
+// moved-from one acts as if stopped.
 class [[nodiscard]] Watcher {
  public:
   // What a backend implements. Both functions have the contracts below, and must be thread-safe.
@@ -33,14 +35,15 @@ class [[nodiscard]] Watcher {
     virtual void Stop() = 0;
   };
 
+  Watcher() = default;
   explicit Watcher(std::shared_ptr<Source> source) : source_(std::move(source)) {}
   Watcher(Watcher&& other) noexcept = default;
   Watcher& operator=(Watcher&& other) noexcept;
   ~Watcher();
 
-  // Blocks until the next change, or gives DeadlineExceeded. A change that is waiting is returned
-  // even if the deadline has passed. Returns Cancelled once Stop() has been called, from any
-  // thread.
+  // Blocks until the next change, or gives DeadlineExceeded; After(timeout) makes a deadline. A
+  // change that is waiting is returned even if the deadline has passed. Returns Cancelled once
+  // Stop() has been called, from any thread.
   absl::StatusOr<Result> Next(Deadline deadline = kNoDeadline) const;
 
   // Idempotent and final.

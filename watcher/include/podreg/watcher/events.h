@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -26,6 +27,9 @@ struct ResourceEvent {
 
   bool operator==(const ResourceEvent&) const = default;
 };
+
+// "create", "update" or "delete".
+std::string_view ToString(ResourceEvent::Operation operation);
 
 struct EventListenerOptions {
   // As Client::Discover takes them: "ConfigMap", "nodes", "widgets.example.com".

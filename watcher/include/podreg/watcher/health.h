@@ -2,6 +2,8 @@
 #pragma once
 
 #include <chrono>
+#include <iosfwd>
+#include <string_view>
 
 #include "absl/status/status.h"
 
@@ -24,5 +26,11 @@ struct HealthReport {
 
   bool synced() const { return state == State::kSynced; }
 };
+
+// "synced", "stale" or "starting".
+std::string_view ToString(HealthReport::State state);
+
+// The state and, unless it is synced, the last error.
+std::ostream& operator<<(std::ostream& out, const HealthReport& health);
 
 }  // namespace podreg

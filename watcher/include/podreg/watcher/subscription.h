@@ -15,7 +15,8 @@ class SubscriptionState;
 
 // Each subscription runs its callbacks one at a time on a thread of its own, so a slow one delays
 // nobody else. It keeps alive whatever it reads from, and stops when it is destroyed or assigned
-// to. Thread-safe. An empty or moved-from one acts as if stopped.
+// to. An exception from a callback is logged, and the next callback still runs. Thread-safe. An
+// empty or moved-from one acts as if stopped.
 class [[nodiscard]] Subscription {
  public:
   Subscription();
@@ -24,8 +25,8 @@ class [[nodiscard]] Subscription {
   Subscription& operator=(Subscription&& other) noexcept;
   ~Subscription();
 
-  // Blocks until the callbacks have seen everything that existed at the start. If the first sync
-  // fails it returns the cause, while the subscription goes on trying.
+  // Blocks until the callbacks have seen what existed at the start, where that is replayed. If the
+  // first sync fails it returns the cause, while the subscription goes on trying.
   absl::Status WaitForSync(Deadline deadline = kNoDeadline) const;
 
   // Blocks until it is stopped, which gives OK, or until its source ends with an error. An outage

@@ -28,6 +28,8 @@ struct GrpcServingOptions {
 // A running server and its announcement. Thread-safe. It shuts down when it is destroyed.
 class [[nodiscard]] GrpcServing {
  public:
+  // An empty one, which acts as if shut down.
+  GrpcServing();
   GrpcServing(GrpcServing&& other) noexcept;
   GrpcServing& operator=(GrpcServing&& other) noexcept;
   ~GrpcServing();
