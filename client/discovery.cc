@@ -1,7 +1,6 @@
 #include "client/discovery.h"
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "absl/strings/match.h"

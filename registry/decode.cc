@@ -105,10 +105,10 @@ void ReadNode(const Json& json, PackedNode& node) {
   }
 }
 
-// The JSON array that `text` starts with, by its brackets alone. Empty if there is none.
+// The JSON array that `text` starts with, by its brackets alone. Empty if it never closes.
 std::string_view LeadingArray(std::string_view text) {
   size_t depth = 0;
-  for (size_t at = 0; text.starts_with('[') && at < text.size(); ++at) {
+  for (size_t at = 0; at < text.size(); ++at) {
     if (text[at] == '"') {
       for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
     } else if (text[at] == '[') {
@@ -149,16 +149,24 @@ struct RecordDecoder::Guess {
   std::shared_ptr<const SharedEndpoints> known{};
 };
 
-absl::StatusOr<PackedRecord*> RecordDecoder::Decode(std::string_view text) {
+RecordDecoder::Guess RecordDecoder::GuessEndpoints(std::string_view text) const {
   constexpr std::string_view kKey = R"("endpoints":)";
+  for (size_t at = text.find(kKey); at < text.size(); at = text.find(kKey, at + 1)) {
+    const size_t start = text.find_first_not_of(' ', at + kKey.size());
+    if (start >= text.size() || text[start] != '[') continue;
+    const std::string_view array = LeadingArray(text.substr(start));
+    return {.key = at + 1, .array = array, .known = endpoints_.Find(array)};
+  }
+  return {};
+}
+
+absl::StatusOr<PackedRecord*> RecordDecoder::Decode(std::string_view text) {
   text_.assign(text);
-  Guess guess;
-  if (const size_t at = text.find(kKey); at != std::string_view::npos) {
-    const size_t start = std::min(text.find_first_not_of(' ', at + kKey.size()), text.size());
-    guess = {.key = at + 1, .array = LeadingArray(text.substr(start))};
-    guess.known = endpoints_.Find(guess.array);
+  const Guess guess = GuessEndpoints(text);
+  if (guess.known) {
     // A wrong guess does no harm: deeper in a record, nothing reads an array under such a key.
-    if (guess.known) std::fill_n(&text_[start + 1], guess.array.size() - 2, ' ');
+    std::fill_n(text_.begin() + (guess.array.data() - text.data()) + 1, guess.array.size() - 2,
+                ' ');
   }
   ReplaceLoneSurrogates(text_);
   PODREG_ASSIGN_OR_RETURN(const Json* json, parser_.ParseInPlace(text_));

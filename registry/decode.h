@@ -52,6 +52,7 @@ class RecordDecoder {
   // Where the endpoints seem to be, before the text is parsed.
   struct Guess;
 
+  Guess GuessEndpoints(std::string_view text) const;
   void ReadRecord(const Json& json, const Guess& guess);
   void ReadEndpoints(const Json::Member& member, const Guess& guess);
 

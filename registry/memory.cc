@@ -1,6 +1,7 @@
 #include "podreg/registry/memory.h"
 
 #include <mutex>
+#include <set>
 
 #include "client/scope.h"
 #include "client/status.h"
@@ -49,9 +50,8 @@ class MemoryPods {
     const std::lock_guard lock(mutex_);
     const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
     if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
-    ++added_;
-    pod->second.ip =
-        ip.value_or(Cat("127.", added_ / 65536 % 256, ".", added_ / 256 % 256, ".", added_ % 256));
+    pod->second.ip = ip ? *ip : UnusedIp();
+    used_ips_.insert(pod->second.ip);
     return Publish(name, pod->second);
   }
 
@@ -72,6 +72,15 @@ class MemoryPods {
   }
 
  private:
+  std::string UnusedIp() {
+    while (true) {
+      ++last_host_;
+      std::string ip =
+          Cat("127.", last_host_ / 65536, ".", last_host_ / 256 % 256, ".", last_host_ % 256);
+      if (!used_ips_.contains(ip)) return ip;
+    }
+  }
+
   ObjectPtr Publish(const std::string& name, MemoryPod& pod) {
     pod.version = Cat(++version_);
     auto object = std::make_shared<const Object>(
@@ -92,7 +101,8 @@ class MemoryPods {
   std::mutex mutex_;
   std::map<std::string, MemoryPod> pods_;
   uint64_t version_ = 0;
-  uint32_t added_ = 0;
+  std::set<std::string> used_ips_;
+  uint32_t last_host_ = 0;
 };
 
 namespace {

@@ -14,6 +14,11 @@ bool NeedsPodIp(const std::optional<HostPort>& address) {
 }  // namespace
 
 std::optional<HostPort> SplitAddress(std::string_view address) {
+  const std::optional<HostPort> parts = SplitListenAddress(address);
+  return parts && parts->number != 0 ? parts : std::nullopt;
+}
+
+std::optional<HostPort> SplitListenAddress(std::string_view address) {
   const size_t colon = address.rfind(':');
   if (colon == std::string_view::npos) return std::nullopt;
   HostPort parts{.host = address.substr(0, colon), .port = address.substr(colon + 1)};
@@ -23,14 +28,18 @@ std::optional<HostPort> SplitAddress(std::string_view address) {
     return std::nullopt;
   }
   const char* end = address.data() + address.size();
-  const bool whole = std::from_chars(end - parts.port.size(), end, parts.number).ptr == end;
-  return whole && parts.number != 0 ? std::optional(parts) : std::nullopt;
+  const auto [stop, error] = std::from_chars(end - parts.port.size(), end, parts.number);
+  return stop == end && error == std::errc() ? std::optional(parts) : std::nullopt;
+}
+
+std::string IdOnPod(std::string_view id, const Object& pod) {
+  return Cat(id, "-", pod.name(), ".", pod.namespace_name());
 }
 
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod) {
   const std::optional<HostPort> parts = SplitAddress(address);
   if (id.empty()) return Cat(pod.name(), ".", pod.namespace_name(), ":", parts ? parts->port : "");
-  return NeedsPodIp(parts) ? Cat(id, "-", pod.name(), ".", pod.namespace_name()) : id;
+  return NeedsPodIp(parts) ? IdOnPod(id, pod) : id;
 }
 
 bool CompleteNode(std::string& id, std::string& address, const Object& pod) {

@@ -20,6 +20,12 @@ struct HostPort {
 // Nothing unless the address ends in a port from 1 to 65535.
 std::optional<HostPort> SplitAddress(std::string_view address);
 
+// The same, but the port may be 0.
+std::optional<HostPort> SplitListenAddress(std::string_view address);
+
+// What becomes of an id that is given with a wildcard host.
+std::string IdOnPod(std::string_view id, const Object& pod);
+
 // The id that a node has once it is complete.
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod);
 

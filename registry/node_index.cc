@@ -1,7 +1,6 @@
 #include "registry/node_index.h"
 
 #include <algorithm>
-#include <tuple>
 
 #include "client/strings.h"
 #include "registry/snapshot_control.h"

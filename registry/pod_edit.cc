@@ -90,8 +90,7 @@ std::optional<std::string> Removal(const DialectKeys& keys) {
 bool IsSameNode(const Node& given, const Node& stored, const Object& pod) {
   const std::string stored_id = CompletedId(stored.id, stored.address, pod);
   if (given.id.empty()) return CompletedId(given.id, given.address, pod) == stored_id;
-  return given.id == stored.id || given.id == stored_id ||
-         Cat(given.id, "-", pod.name(), ".", pod.namespace_name()) == stored_id;
+  return given.id == stored.id || given.id == stored_id || IdOnPod(given.id, pod) == stored_id;
 }
 
 }  // namespace

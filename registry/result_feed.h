@@ -34,6 +34,15 @@ class WatcherFeed final : public ResultFeed {
   Result result_;
 };
 
+// Passes on each result, and calls `on_drained` whenever none is waiting or a burst has grown long,
+// until that returns false. Gives OK if it was stopped.
+absl::Status Pump(ResultFeed& feed, const std::stop_token& stop,
+                  const std::function<void(const Result&)>& on_result,
+                  const std::function<bool()>& on_drained);
+
+// For a subscription that reads from `registry`.
+std::function<HealthReport()> HealthOf(std::weak_ptr<Registry> registry);
+
 using FeedOpener = std::function<absl::StatusOr<std::shared_ptr<ResultFeed>>()>;
 
 // Registry::Subscribe, on the feed that `open` gives.

@@ -6,6 +6,7 @@
 #include "client/wait.h"
 #include "watcher/delivery.h"
 #include "watcher/pool.h"
+#include "watcher/worker.h"
 
 namespace podreg {
 

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <span>
 
 #include "absl/container/inlined_vector.h"
 #include "watcher/object_key.h"

@@ -2,6 +2,7 @@
 #include "client/wait.h"
 #include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
+#include "watcher/worker.h"
 
 namespace podreg {
 namespace internal {
@@ -28,6 +29,11 @@ void Progress::End(const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   if (!end_) end_ = Unshared(status);
   changed_.notify_all();
+}
+
+bool Progress::ended() {
+  const std::lock_guard lock(mutex_);
+  return end_.has_value();
 }
 
 absl::Status Progress::WaitForSync(Deadline deadline) {
@@ -82,7 +88,7 @@ absl::Status Subscription::Wait(Deadline deadline) const {
 }
 
 HealthReport Subscription::health() const {
-  return state_ ? state_->health() : internal::StoppedHealth();
+  return state_ && !state_->progress->ended() ? state_->health() : internal::StoppedHealth();
 }
 
 void Subscription::Cancel() const {

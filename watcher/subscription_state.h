@@ -7,12 +7,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 
 #include "absl/status/statusor.h"
 #include "client/strings.h"
 #include "podreg/client/log.h"
 #include "podreg/watcher/subscription.h"
-#include "watcher/worker.h"
 
 namespace podreg::internal {
 
@@ -25,6 +25,7 @@ class Progress {
   // The first call wins.
   void End(const absl::Status& status);
 
+  bool ended();
   absl::Status WaitForSync(Deadline deadline);
   absl::Status WaitForEnd(Deadline deadline);
 

@@ -7,6 +7,7 @@
 
 #include "client/json.h"
 #include "client/status.h"
+#include "registry/node.h"
 
 namespace podreg::daemon {
 namespace {
@@ -125,13 +126,13 @@ struct HttpServer::Callbacks {
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               HttpLimits limits, Handler handler) {
-  const size_t colon = address.rfind(':');
-  std::string host = address.substr(0, colon);
-  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+  const internal::HostPort parts =
+      internal::SplitListenAddress(address).value_or(internal::HostPort());
+  const std::string host(parts.host);
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), address.substr(colon + 1).c_str(), &hints, &found) != 0) {
+  if (getaddrinfo(host.c_str(), Cat(parts.number).c_str(), &hints, &found) != 0) {
     return internal::Invalid(internal::Quote(address), " is not an IP address and a port");
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owned(found, freeaddrinfo);

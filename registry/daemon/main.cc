@@ -6,6 +6,7 @@
 #include "client/status.h"
 #include "client/wait.h"
 #include "registry/daemon/routes.h"
+#include "registry/node.h"
 #include "registry/program/flags.h"
 #include "registry/program/shell.h"
 
@@ -21,12 +22,10 @@ struct Settings {
 
 // Checks an address to listen on, and spells out an empty host.
 std::string CompleteAddress(std::string& address) {
-  const size_t colon = address.rfind(':');
-  uint16_t port = 0;
-  if (colon == std::string::npos || !CLI::detail::lexical_cast(address.substr(colon + 1), port)) {
+  if (!internal::SplitListenAddress(address)) {
     return internal::Quote(address) + " is not IP:PORT or :PORT";
   }
-  if (colon == 0) address.insert(0, "0.0.0.0");
+  if (address.starts_with(':')) address.insert(0, "0.0.0.0");
   return "";
 }
 

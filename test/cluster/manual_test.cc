@@ -42,7 +42,7 @@ TEST_CASE("every C++ snippet in the manual is part of an example, and every link
     }
     for (const std::string& link : Between(ReadFile(page), "](", ")")) {
       // A lambda's parameters look like a link.
-      if (link.starts_with("const ")) continue;
+      if (Contains(link, " ")) continue;
       INFO(page << " " << link);
       CHECK((link.starts_with("http") ||
              fs::exists(page.parent_path() / link.substr(0, link.find('#')))));

@@ -95,7 +95,7 @@ int Run(const std::string& name, const std::string& peer, const std::string& ip,
   podreg::SetLogSink([](podreg::LogLevel, std::string_view text) { Say("podreg: ", text); });
   auto registry = podreg::OpenRegistry("kubernetes");
   if (!registry.ok()) return Fail(registry.status());
-  // Waits for the first sync, or for `stop`. With `replay` it starts with the nodes that exist.
+  // Waits for the first sync, its failure or `stop`. `replay` starts with the nodes that exist.
   auto changes = (*registry)->Subscribe({.service = peer, .replay = true, .stop = stop},
                                         [](const podreg::Result& change) { Say(change); });
   if (!changes.ok()) return Fail(changes.status());

@@ -52,7 +52,8 @@ TEST_CASE("endpoints that someone holds are shared, and the outcome is that of a
   internal::RecordDecoder decoder;
   const auto held = Must(decoder.Decode(Cat(R"({"endpoints":)", list, "}")))->endpoints;
   REQUIRE(held->list.at(0).name == R"(a]"[)");
-  CHECK(Must(decoder.Decode(Cat(R"({"name":"t","endpoints": )", list, "}")))->endpoints == held);
+  CHECK(Must(decoder.Decode(Cat(R"({"metadata":{"endpoints":"x"},"endpoints": )", list, "}")))
+            ->endpoints == held);
 
   const auto outcome = [](const absl::StatusOr<internal::PackedRecord*>& record) {
     return record.ok() ? internal::EncodeRecord((*record)->ToRecord()) : record.status().ToString();

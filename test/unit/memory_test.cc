@@ -1,6 +1,7 @@
 #include "podreg/registry/memory.h"
 
 #include "podreg/registry/follow.h"
+#include "registry/result_feed.h"
 #include "test/support/contract.h"
 #include "watcher/backlog.h"
 
@@ -108,10 +109,10 @@ TEST_CASE("pods in memory have distinct IPs unless they are given one") {
   const Service service{.name = "s", .nodes = {{.address = ":1"}}};
   const auto registry = Must(cluster.AddPod("a"));
   Must(registry->Register(service));
-  Must(Must(cluster.AddPod("b"))->Register(service));
-  Must(Must(cluster.AddPod("c", "::1"))->Register(service));
+  Must(Must(cluster.AddPod("b", "127.0.0.2"))->Register(service));
+  Must(Must(cluster.AddPod("c"))->Register(service));
   CHECK(Resolve(*registry, "s") == Lines{"s@ a.default:1=127.0.0.1:1", "s@ b.default:1=127.0.0.2:1",
-                                         "s@ c.default:1=[::1]:1"});
+                                         "s@ c.default:1=127.0.0.3:1"});
 }
 
 TEST_CASE("an empty handle acts as if it had ended") {
@@ -140,6 +141,30 @@ TEST_CASE("a backend with five operations gets all the others") {
   }
   CHECK(seen.Next() == "create orders@1 n=h:1");
   CHECK(seen.Next() == "delete orders@1 n=h:1");
+}
+
+TEST_CASE("a subscription has synced once all of its replay is in, even if changes never end") {
+  constexpr int kReplay = 25'000;
+  struct Endless final : internal::ResultFeed {
+    absl::StatusOr<const Result*> Borrow(Deadline /*deadline*/) override {
+      result.action = ++count <= kReplay ? Action::kCreate : Action::kUpdate;
+      return &result;
+    }
+    void Stop() override {}
+    int count = 0;
+    Result result;
+  } feed;
+  std::stop_source stop;
+  Must(internal::Pump(feed, stop.get_token(), {}, [&] { return stop.request_stop(); }));
+  CHECK(feed.count > kReplay);
+}
+
+TEST_CASE("a subscription that has been stopped is stale") {
+  const auto registry = Must(OpenRegistry("memory"));
+  const Subscription subscription = Must(registry->Subscribe({}, [](const Result&) {}));
+  CHECK(subscription.health().synced());
+  subscription.Stop();
+  CHECK(subscription.health().state == HealthReport::State::kStale);
 }
 
 TEST_CASE("Follow retries the first sync, and then names what changed") {

@@ -1,7 +1,6 @@
 // The present assignment of each name that some client wants, built once for all of them.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>

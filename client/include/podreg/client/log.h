@@ -12,7 +12,8 @@ using LogSink = std::function<void(LogLevel level, std::string_view message)>;
 
 // Replaces the process's sink; an empty one drops all messages, which is the default. Thread-safe:
 // once it returns, the old sink is not running. The sink is called for one message at a time, on
-// the library's own threads, so it must return quickly and must not call into podreg.
+// any thread, that of a call into podreg included. It must return quickly, must not call into
+// podreg, and must not take a lock that you hold while you do.
 void SetLogSink(LogSink sink);
 
 // Sends a message to the sink. For backends and plugins. Thread-safe.

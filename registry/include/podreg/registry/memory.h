@@ -24,8 +24,8 @@ class MemoryCluster {
   MemoryCluster();
 
   // Adds a running, ready pod in the namespace "default", and returns the registry that a process
-  // in it would open. Without an `ip`, the first pod gets 127.0.0.1, the second 127.0.0.2, and so
-  // on. Of `options`, only the dialects and include_not_ready apply.
+  // in it would open. Without an `ip`, it gets the first from 127.0.0.1 up that no pod has had.
+  // Of `options`, only the dialects and include_not_ready apply.
   absl::StatusOr<std::shared_ptr<Registry>> AddPod(const std::string& name,
                                                    const std::optional<std::string>& ip = {},
                                                    const RegistryOptions& options = {}) const;

@@ -66,19 +66,20 @@ class Registry : public std::enable_shared_from_this<Registry> {
   // version. An absent entry or node is no error.
   virtual absl::Status Deregister(const Service& service) = 0;
 
-  // Blocks until the name's watch has synced once, for at most RegistryOptions::timeout, or returns
-  // why it has not. From then on it answers from memory, also during an outage. NotFound means that
-  // no node is live.
+  // Until the name's watch has synced once, it blocks: up to that sync, a failed attempt, whose
+  // cause it returns, or RegistryOptions::timeout. From then on it answers from memory, also during
+  // an outage. NotFound means that no node is live.
   virtual absl::StatusOr<Snapshot> GetService(std::string_view name) = 0;
 
   // Every version of every service, sorted by name and version.
   virtual absl::StatusOr<std::vector<Service>> ListServices() = 0;
 
-  // Blocks as the first GetService does.
+  // Blocks as GetService does. InvalidArgument for a name that no service can have.
   virtual absl::StatusOr<Watcher> Watch(const WatchOptions& options) = 0;
 
-  // Starts the watch for `name`, or for ListServices if it is empty, and waits for its first sync
-  // as a lookup would, but no longer than `call` allows. The watch goes on trying either way.
+  // Starts the watch for `name`, or for ListServices if it is empty, and blocks as Watch does, but
+  // no longer than `call` allows. After an error the watch goes on trying, so ask again. The
+  // default makes one lookup, and ignores `call`.
   virtual absl::Status WaitForSync(std::string_view name, const CallOptions& call = {});
 
   // Registers several services. The built-in backends refuse all if they refuse one.

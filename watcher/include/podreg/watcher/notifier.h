@@ -18,7 +18,7 @@ struct NotifierOptions {
 
 // One signal comes after the source's first sync, and then one at the end of each window. At most
 // one is pending, and every event is followed by one. Thread-safe. It owns the subscription, and
-// is killed when it is destroyed.
+// is killed when it is destroyed or assigned to. A moved-from one acts as if killed.
 class [[nodiscard]] Notifier {
  public:
   // Fits wherever a callback is wanted, and ignores the arguments.

@@ -33,6 +33,8 @@ class [[nodiscard]] Subscription {
   // is not such an end.
   absl::Status Wait(Deadline deadline = kNoDeadline) const;
 
+  // That of the views it reads; for a registry's subscription, of the whole registry. Once it has
+  // ended, it is stale.
   HealthReport health() const;
 
   // Asks it to stop and returns at once.

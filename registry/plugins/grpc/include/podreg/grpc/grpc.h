@@ -50,7 +50,9 @@ class [[nodiscard]] GrpcServing {
   std::unique_ptr<State> state_;
 };
 
-// Announces `service` for a server that is already started.
+// Announces `service` for a server that is already started. The result shares the server, and may
+// outlive `registry`. On an error the server is only released: keep a copy to go on serving.
+// Thread-safe.
 absl::StatusOr<GrpcServing> AnnounceGrpcServer(Registry& registry, const Service& service,
                                                std::shared_ptr<grpc::Server> server,
                                                const GrpcServingOptions& options = {});

@@ -34,7 +34,8 @@ struct XdsStats {
   uint64_t rejections = 0;
 };
 
-// Thread-safe. It keeps the registry alive, and stops when it is destroyed.
+// Thread-safe. It keeps the registry alive, and stops when it is destroyed or assigned to. A
+// moved-from one acts as if stopped.
 class [[nodiscard]] XdsServer {
  public:
   // Returns once it listens.
