@@ -16,8 +16,8 @@ function(podreg_configure target)
 endfunction()
 
 # podreg::NAME, whose public headers are those under include/ in the calling directory. Sources
-# after RARELY_RUN are off the path of events and lookups, and are optimized for size: the kernel
-# maps code in large runs, so it counts as memory even if it never runs.
+# after RARELY_RUN are optimized for size, as neither a lookup nor the way from a pod's event to its
+# result needs them. The kernel maps code in large runs, so it is memory even if it never runs.
 function(podreg_add_library name)
   cmake_parse_arguments(PARSE_ARGV 1 sources "" "" RARELY_RUN)
   set(target podreg_${name})
