@@ -15,15 +15,10 @@ function(podreg_configure target)
   endif()
 endfunction()
 
-# podreg::NAME, whose public headers are those under include/ in the calling directory. Sources
-# after RARELY_RUN are optimized for size, as neither a lookup nor the way from a pod's event to its
-# result needs them. The kernel maps code in large runs, so it is memory even if it never runs.
+# podreg::NAME, whose public headers are those under include/ in the calling directory.
 function(podreg_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 sources "" "" RARELY_RUN)
   set(target podreg_${name})
-  add_library(${target} ${sources_UNPARSED_ARGUMENTS} ${sources_RARELY_RUN})
-  set_source_files_properties(${sources_RARELY_RUN} PROPERTIES
-    COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+  add_library(${target} ${ARGN})
   add_library(podreg::${name} ALIAS ${target})
   podreg_configure(${target})
   target_include_directories(${target} PUBLIC
@@ -37,8 +32,6 @@ function(podreg_add_library name)
     INSTALL_RPATH "$ORIGIN")
   # Position-independent code would otherwise keep the library's own calls from being inlined.
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
-  # An event finds the caches cold, so -O3's larger code is no faster.
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O2>)
   if(PODREG_BUILD_FUZZERS)
     target_compile_options(${target} PRIVATE -fsanitize=fuzzer-no-link)
   endif()

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
-#include "client/decoder.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "client/decode/decoder.h"
+#include "client/decode/limits.h"
+#include "client/decode/server_error.h"
 #include "client/discovery.h"
-#include "client/limits.h"
+#include "client/http/transport.h"
 #include "client/scope.h"
-#include "client/status.h"
-#include "client/transport.h"
-#include "client/wait.h"
 
 namespace podreg {
 namespace internal {
@@ -48,7 +49,7 @@ class HttpClient final : public Client {
   HttpClient(ClientOptions options, Config config, Route route)
       : options_(std::move(options)),
         default_namespace_(config.default_namespace),
-        transport_(std::move(config), std::move(route), options_) {}
+        transport_(std::move(config), std::move(route), options_, HttpError) {}
 
   const ClientOptions& options() const override { return options_; }
   const std::string& default_namespace() const override { return default_namespace_; }

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "client/json.h"
-#include "client/route.h"
-#include "client/status.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
+#include "client/http/route.h"
 
 namespace podreg::internal {
 namespace {

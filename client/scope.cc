@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "client/status.h"
+#include "client/base/status.h"
 
 namespace podreg::internal {
 

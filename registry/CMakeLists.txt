@@ -1,7 +1,6 @@
 podreg_add_library(registry
   decode.cc entry.cc handles.cc liveness.cc node.cc node_index.cc packed_metadata.cc
   pod_registry.cc result_feed.cc result_queue.cc roster.cc selector.cc view.cc view_table.cc
-  RARELY_RUN
   announcer.cc backends.cc dialect.cc encode.cc follow.cc kubernetes.cc memory.cc pod_edit.cc
   registry.cc service.cc target.cc writer.cc)
 target_include_directories(podreg_registry SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})

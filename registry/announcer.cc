@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "registry/pod_edit.h"
 #include "registry/writer.h"
 #include "watcher/backoff.h"

@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
+#include "client/base/worker.h"
 #include "podreg/registry/registry.h"
 #include "registry/pod_access.h"
-#include "watcher/worker.h"
 
 namespace podreg::internal {
 

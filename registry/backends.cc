@@ -2,7 +2,7 @@
 #include <mutex>
 
 #include "absl/strings/str_join.h"
-#include "client/status.h"
+#include "client/base/status.h"
 #include "podreg/registry/memory.h"
 #include "registry/kubernetes.h"
 

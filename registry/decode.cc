@@ -4,8 +4,8 @@
 #include <charconv>
 
 #include "absl/strings/match.h"
-#include "client/status.h"
-#include "registry/node.h"
+#include "client/base/host_port.h"
+#include "client/base/status.h"
 
 namespace podreg::internal {
 namespace {

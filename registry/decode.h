@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/json.h"
+#include "client/base/json.h"
 #include "registry/interner.h"
 #include "registry/packed_metadata.h"
 #include "registry/record.h"

@@ -1,7 +1,7 @@
 #include "registry/dialect.h"
 
 #include "absl/strings/ascii.h"
-#include "client/status.h"
+#include "client/base/status.h"
 
 namespace podreg::internal {
 namespace {

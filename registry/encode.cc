@@ -1,6 +1,6 @@
 #include "registry/encode.h"
 
-#include "client/json.h"
+#include "client/base/json.h"
 
 namespace podreg::internal {
 namespace {

@@ -1,7 +1,7 @@
 #include "podreg/registry/follow.h"
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "registry/result_feed.h"
 #include "watcher/backoff.h"
 #include "watcher/subscription_state.h"

@@ -1,7 +1,7 @@
 // The handles that a registry gives out.
 #include <algorithm>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "podreg/registry/registry.h"
 
 namespace podreg {

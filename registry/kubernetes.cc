@@ -3,9 +3,9 @@
 #include <mutex>
 
 #include "absl/strings/str_join.h"
-#include "client/json.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
 #include "client/scope.h"
-#include "client/status.h"
 #include "registry/pod_registry.h"
 #include "watcher/pool.h"
 

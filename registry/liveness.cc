@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/node.h"
 
 namespace podreg::internal {

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <set>
 
+#include "client/base/status.h"
 #include "client/scope.h"
-#include "client/status.h"
 #include "registry/pod_registry.h"
 
 namespace podreg {

@@ -1,8 +1,7 @@
 #include "registry/node.h"
 
-#include <charconv>
-
-#include "client/strings.h"
+#include "client/base/host_port.h"
+#include "client/base/strings.h"
 
 namespace podreg::internal {
 namespace {
@@ -12,25 +11,6 @@ bool NeedsPodIp(const std::optional<HostPort>& address) {
 }
 
 }  // namespace
-
-std::optional<HostPort> SplitAddress(std::string_view address) {
-  const std::optional<HostPort> parts = SplitListenAddress(address);
-  return parts && parts->number != 0 ? parts : std::nullopt;
-}
-
-std::optional<HostPort> SplitListenAddress(std::string_view address) {
-  const size_t colon = address.rfind(':');
-  if (colon == std::string_view::npos) return std::nullopt;
-  HostPort parts{.host = address.substr(0, colon), .port = address.substr(colon + 1)};
-  if (parts.host.starts_with('[') && parts.host.ends_with(']')) {
-    parts.host = parts.host.substr(1, parts.host.size() - 2);
-  } else if (parts.host.find(':') != std::string_view::npos) {
-    return std::nullopt;
-  }
-  const char* end = address.data() + address.size();
-  const auto [stop, error] = std::from_chars(end - parts.port.size(), end, parts.number);
-  return stop == end && error == std::errc() ? std::optional(parts) : std::nullopt;
-}
 
 std::string IdOnPod(std::string_view id, const Object& pod) {
   return Cat(id, "-", pod.name(), ".", pod.namespace_name());

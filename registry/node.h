@@ -1,27 +1,12 @@
-// Node addresses, and what a pod adds to them.
+// What a pod adds to a node's id and address.
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "podreg/client/object.h"
 
 namespace podreg::internal {
-
-struct HostPort {
-  // Without brackets.
-  std::string_view host;
-  std::string_view port;
-  uint16_t number = 0;
-};
-
-// Nothing unless the address ends in a port from 1 to 65535.
-std::optional<HostPort> SplitAddress(std::string_view address);
-
-// The same, but the port may be 0.
-std::optional<HostPort> SplitListenAddress(std::string_view address);
 
 // What becomes of an id that is given with a wildcard host.
 std::string IdOnPod(std::string_view id, const Object& pod);

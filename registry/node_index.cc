@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "registry/snapshot_control.h"
 
 namespace podreg::internal {

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "client/status.h"
+#include "client/base/host_port.h"
+#include "client/base/status.h"
 #include "registry/encode.h"
 #include "registry/liveness.h"
 #include "registry/node.h"

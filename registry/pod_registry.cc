@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/announcer.h"
 #include "registry/liveness.h"
 #include "registry/pod_edit.h"

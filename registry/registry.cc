@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/result_feed.h"
 
 namespace podreg {

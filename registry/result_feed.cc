@@ -1,6 +1,6 @@
 #include "registry/result_feed.h"
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
 

@@ -3,8 +3,8 @@
 #include <thread>
 #include <tuple>
 
-#include "client/strings.h"
-#include "client/wait.h"
+#include "client/base/strings.h"
+#include "client/base/wait.h"
 
 namespace podreg::internal {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
-#include "client/status.h"
+#include "client/base/status.h"
 
 namespace podreg::internal {
 namespace {

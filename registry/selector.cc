@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/roster.h"
 
 namespace podreg {

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "client/strings.h"
-#include "registry/node.h"
+#include "client/base/host_port.h"
+#include "client/base/strings.h"
 
 namespace podreg {
 

@@ -1,6 +1,6 @@
 #include "registry/view.h"
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/liveness.h"
 #include "watcher/health_parts.h"
 

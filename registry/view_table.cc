@@ -1,7 +1,7 @@
 #include "registry/view_table.h"
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "registry/dialect.h"
 #include "registry/snapshot_control.h"
 #include "watcher/health_parts.h"

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "client/base/worker.h"
 #include "registry/view.h"
-#include "watcher/worker.h"
 
 namespace podreg::internal {
 

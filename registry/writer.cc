@@ -1,7 +1,7 @@
 #include "registry/writer.h"
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "watcher/backoff.h"
 
 namespace podreg::internal {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <list>
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "watcher/backlog.h"
 #include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"

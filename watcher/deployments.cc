@@ -1,12 +1,12 @@
 #include "podreg/watcher/deployments.h"
 
-#include "client/json.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "client/base/worker.h"
 #include "client/scope.h"
-#include "client/status.h"
-#include "client/wait.h"
 #include "watcher/delivery.h"
 #include "watcher/pool.h"
-#include "watcher/worker.h"
 
 namespace podreg {
 

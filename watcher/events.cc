@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "client/base/status.h"
 #include "client/scope.h"
-#include "client/status.h"
 #include "watcher/delivery.h"
 #include "watcher/pool.h"
 #include "watcher/subscription_state.h"

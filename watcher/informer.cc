@@ -1,6 +1,6 @@
 #include "podreg/watcher/informer.h"
 
-#include "client/status.h"
+#include "client/base/status.h"
 #include "watcher/delivery.h"
 #include "watcher/pool.h"
 

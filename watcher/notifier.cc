@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "client/status.h"
-#include "client/wait.h"
-#include "watcher/worker.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "client/base/worker.h"
 
 namespace podreg {
 namespace {

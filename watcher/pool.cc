@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
+#include "client/base/status.h"
 #include "client/scope.h"
-#include "client/status.h"
 
 namespace podreg::internal {
 

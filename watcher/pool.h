@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "client/base/worker.h"
 #include "watcher/reflector.h"
 #include "watcher/store.h"
-#include "watcher/worker.h"
 
 namespace podreg::internal {
 

@@ -1,9 +1,9 @@
 #include "watcher/reflector.h"
 
 #include "absl/strings/numbers.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "client/scope.h"
-#include "client/status.h"
-#include "client/wait.h"
 #include "podreg/client/log.h"
 
 namespace podreg::internal {

@@ -3,9 +3,10 @@
 #include <optional>
 #include <set>
 
-#include "client/json.h"
+#include "client/base/host_port.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
 #include "client/scope.h"
-#include "client/status.h"
 #include "podreg/watcher/informer.h"
 
 namespace podreg {

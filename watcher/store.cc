@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 
 namespace podreg::internal {
 

@@ -1,8 +1,8 @@
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "client/base/worker.h"
 #include "watcher/health_parts.h"
 #include "watcher/subscription_state.h"
-#include "watcher/worker.h"
 
 namespace podreg {
 namespace internal {

@@ -10,7 +10,7 @@
 #include <stop_token>
 
 #include "absl/status/statusor.h"
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "podreg/client/log.h"
 #include "podreg/watcher/subscription.h"
 

@@ -5,9 +5,9 @@
 #include <csignal>
 
 #include "absl/strings/str_join.h"
-#include "client/file.h"
-#include "client/process.h"
-#include "client/status.h"
+#include "client/base/file.h"
+#include "client/base/process.h"
+#include "client/base/status.h"
 #include "podreg/watcher/notifier.h"
 #include "registry/cli/commands.h"
 #include "registry/cli/table.h"

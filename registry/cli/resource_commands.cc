@@ -3,10 +3,10 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
-#include "client/json.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "client/scope.h"
-#include "client/status.h"
-#include "client/wait.h"
 #include "podreg/watcher/deployments.h"
 #include "podreg/watcher/events.h"
 #include "podreg/watcher/services.h"

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "client/process.h"
-#include "client/status.h"
+#include "client/base/process.h"
+#include "client/base/status.h"
 #include "registry/cli/commands.h"
 #include "registry/pod_edit.h"
 

@@ -6,9 +6,9 @@
 #include <span>
 
 #include "absl/strings/str_join.h"
-#include "client/document.h"
-#include "client/file.h"
-#include "registry/node.h"
+#include "client/base/document.h"
+#include "client/base/file.h"
+#include "client/base/host_port.h"
 
 namespace podreg::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <cwchar>
 #include <utility>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 
 namespace podreg::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "client/status.h"
+#include "client/base/status.h"
 #include "registry/cli/commands.h"
 #include "registry/cli/service_file.h"
 

@@ -9,5 +9,3 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dashboard.html)
 podreg_add_program(podregd http_server.cc main.cc prometheus.cc routes.cc)
 target_include_directories(podregd SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(podregd PRIVATE podreg::grpc podreg_program CLI11::CLI11 PkgConfig::PODREG_HTTP)
-# The grammar runs once, and optimizing CLI11 would take longer than all the rest.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
-#include "client/json.h"
-#include "client/status.h"
-#include "registry/node.h"
+#include "client/base/host_port.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
 
 namespace podreg::daemon {
 namespace {

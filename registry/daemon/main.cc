@@ -3,10 +3,10 @@
 
 #include <csignal>
 
-#include "client/status.h"
-#include "client/wait.h"
+#include "client/base/host_port.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
 #include "registry/daemon/routes.h"
-#include "registry/node.h"
 #include "registry/program/flags.h"
 #include "registry/program/shell.h"
 

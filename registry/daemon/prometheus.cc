@@ -4,7 +4,7 @@
 #include <prometheus/text_serializer.h>
 
 #include "absl/strings/ascii.h"
-#include "client/json.h"
+#include "client/base/json.h"
 
 namespace podreg::daemon {
 namespace {

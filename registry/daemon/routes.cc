@@ -1,8 +1,8 @@
 #include "registry/daemon/routes.h"
 
 #include "absl/time/time.h"
-#include "client/json.h"
-#include "client/strings.h"
+#include "client/base/json.h"
+#include "client/base/strings.h"
 #include "dashboard_html.h"
 #include "registry/daemon/prometheus.h"
 #include "registry/encode.h"

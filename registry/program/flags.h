@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "podreg/registry/options.h"
 #include "registry/dialect.h"
 

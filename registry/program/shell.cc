@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <thread>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "podreg/client/log.h"
 
 namespace podreg::program {

@@ -11,7 +11,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "test/bench/tally.h"
 #include "test/support/space.h"
 

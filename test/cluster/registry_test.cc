@@ -1,4 +1,4 @@
-#include "client/json.h"
+#include "client/base/json.h"
 #include "registry/cli/service_file.h"
 #include "test/cluster/fixture.h"
 #include "test/support/contract.h"

@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "client/decoder.h"
+#include "client/config/exec_plugin.h"
+#include "client/config/kubeconfig.h"
+#include "client/decode/decoder.h"
+#include "client/decode/server_error.h"
 #include "client/discovery.h"
-#include "client/exec_plugin.h"
-#include "client/kubeconfig.h"
-#include "client/server_error.h"
 #include "registry/cli/service_file.h"
 #include "registry/encode.h"
 #include "registry/liveness.h"

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "client/json.h"
-#include "client/strings.h"
+#include "client/base/json.h"
+#include "client/base/strings.h"
 
 namespace podreg::test {
 

@@ -3,7 +3,7 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 
 namespace podreg::test {
 

@@ -9,8 +9,8 @@
 #include <stdexcept>
 
 #include "absl/strings/str_split.h"
-#include "client/file.h"
-#include "client/process.h"
+#include "client/base/file.h"
+#include "client/base/process.h"
 
 namespace podreg::test {
 

@@ -12,7 +12,7 @@
 #include <sstream>
 #include <thread>
 
-#include "client/file.h"
+#include "client/base/file.h"
 
 namespace podreg::test {
 

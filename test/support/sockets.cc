@@ -9,7 +9,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 
 namespace podreg::test {
 namespace {

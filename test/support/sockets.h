@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "client/file.h"
+#include "client/base/file.h"
 
 namespace podreg::test {
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "client/json.h"
-#include "client/strings.h"
+#include "client/base/json.h"
+#include "client/base/strings.h"
 #include "rapidjson/pointer.h"
 
 namespace podreg::test {

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "test/support/observers.h"
 #include "test/support/sandbox.h"
 

@@ -10,7 +10,7 @@
 #include <span>
 #include <thread>
 
-#include "client/strings.h"
+#include "client/base/strings.h"
 #include "test/support/observers.h"
 #include "test/support/sockets.h"
 #include "test/support/space.h"

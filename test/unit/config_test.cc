@@ -1,9 +1,9 @@
-#include "client/config.h"
+#include "client/config/config.h"
 
 #include <future>
 
-#include "client/credentials.h"
-#include "client/route.h"
+#include "client/config/credentials.h"
+#include "client/http/route.h"
 #include "test/support/testing.h"
 
 namespace podreg::test {

@@ -1,6 +1,6 @@
-#include "client/decoder.h"
+#include "client/decode/decoder.h"
 
-#include "client/limits.h"
+#include "client/decode/limits.h"
 #include "protozero/pbf_writer.hpp"
 #include "test/support/testing.h"
 

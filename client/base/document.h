@@ -1,0 +1,50 @@
+// A YAML or JSON file as a plain tree that remembers its lines.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/base/status.h"
+
+namespace podreg::internal {
+
+struct Document {
+  enum class Kind { kNull, kScalar, kList, kMap };
+
+  Kind kind = Kind::kNull;
+  int line = 0;
+  // A scalar exactly as written, so that 1.10 stays "1.10".
+  std::string text{};
+  bool quoted = false;
+  // For a member of a map.
+  std::string key{};
+  int key_line = 0;
+  std::vector<Document> children{};
+
+  // A null document if there is no such member.
+  const Document& operator[](std::string_view name) const;
+
+  template <typename... Parts>
+  absl::Status Error(const Parts&... parts) const {
+    return Invalid("line ", key_line != 0 ? key_line : line, ": ", parts...);
+  }
+
+  // An error unless this is null or of the `wanted` kind.
+  absl::Status Expect(Kind wanted) const;
+};
+
+enum class Syntax {
+  kStrict,
+  // As kubectl reads: the last of a repeated key wins, and faulty JSON may still be good YAML.
+  kLenient,
+};
+
+// Every non-empty document in `bytes`, with aliases and merge keys expanded. Errors name the line
+// and never quote a value.
+absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syntax syntax);
+
+std::string ToJson(const Document& document);
+
+}  // namespace podreg::internal

@@ -1,0 +1,79 @@
+#include "client/base/json.h"
+
+#include "client/base/strings.h"
+#include "rapidjson/error/en.h"
+
+namespace podreg::internal {
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const auto* const null = new Json;
+  for (const Json::Member& member : Members(object)) {
+    if (Text(member.name) == key) return member.value;
+  }
+  return *null;
+}
+
+absl::StatusOr<const Json*> JsonParser::ParseInPlace(std::string& text) {
+  // RapidJSON would take a NUL for the end of the text and ignore the rest.
+  if (text.find('\0') != std::string::npos) {
+    return absl::DataLossError("not valid JSON: it holds a NUL byte");
+  }
+  document_.SetNull();
+  pool_.Clear();
+  // Recursion is faster, and a short text cannot nest deep enough to harm the stack.
+  constexpr size_t kShortText = 1024;
+  text.size() <= kShortText ? document_.ParseInsitu(text.data())
+                            : document_.ParseInsitu<rapidjson::kParseIterativeFlag>(text.data());
+  if (document_.HasParseError()) {
+    return absl::DataLossError(Cat("not valid JSON at byte ", document_.GetErrorOffset(), ": ",
+                                   rapidjson::GetParseError_En(document_.GetParseError())));
+  }
+  return &document_;
+}
+
+JsonWriter& JsonWriter::BeginObject() {
+  writer_.StartObject();
+  return *this;
+}
+
+JsonWriter& JsonWriter::EndObject() {
+  writer_.EndObject();
+  return *this;
+}
+
+JsonWriter& JsonWriter::BeginArray() {
+  writer_.StartArray();
+  return *this;
+}
+
+JsonWriter& JsonWriter::EndArray() {
+  writer_.EndArray();
+  return *this;
+}
+
+JsonWriter& JsonWriter::String(std::string_view text) {
+  writer_.String(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
+  return *this;
+}
+
+JsonWriter& JsonWriter::Int(int64_t number) {
+  writer_.Int64(number);
+  return *this;
+}
+
+JsonWriter& JsonWriter::Bool(bool value) {
+  writer_.Bool(value);
+  return *this;
+}
+
+JsonWriter& JsonWriter::Null() {
+  writer_.Null();
+  return *this;
+}
+
+JsonWriter& JsonWriter::Raw(std::string_view json) {
+  writer_.RawValue(json.data(), json.size(), rapidjson::kObjectType);
+  return *this;
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,91 @@
+#include "client/config/config.h"
+
+#include <unistd.h>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/base/file.h"
+#include "client/base/host_port.h"
+#include "client/base/status.h"
+#include "client/config/kubeconfig.h"
+
+namespace podreg::internal {
+namespace {
+
+std::vector<std::string> KubeconfigPaths(const ClientOptions& options) {
+  if (!options.kubeconfig.empty()) return {options.kubeconfig};
+  std::vector<std::string> paths = absl::StrSplit(Env("KUBECONFIG"), ':', absl::SkipEmpty());
+  if (paths.empty() && !Env("HOME").empty()) paths.push_back(Env("HOME") + "/.kube/config");
+  std::erase_if(paths, [](const std::string& path) { return access(path.c_str(), F_OK) != 0; });
+  return paths;
+}
+
+absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
+  const std::string host = Env("KUBERNETES_SERVICE_HOST");
+  const std::string port = Env("KUBERNETES_SERVICE_PORT");
+  if (host.empty() || port.empty()) {
+    const std::string searched = Env("KUBECONFIG").empty()
+                                     ? "~/.kube/config"
+                                     : "KUBECONFIG=" + Printable(Env("KUBECONFIG"), 300);
+    return Invalid("no cluster is configured: there is no kubeconfig with a current context at ",
+                   searched,
+                   " (name one with --kubeconfig or KUBECONFIG), and KUBERNETES_SERVICE_HOST and "
+                   "_PORT are not set");
+  }
+  Config config;
+  config.server = "https://" + JoinHostPort(host, port);
+  config.user.token.path = directory + "/token";
+  PODREG_RETURN_IF_ERROR(
+      Annotate(ReadFile(config.user.token.path).status(),
+               "the pod has no service account token (is automountServiceAccountToken off?)"));
+  PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(directory + "/ca.crt"));
+  PODREG_RETURN_IF_ERROR(Annotate(CheckAuthority(config), directory + "/ca.crt"));
+  return config;
+}
+
+// In a pod it is that pod's namespace, even under a kubeconfig.
+std::string FallbackNamespace(const std::string& directory) {
+  if (Env("KUBERNETES_SERVICE_HOST").empty()) return "default";
+  std::string name = Env("POD_NAMESPACE");
+  if (name.empty()) name = ReadFile(directory + "/namespace").value_or("");
+  absl::StripAsciiWhitespace(&name);
+  return name.empty() ? "default" : name;
+}
+
+absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
+  Kubeconfig kubeconfig;
+  for (const std::string& path : KubeconfigPaths(options)) {
+    PODREG_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
+    PODREG_RETURN_IF_ERROR(kubeconfig.Merge(path, bytes));
+  }
+  if (!options.context.empty() || kubeconfig.has_current_context()) {
+    return kubeconfig.Resolve(options.context, options.server);
+  }
+  if (!options.server.empty()) {
+    Config anonymous;
+    anonymous.server = options.server;
+    return anonymous;
+  }
+  if (!options.kubeconfig.empty()) {
+    return Invalid(Printable(options.kubeconfig),
+                   " has no current-context; set one, or choose one with --context");
+  }
+  return InClusterConfig(options.service_account_dir);
+}
+
+}  // namespace
+
+absl::Status CheckAuthority(const Config& config) {
+  if (config.certificate_authority.find("-----BEGIN") != std::string::npos) return absl::OkStatus();
+  return Invalid("the certificate authority holds no PEM certificate");
+}
+
+absl::StatusOr<Config> LoadConfig(const ClientOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(Config config, LoadFirstSource(options));
+  if (config.default_namespace.empty()) {
+    config.default_namespace = FallbackNamespace(options.service_account_dir);
+  }
+  return config;
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,75 @@
+#include "client/config/credentials.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "client/base/file.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+
+namespace podreg::internal {
+namespace {
+
+constexpr Duration kFileLifetime = std::chrono::minutes(1);
+
+// A file caught in mid-rotation is empty or missing, so the last value stands in for it.
+std::string Read(const SecretSource& source, const std::string& last) {
+  if (source.path.empty()) return source.value;
+  std::string content = ReadFile(source.path).value_or("");
+  if (!absl::StripAsciiWhitespace(content).empty()) return content;
+  return last.empty() ? source.value : last;
+}
+
+}  // namespace
+
+absl::StatusOr<ExecReply> Credentials::Fetch(const Identity& last, const CallOptions& call) const {
+  ExecReply reply;
+  if (user_.exec) {
+    const Deadline deadline = std::min(call.deadline, After(exec_timeout_));
+    PODREG_ASSIGN_OR_RETURN(reply,
+                            RunExecPlugin(*user_.exec, {.deadline = deadline, .stop = call.stop}));
+  } else {
+    reply = {.identity = {.token = Read(user_.token, last.token),
+                          .certificate = Read(user_.certificate, last.certificate),
+                          .key = Read(user_.key, last.key)},
+             .lifetime = kFileLifetime};
+  }
+  std::string& token = reply.identity.token;
+  absl::StripAsciiWhitespace(&token);
+  if (std::ranges::any_of(token, [](unsigned char c) { return absl::ascii_iscntrl(c); })) {
+    return absl::UnauthenticatedError("the token holds a line break or another control character");
+  }
+  if (token.empty() && !user_.token.path.empty()) {
+    return absl::UnauthenticatedError(Cat(Printable(user_.token.path), " holds no token"));
+  }
+  return reply;
+}
+
+absl::StatusOr<Identity> Credentials::Get(const CallOptions& call) {
+  const auto wake = WakeOnStop(call.stop, mutex_, fetched_);
+  std::unique_lock lock(mutex_);
+  WaitUntil(fetched_, lock, call.deadline,
+            [&] { return !fetching_ || call.stop.stop_requested(); });
+  if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
+  if (fetching_) return absl::DeadlineExceededError("timed out waiting for credentials");
+  if (clock_->Now() < expiry_) return identity_;
+
+  fetching_ = true;
+  const Identity last = identity_;
+  lock.unlock();
+  absl::StatusOr<ExecReply> reply = Fetch(last, call);
+  lock.lock();
+  fetching_ = false;
+  fetched_.notify_all();
+  if (!reply.ok()) return reply.status();
+  identity_ = std::move(reply->identity);
+  expiry_ = After(reply->lifetime.value_or(Duration::max()), clock_->Now());
+  return identity_;
+}
+
+void Credentials::Refused(const Identity& identity) {
+  const std::lock_guard lock(mutex_);
+  if (identity == identity_) expiry_ = Deadline::min();
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,38 @@
+// Keeps a user's identity fresh.
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+
+#include "client/config/config.h"
+#include "client/config/exec_plugin.h"
+
+namespace podreg::internal {
+
+// Thread-safe. Files are read again each minute, and a plugin is run again when its answer
+// expires; concurrent callers share one run.
+class Credentials {
+ public:
+  Credentials(UserConfig user, const ClientOptions& options)
+      : user_(std::move(user)), clock_(options.clock), exec_timeout_(options.exec_timeout) {}
+
+  absl::StatusOr<Identity> Get(const CallOptions& call);
+
+  // The server refused `identity`, so the next Get fetches anew, unless that has happened already.
+  void Refused(const Identity& identity);
+
+ private:
+  absl::StatusOr<ExecReply> Fetch(const Identity& last, const CallOptions& call) const;
+
+  const UserConfig user_;
+  const std::shared_ptr<const Clock> clock_;
+  const Duration exec_timeout_;
+
+  std::mutex mutex_;
+  std::condition_variable fetched_;
+  bool fetching_ = false;
+  Identity identity_;
+  Deadline expiry_ = Deadline::min();
+};
+
+}  // namespace podreg::internal

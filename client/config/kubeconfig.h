@@ -1,0 +1,42 @@
+// The kubeconfig format.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "client/base/document.h"
+#include "client/config/config.h"
+
+namespace podreg::internal {
+
+class Kubeconfig {
+ public:
+  // Adds a file. The first to define a name or the current context wins.
+  absl::Status Merge(const std::string& path, std::string_view bytes);
+
+  bool has_current_context() const { return !current_context_.empty(); }
+
+  // An empty `context` means the current one. A non-empty `server` replaces the cluster's.
+  absl::StatusOr<Config> Resolve(const std::string& context, const std::string& server) const;
+
+ private:
+  struct Entry {
+    std::string path;
+    Document body;
+  };
+  using Section = std::map<std::string, Entry>;
+
+  static absl::Status MergeSection(const std::string& path, const Document& list,
+                                   std::string_view body_key, Section& section);
+  static absl::StatusOr<const Entry*> Find(const Section& section, std::string_view what,
+                                           const std::string& name);
+
+  Section clusters_;
+  Section users_;
+  Section contexts_;
+  std::string current_context_;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,123 @@
+#include "client/base/json.h"
+#include "client/base/status.h"
+#include "client/decode/decoder.h"
+#include "client/decode/json_framer.h"
+#include "client/decode/server_error.h"
+
+namespace podreg::internal {
+namespace {
+
+std::vector<KeyValue> Pairs(const Json& map) {
+  std::vector<KeyValue> pairs;
+  for (const auto& member : Members(map)) pairs.emplace_back(Text(member.name), Text(member.value));
+  return pairs;
+}
+
+void ReadPodStatus(const Json& status, ObjectFields& fields) {
+  fields.pod_phase = Text(Member(status, "phase"));
+  fields.pod_ip = Text(Member(status, "podIP"));
+  for (const Json& condition : Items(Member(status, "conditions"))) {
+    if (Text(Member(condition, "type")) != "Ready") continue;
+    fields.pod_ready = Text(Member(condition, "status")) == "True";
+  }
+  for (const char* list : {"containerStatuses", "initContainerStatuses"}) {
+    for (const Json& container : Items(Member(status, list))) {
+      fields.pod_restarts += Int32(Member(container, "restartCount"));
+    }
+  }
+}
+
+std::string_view LiftedKey(BodyShape shape) {
+  if (shape == BodyShape::kObject) return "";
+  return shape == BodyShape::kList ? "items" : "object";
+}
+
+class JsonDecoder final : public Decoder {
+ public:
+  explicit JsonDecoder(DecodeTarget target)
+      : target_(std::move(target)),
+        framer_(
+            LiftedKey(target_.shape), [this](std::string_view json) { return OnLifted(json); },
+            [this](std::string_view json) { return OnEnvelope(json); }) {}
+
+  absl::Status Feed(std::string_view bytes) override { return framer_.Feed(bytes); }
+
+  absl::StatusOr<ListMeta> Finish() override {
+    const bool complete = target_.shape == BodyShape::kWatch || saw_envelope_;
+    if (!complete || !framer_.between_objects()) return CutShort();
+    return list_;
+  }
+
+ private:
+  absl::Status OnLifted(std::string_view json) {
+    if (target_.shape == BodyShape::kList) return Decode(WatchEventType::kAdded, json);
+    event_object_.assign(json);
+    return absl::OkStatus();
+  }
+
+  absl::Status OnEnvelope(std::string_view json) {
+    saw_envelope_ = true;
+    if (target_.shape == BodyShape::kObject) return Decode(WatchEventType::kAdded, json);
+    PODREG_ASSIGN_OR_RETURN(const Json* envelope, parser_.Parse(json));
+    if (target_.shape == BodyShape::kList) {
+      const Json& metadata = Member(*envelope, "metadata");
+      list_.resource_version = Text(Member(metadata, "resourceVersion"));
+      list_.continue_token = Text(Member(metadata, "continue"));
+      return absl::OkStatus();
+    }
+    const std::string type(Text(Member(*envelope, "type")));
+    if (type == "ERROR") {
+      PODREG_ASSIGN_OR_RETURN(const Json* error, parser_.Parse(event_object_));
+      return ServerError(Int32(Member(*error, "code")), Text(Member(*error, "message")));
+    }
+    PODREG_ASSIGN_OR_RETURN(const WatchEventType event, ParseEventType(type));
+    absl::Status status = Decode(event, event_object_);
+    event_object_.clear();
+    return status;
+  }
+
+  absl::Status Decode(WatchEventType type, std::string_view json) {
+    PODREG_ASSIGN_OR_RETURN(const Json* root, parser_.Parse(json));
+    const Json& metadata = Member(*root, "metadata");
+    ObjectFields fields{.namespace_name = Text(Member(metadata, "namespace")),
+                        .name = Text(Member(metadata, "name")),
+                        .uid = Text(Member(metadata, "uid")),
+                        .resource_version = Text(Member(metadata, "resourceVersion")),
+                        .deleting = Member(metadata, "deletionTimestamp").IsString(),
+                        .labels = Pairs(Member(metadata, "labels"))};
+    const Resource& resource = target_.resource;
+    if (target_.representation != Representation::kMetadata) {
+      const Json& status = Member(*root, "status");
+      fields.annotations = Pairs(Member(metadata, "annotations"));
+      fields.replicas = Int32(Member(Member(*root, "spec"), "replicas"));
+      fields.ready_replicas = Int32(Member(status, "readyReplicas"));
+      if (resource.plural == "pods" && resource.group.empty()) ReadPodStatus(status, fields);
+    }
+    std::string with_kind;
+    if (target_.representation == Representation::kWhole) {
+      fields.json = json;
+      // The items of a built-in list lack what the same object has in an event.
+      if (Member(*root, "kind").IsNull() && !resource.kind.empty()) {
+        with_kind = Cat(R"({"kind":")", resource.kind, R"(","apiVersion":")", resource.group,
+                        resource.group.empty() ? "" : "/", resource.version, "\",", json.substr(1));
+        fields.json = with_kind;
+      }
+    }
+    return Emit(target_, type, fields);
+  }
+
+  const DecodeTarget target_;
+  JsonFramer framer_;
+  JsonParser parser_;
+  std::string event_object_;
+  ListMeta list_;
+  bool saw_envelope_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Decoder> MakeJsonDecoder(DecodeTarget target) {
+  return std::make_unique<JsonDecoder>(std::move(target));
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,121 @@
+#include "client/http/route.h"
+
+#include <arpa/inet.h>
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <array>
+#include <bitset>
+#include <memory>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "client/base/host_port.h"
+#include "client/base/status.h"
+
+namespace podreg::internal {
+namespace {
+
+std::string TakeCurlString(char* text) {
+  const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+  return text == nullptr ? "" : text;
+}
+
+std::string Part(CURLU* url, CURLUPart part) {
+  char* text = nullptr;
+  curl_url_get(url, part, &text, CURLU_DEFAULT_PORT);
+  return TakeCurlString(text);
+}
+
+std::string EitherEnv(const char* upper, const char* lower) {
+  return Env(upper).empty() ? Env(lower) : Env(upper);
+}
+
+bool IsLoopback(const std::string& host) {
+  const bool numeric = host.find_first_not_of("0123456789.") == std::string::npos;
+  return host == "localhost" || host == "[::1]" || (numeric && host.starts_with("127."));
+}
+
+// The bits of an IP address, as '0' and '1'. Empty for anything else.
+std::string Bits(absl::string_view host) {
+  const std::string bare(absl::StripSuffix(absl::StripPrefix(host, "["), "]"));
+  const bool ipv6 = absl::StrContains(bare, ':');
+  std::array<unsigned char, sizeof(in6_addr)> bytes{};
+  std::string bits;
+  if (inet_pton(ipv6 ? AF_INET6 : AF_INET, bare.c_str(), bytes.data()) != 1) return bits;
+  for (size_t i = 0; i < (ipv6 ? 16U : 4U); ++i) bits += std::bitset<8>(bytes.at(i)).to_string();
+  return bits;
+}
+
+// An entry of NO_PROXY is "*", a CIDR range, or an address or domain with an optional port.
+bool Covers(absl::string_view entry, const std::string& host, const std::string& port) {
+  if (entry == "*") return true;
+  const std::string address = Bits(host);
+  const size_t slash = entry.find('/');
+  if (size_t length = 0; slash != absl::string_view::npos) {
+    const std::string range = Bits(entry.substr(0, slash));
+    return absl::SimpleAtoi(entry.substr(slash + 1), &length) && !range.empty() &&
+           range.size() == address.size() && range.substr(0, length) == address.substr(0, length);
+  }
+  if (Bits(entry).empty()) absl::ConsumeSuffix(&entry, Cat(":", port));
+  if (!address.empty()) return Bits(entry) == address;
+  absl::ConsumePrefix(&entry, "*");
+  if (absl::StartsWith(entry, ".")) return absl::EndsWithIgnoreCase(host, entry);
+  return !entry.empty() && absl::EndsWithIgnoreCase(Cat(".", host), Cat(".", entry));
+}
+
+bool IsExempt(const std::string& host, const std::string& port) {
+  const std::vector<std::string> entries = absl::StrSplit(EitherEnv("NO_PROXY", "no_proxy"), ',');
+  return std::ranges::any_of(entries, [&](const std::string& entry) {
+    return Covers(absl::StripAsciiWhitespace(entry), host, port);
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Route> PlanRoute(const Config& config) {
+  std::string server = config.server;
+  if (!absl::StrContains(server, "://")) {
+    const bool has_tls_settings = config.skip_tls_verify || !config.user.certificate.empty() ||
+                                  !config.certificate_authority.empty();
+    server.insert(0, has_tls_settings ? "https://" : "http://");
+  }
+  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  const bool parsed = curl_url_set(url.get(), CURLUPART_URL, server.c_str(), 0) == CURLUE_OK;
+  const std::string scheme = Part(url.get(), CURLUPART_SCHEME);
+  if (!parsed || (scheme != "https" && scheme != "http")) {
+    return Invalid("the server ", absl::StrContains(server, '@') ? "" : Quote(config.server) + " ",
+                   "is not an https:// or http:// URL");
+  }
+  const std::string host = Part(url.get(), CURLUPART_HOST);
+  const std::string port = Part(url.get(), CURLUPART_PORT);
+  const std::string prefix(absl::StripSuffix(Part(url.get(), CURLUPART_PATH), "/"));
+
+  Route route;
+  route.tls = scheme == "https";
+  route.authority = JoinHostPort(host, port);
+  route.display = Cat(scheme, "://", route.authority, prefix);
+  route.base_url = route.tls && !config.tls_server_name.empty()
+                       ? Cat("https://", JoinHostPort(config.tls_server_name, port), prefix)
+                       : route.display;
+  route.host_header = port == (route.tls ? "443" : "80") ? host : route.authority;
+  // Go's rules, not libcurl's: no ALL_PROXY, and no proxy from the environment for loopback.
+  route.proxy = config.proxy_url;
+  if (route.proxy.empty() && !IsLoopback(host) && !IsExempt(host, port)) {
+    route.proxy =
+        route.tls ? EitherEnv("HTTPS_PROXY", "https_proxy") : EitherEnv("HTTP_PROXY", "http_proxy");
+  }
+  // To Go, socks5 means that the proxy resolves names.
+  if (route.proxy.starts_with("socks5://")) route.proxy.insert(6, "h");
+  return route;
+}
+
+std::string UrlEscape(std::string_view text) {
+  if (text.empty()) return "";
+  return TakeCurlString(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())));
+}
+
+}  // namespace podreg::internal

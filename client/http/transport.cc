@@ -1,0 +1,325 @@
+#include "client/http/transport.h"
+
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_replace.h"
+#include "client/base/file.h"
+#include "client/base/status.h"
+
+namespace podreg::internal {
+namespace {
+
+constexpr size_t kMaxIdleConnections = 4;
+constexpr size_t kMaxErrorBodyBytes = 4 * kMiB;
+
+// Some builds of libcurl let OpenSSL write to a closed socket. Holding SIGPIPE back on this thread
+// spares the host without touching its handlers.
+class SigpipeGuard {
+ public:
+  SigpipeGuard() {
+    sigemptyset(&pipe_);
+    sigaddset(&pipe_, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe_, &before_);
+  }
+  SigpipeGuard(const SigpipeGuard&) = delete;
+  SigpipeGuard& operator=(const SigpipeGuard&) = delete;
+  ~SigpipeGuard() {
+    if (sigismember(&before_, SIGPIPE) == 1) return;
+    const timespec no_wait{};
+    sigtimedwait(&pipe_, nullptr, &no_wait);
+    pthread_sigmask(SIG_UNBLOCK, &pipe_, nullptr);
+  }
+
+ private:
+  sigset_t pipe_{};
+  sigset_t before_{};
+};
+
+// What has arrived of one response.
+struct Exchange {
+  CURL* easy;
+  const ResponseReader& reader;
+  long code = 0;
+  std::string error_body{};
+  absl::Status reader_status{};
+
+  bool successful() const { return code >= 200 && code < 300; }
+
+  // An exception must not unwind through libcurl.
+  template <typename Function>
+  bool Read(const Function& function, std::string_view argument) {
+    try {
+      reader_status = function(argument);
+    } catch (...) {
+      reader_status = absl::InternalError("a handler threw an exception");
+    }
+    return reader_status.ok();
+  }
+
+  static size_t OnHeader(const char* data, size_t /*one*/, size_t size, void* context) {
+    auto& self = *static_cast<Exchange*>(context);
+    const std::string_view line(data, size);
+    if ((line != "\r\n" && line != "\n") || self.code >= 200) return size;
+    curl_easy_getinfo(self.easy, CURLINFO_RESPONSE_CODE, &self.code);
+    if (!self.successful()) return size;
+    const char* type = nullptr;
+    curl_easy_getinfo(self.easy, CURLINFO_CONTENT_TYPE, &type);
+    return self.Read(self.reader.on_headers, type == nullptr ? "" : type) ? size : 0;
+  }
+
+  static size_t OnBody(const char* data, size_t /*one*/, size_t size, void* context) {
+    auto& self = *static_cast<Exchange*>(context);
+    if (self.successful()) return self.Read(self.reader.on_body, {data, size}) ? size : 0;
+    self.error_body.append(data, size);
+    return self.error_body.size() <= kMaxErrorBodyBytes ? size : 0;
+  }
+};
+
+using StringList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
+
+StringList MakeList(const std::vector<std::string>& strings) {
+  curl_slist* list = nullptr;
+  for (const std::string& text : strings) list = curl_slist_append(list, text.c_str());
+  return {list, curl_slist_free_all};
+}
+
+CURLcode SetBlob(CURL* easy, CURLoption option, const std::string& bytes) {
+  curl_blob blob{const_cast<char*>(bytes.data()), bytes.size(), CURL_BLOB_COPY};
+  return curl_easy_setopt(easy, option, &blob);
+}
+
+absl::StatusCode CodeOf(CURLcode result) {
+  switch (result) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_SSL_CERTPROBLEM: return absl::StatusCode::kFailedPrecondition;
+    default: return absl::StatusCode::kUnavailable;
+  }
+}
+
+}  // namespace
+
+// A multi handle with one transfer: unlike curl_easy_perform, its wait can be woken.
+class Transport::Connection {
+ public:
+  explicit Connection(const Transport& owner) : owner_(owner) {}
+
+  absl::Status Send(const Identity& identity, const Request& request, const ResponseReader& reader,
+                    const CallOptions& call) {
+    if (!multi_ || !easy_) return absl::InternalError("libcurl could not make a handle");
+    CURL* easy = easy_.get();
+    const Route& route = owner_.route_;
+    // The API server pretty-prints for libcurl's own user agent.
+    std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
+                                      "Accept: " + request.accept, "Host: " + route.host_header};
+    if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
+    if (!request.merge_patch.empty()) {
+      lines.insert(lines.end(), {"Content-Type: application/merge-patch+json", "Expect:"});
+      curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PATCH");
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.merge_patch.size()));
+      // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.merge_patch.data());
+    }
+    const StringList headers = MakeList(lines);
+    const StringList connect_to = MakeList({"::" + route.authority});
+    Exchange exchange{.easy = easy, .reader = reader};
+    curl_easy_setopt(easy, CURLOPT_URL, (route.base_url + request.path).c_str());
+    if (route.base_url != route.display) {
+      curl_easy_setopt(easy, CURLOPT_CONNECT_TO, connect_to.get());
+    }
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
+    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, &Exchange::OnHeader);
+    curl_easy_setopt(easy, CURLOPT_HEADERDATA, &exchange);
+    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &Exchange::OnBody);
+    curl_easy_setopt(easy, CURLOPT_WRITEDATA, &exchange);
+    ConfigureNetwork();
+
+    absl::Status status = ConfigureTls(identity);
+    if (status.ok()) {
+      curl_multi_add_handle(multi_.get(), easy);
+      status = Perform(call);
+      curl_multi_remove_handle(multi_.get(), easy);
+    }
+    reusable_ = status.ok();
+    if (!exchange.reader_status.ok()) {
+      status = exchange.reader_status;
+    } else if (exchange.code >= 300 && !absl::IsCancelled(status)) {
+      curl_off_t retry_after = 0;
+      curl_easy_getinfo(easy, CURLINFO_RETRY_AFTER, &retry_after);
+      // A proxy's error page may echo the request's headers.
+      if (!identity.token.empty()) {
+        absl::StrReplaceAll({{identity.token, "[token]"}}, &exchange.error_body);
+      }
+      status =
+          owner_.read_failure_(static_cast<int>(exchange.code), exchange.error_body, retry_after);
+    }
+    curl_easy_reset(easy);
+    return status;
+  }
+
+  bool reusable() const { return reusable_; }
+
+ private:
+  static int OnSocket(void* context, curl_socket_t fd, curlsocktype /*purpose*/) {
+    const auto& self = *static_cast<Connection*>(context);
+    const auto timeout = static_cast<unsigned>(self.SilenceLimit().count());
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout, sizeof timeout);
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return CURL_SOCKOPT_OK;
+  }
+
+  // The kernel checks it only when a probe is due, so it leaves room for one more interval.
+  Duration SilenceLimit() const { return owner_.dead_path_timeout_ * 2 / 3; }
+
+  void ConfigureNetwork() {
+    CURL* easy = easy_.get();
+    // Over HTTP/2 libcurl keeps reusing a dead connection, and a list costs twice the CPU.
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
+    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+#if LIBCURL_VERSION_NUM >= 0x075700
+    // Without it, a cancelled request waits for its name lookup.
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
+    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, error_.data());
+    curl_easy_setopt(easy, CURLOPT_PROXY, owner_.route_.proxy.c_str());
+    curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
+    curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(SilenceLimit().count()));
+    const long probe_seconds = std::max<long>(1, owner_.dead_path_timeout_.count() / 5000);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPIDLE, probe_seconds);
+    curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, probe_seconds);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, &Connection::OnSocket);
+    curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, this);
+  }
+
+  absl::Status ConfigureTls(const Identity& identity) {
+    CURL* easy = easy_.get();
+    const Config& config = owner_.config_;
+    bool accepted = true;
+    curl_easy_setopt(easy, CURLOPT_SSLVERSION, static_cast<long>(CURL_SSLVERSION_TLSv1_2));
+    if (config.skip_tls_verify) {
+      curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
+      curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
+    }
+    if (!config.certificate_authority.empty()) {
+      // The system's authorities stay trusted until both defaults are cleared.
+      curl_easy_setopt(easy, CURLOPT_CAINFO, nullptr);
+      curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
+      accepted = SetBlob(easy, CURLOPT_CAINFO_BLOB, config.certificate_authority) == CURLE_OK;
+    } else {
+      // Go honours these two, and libcurl leaves them to its command-line tool.
+      for (const auto& [name, option] :
+           {std::pair{"SSL_CERT_FILE", CURLOPT_CAINFO}, {"SSL_CERT_DIR", CURLOPT_CAPATH}}) {
+        if (!Env(name).empty()) curl_easy_setopt(easy, option, Env(name).c_str());
+      }
+    }
+    if (absl::StrContains(identity.key, "ENCRYPTED PRIVATE KEY") ||
+        absl::StrContains(identity.key, "4,ENCRYPTED")) {
+      return absl::UnauthenticatedError("the client key has a passphrase, which is not supported");
+    }
+    if (!identity.certificate.empty()) {
+      // Without one, libcurl crashes when OpenSSL asks for it.
+      curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+      accepted = accepted &&
+                 SetBlob(easy, CURLOPT_SSLCERT_BLOB, identity.certificate) == CURLE_OK &&
+                 SetBlob(easy, CURLOPT_SSLKEY_BLOB, identity.key) == CURLE_OK;
+    }
+    if (accepted) return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        "this libcurl cannot take certificates from memory; use one that is built on OpenSSL");
+  }
+
+  absl::Status Perform(const CallOptions& call) {
+    const std::stop_callback wake(call.stop, [this] { curl_multi_wakeup(multi_.get()); });
+    error_[0] = '\0';
+    while (true) {
+      if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
+      int running = 0;
+      if (const CURLMcode code = curl_multi_perform(multi_.get(), &running); code != CURLM_OK) {
+        return absl::InternalError(curl_multi_strerror(code));
+      }
+      if (running == 0) break;
+      const auto left =
+          std::chrono::ceil<Duration>(call.deadline - std::chrono::steady_clock::now()).count();
+      if (left <= 0) {
+        return absl::DeadlineExceededError(Cat(owner_.route_.display, " did not answer in time"));
+      }
+      curl_multi_poll(multi_.get(), nullptr, 0, static_cast<int>(std::min<int64_t>(left, 60'000)),
+                      nullptr);
+    }
+    int queued = 0;
+    const CURLMsg* message = curl_multi_info_read(multi_.get(), &queued);
+    const CURLcode result = message == nullptr ? CURLE_FAILED_INIT : message->data.result;
+    if (result == CURLE_OK) return absl::OkStatus();
+    // libcurl's detail can quote the proxy's URL, password and all.
+    const bool detailed = error_[0] != '\0' && std::ranges::count(error_, '@') == 0;
+    return {CodeOf(result), Cat("connection to ", owner_.route_.display, " failed: ",
+                                detailed ? error_.data() : curl_easy_strerror(result))};
+  }
+
+  const Transport& owner_;
+  std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi_{curl_multi_init(),
+                                                               curl_multi_cleanup};
+  std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{curl_easy_init(), curl_easy_cleanup};
+  std::array<char, CURL_ERROR_SIZE> error_{};
+  bool reusable_ = false;
+};
+
+Transport::Transport(Config config, Route route, const ClientOptions& options,
+                     FailureReader read_failure)
+    : config_(std::move(config)),
+      route_(std::move(route)),
+      read_failure_(read_failure),
+      dead_path_timeout_(std::min<Duration>(options.dead_path_timeout, std::chrono::hours(24))),
+      // As in kubectl, credentials never travel in the clear.
+      credentials_(route_.tls ? config_.user : UserConfig{}, options) {
+  static std::once_flag once;
+  std::call_once(once, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
+}
+
+Transport::~Transport() {
+  const SigpipeGuard guard;
+  idle_.clear();
+}
+
+absl::Status Transport::Send(const Request& request, const ResponseReader& reader,
+                             const CallOptions& call) {
+  PODREG_ASSIGN_OR_RETURN(const Identity identity, credentials_.Get(call));
+  absl::Status status = SendAs(identity, request, reader, call);
+  if (!absl::IsUnauthenticated(status)) return status;
+  credentials_.Refused(identity);
+  PODREG_ASSIGN_OR_RETURN(const Identity renewed, credentials_.Get(call));
+  return renewed == identity ? status : SendAs(renewed, request, reader, call);
+}
+
+absl::Status Transport::SendAs(const Identity& identity, const Request& request,
+                               const ResponseReader& reader, const CallOptions& call) {
+  const SigpipeGuard guard;
+  std::unique_ptr<Connection> connection;
+  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+    connection = std::move(idle_.back());
+    idle_.pop_back();
+  }
+  if (!connection) connection = std::make_unique<Connection>(*this);
+  absl::Status status = connection->Send(identity, request, reader, call);
+
+  const std::lock_guard lock(mutex_);
+  if (connection->reusable()) {
+    if (idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
+  } else if (!absl::IsCancelled(status)) {
+    // Whatever broke this connection has probably broken the idle ones too.
+    idle_.clear();
+  }
+  return status;
+}
+
+}  // namespace podreg::internal

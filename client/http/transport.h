@@ -1,0 +1,58 @@
+// Authenticated HTTP requests whose bodies are read as they arrive.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/config/credentials.h"
+#include "client/http/route.h"
+
+namespace podreg::internal {
+
+struct Request {
+  std::string path{};
+  std::string accept = "application/json";
+  // If not empty, the request is a PATCH.
+  std::string_view merge_patch{};
+};
+
+// Sees only successful responses. An error from either function ends the request with that error.
+struct ResponseReader {
+  std::function<absl::Status(std::string_view content_type)> on_headers;
+  std::function<absl::Status(std::string_view bytes)> on_body;
+};
+
+// Makes the error for a response that is not a success. A 401 must give Unauthenticated.
+using FailureReader = absl::Status (*)(int code, std::string_view body,
+                                       int64_t retry_after_seconds);
+
+// Thread-safe. Each request runs on its caller's thread, on a connection of its own.
+class Transport {
+ public:
+  Transport(Config config, Route route, const ClientOptions& options, FailureReader read_failure);
+  ~Transport();
+
+  // After a 401 it tries once more if there are new credentials. Redirects are not followed.
+  absl::Status Send(const Request& request, const ResponseReader& reader, const CallOptions& call);
+
+ private:
+  class Connection;
+
+  absl::Status SendAs(const Identity& identity, const Request& request,
+                      const ResponseReader& reader, const CallOptions& call);
+
+  const Config config_;
+  const Route route_;
+  const FailureReader read_failure_;
+  const Duration dead_path_timeout_;
+  Credentials credentials_;
+
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+};
+
+}  // namespace podreg::internal
