@@ -7,7 +7,7 @@
 #include "client/base/wait.h"
 #include "registry/pod_edit.h"
 #include "registry/writer.h"
-#include "watcher/backoff.h"
+#include "watcher/cache/backoff.h"
 
 namespace podreg::internal {
 namespace {

@@ -3,8 +3,8 @@
 #include "client/base/status.h"
 #include "client/base/wait.h"
 #include "registry/result_feed.h"
-#include "watcher/backoff.h"
-#include "watcher/subscription_state.h"
+#include "watcher/cache/backoff.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg {
 namespace internal {

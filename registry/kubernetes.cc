@@ -7,7 +7,7 @@
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "registry/pod_registry.h"
-#include "watcher/pool.h"
+#include "watcher/cache/pool.h"
 
 namespace podreg::internal {
 namespace {

@@ -9,7 +9,7 @@
 #include "podreg/registry/registry.h"
 #include "registry/decode.h"
 #include "registry/dialect.h"
-#include "watcher/pod_map.h"
+#include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
 

@@ -13,7 +13,7 @@
 #include "absl/container/node_hash_map.h"
 #include "podreg/registry/snapshot.h"
 #include "registry/result_queue.h"
-#include "watcher/pod_map.h"
+#include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
 

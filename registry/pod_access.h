@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "watcher/store.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 

@@ -1,8 +1,8 @@
 #include "registry/result_feed.h"
 
 #include "client/base/status.h"
-#include "watcher/health_parts.h"
-#include "watcher/subscription_state.h"
+#include "watcher/cache/health_parts.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg::internal {
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/status.h"
 #include "registry/entry.h"
-#include "watcher/backlog.h"
+#include "watcher/delivery/backlog.h"
 
 namespace podreg::internal {
 

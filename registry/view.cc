@@ -2,7 +2,7 @@
 
 #include "client/base/status.h"
 #include "registry/liveness.h"
-#include "watcher/health_parts.h"
+#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 

@@ -4,7 +4,7 @@
 #include "client/base/wait.h"
 #include "registry/dialect.h"
 #include "registry/snapshot_control.h"
-#include "watcher/health_parts.h"
+#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 

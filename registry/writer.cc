@@ -2,7 +2,7 @@
 
 #include "client/base/status.h"
 #include "client/base/wait.h"
-#include "watcher/backoff.h"
+#include "watcher/cache/backoff.h"
 
 namespace podreg::internal {
 

@@ -1,7 +1,7 @@
 podreg_add_library(watcher
-  delivery.cc reflector.cc store.cc
-  backoff.cc deployments.cc events.cc health.cc informer.cc notifier.cc pool.cc services.cc
-  subscription.cc)
+  deployments.cc events.cc informer.cc notifier.cc services.cc
+  delivery/delivery.cc delivery/subscription.cc
+  cache/backoff.cc cache/health.cc cache/pool.cc cache/reflector.cc cache/store.cc)
 target_link_libraries(podreg_watcher
   PUBLIC podreg::client
   PRIVATE absl::flat_hash_map absl::flat_hash_set absl::random_random absl::strings)

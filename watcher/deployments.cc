@@ -5,8 +5,8 @@
 #include "client/base/wait.h"
 #include "client/base/worker.h"
 #include "client/scope.h"
-#include "watcher/delivery.h"
-#include "watcher/pool.h"
+#include "watcher/cache/pool.h"
+#include "watcher/delivery/delivery.h"
 
 namespace podreg {
 

@@ -4,9 +4,9 @@
 
 #include "client/base/status.h"
 #include "client/scope.h"
-#include "watcher/delivery.h"
-#include "watcher/pool.h"
-#include "watcher/subscription_state.h"
+#include "watcher/cache/pool.h"
+#include "watcher/delivery/delivery.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg {
 namespace internal {

@@ -1,8 +1,8 @@
 #include "podreg/watcher/informer.h"
 
 #include "client/base/status.h"
-#include "watcher/delivery.h"
-#include "watcher/pool.h"
+#include "watcher/cache/pool.h"
+#include "watcher/delivery/delivery.h"
 
 namespace podreg {
 

@@ -3,7 +3,7 @@
 #include "podreg/registry/follow.h"
 #include "registry/result_feed.h"
 #include "test/support/contract.h"
-#include "watcher/backlog.h"
+#include "watcher/delivery/backlog.h"
 
 namespace podreg::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "test/support/testing.h"
-#include "watcher/subscription_state.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg::test {
 namespace {

@@ -1,6 +1,6 @@
 #include "test/support/deployment_contract.h"
-#include "watcher/backlog.h"
-#include "watcher/delivery.h"
+#include "watcher/delivery/backlog.h"
+#include "watcher/delivery/delivery.h"
 
 namespace podreg::test {
 namespace {

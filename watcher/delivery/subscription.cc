@@ -1,8 +1,8 @@
 #include "client/base/status.h"
 #include "client/base/wait.h"
 #include "client/base/worker.h"
-#include "watcher/health_parts.h"
-#include "watcher/subscription_state.h"
+#include "watcher/cache/health_parts.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg {
 namespace internal {

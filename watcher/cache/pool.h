@@ -5,8 +5,8 @@
 
 #include "absl/status/statusor.h"
 #include "client/base/worker.h"
-#include "watcher/reflector.h"
-#include "watcher/store.h"
+#include "watcher/cache/reflector.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 

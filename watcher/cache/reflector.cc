@@ -1,4 +1,4 @@
-#include "watcher/reflector.h"
+#include "watcher/cache/reflector.h"
 
 #include "absl/strings/numbers.h"
 #include "client/base/status.h"

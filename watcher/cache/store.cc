@@ -1,4 +1,4 @@
-#include "watcher/store.h"
+#include "watcher/cache/store.h"
 
 #include <algorithm>
 #include <array>

@@ -1,4 +1,4 @@
-#include "watcher/backoff.h"
+#include "watcher/cache/backoff.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "watcher/pool.h"
+#include "watcher/cache/pool.h"
 
 #include <map>
 #include <mutex>

@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "podreg/watcher/subscription.h"
-#include "watcher/store.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 

@@ -14,7 +14,7 @@
 
 #include "podreg/client/client.h"
 #include "podreg/watcher/health.h"
-#include "watcher/object_key.h"
+#include "watcher/cache/object_key.h"
 
 namespace podreg::internal {
 

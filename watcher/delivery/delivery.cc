@@ -1,13 +1,13 @@
-#include "watcher/delivery.h"
+#include "watcher/delivery/delivery.h"
 
 #include <algorithm>
 #include <list>
 
 #include "client/base/status.h"
 #include "client/base/wait.h"
-#include "watcher/backlog.h"
-#include "watcher/health_parts.h"
-#include "watcher/subscription_state.h"
+#include "watcher/cache/health_parts.h"
+#include "watcher/delivery/backlog.h"
+#include "watcher/delivery/subscription_state.h"
 
 namespace podreg::internal {
 namespace {

@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "absl/container/inlined_vector.h"
-#include "watcher/object_key.h"
-#include "watcher/store.h"
+#include "watcher/cache/object_key.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
-#include "watcher/health_parts.h"
+#include "watcher/cache/health_parts.h"
 
 namespace podreg {
 

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "podreg/client/client.h"
-#include "watcher/backoff.h"
-#include "watcher/store.h"
+#include "watcher/cache/backoff.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 
