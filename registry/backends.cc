@@ -4,10 +4,20 @@
 #include "absl/strings/str_join.h"
 #include "client/base/status.h"
 #include "podreg/registry/memory.h"
-#include "registry/kubernetes.h"
+#include "registry/pod_registry.h"
+#include "registry/sources/api_server_pods.h"
 
 namespace podreg {
 namespace {
+
+absl::StatusOr<std::shared_ptr<Registry>> OpenKubernetes(RegistryOptions options) {
+  if (!options.client) {
+    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  }
+  options.connection = options.client->options();
+  PODREG_ASSIGN_OR_RETURN(const auto pods, internal::MakeApiServerPods(options));
+  return internal::MakePodRegistry(pods, std::move(options));
+}
 
 absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& options) {
   return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, {}, options);
@@ -15,8 +25,8 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
 
 struct Backends {
   std::mutex mutex;
-  std::map<std::string, BackendFactory, std::less<>> factories{
-      {"kubernetes", internal::OpenKubernetes}, {"memory", OpenMemory}};
+  std::map<std::string, BackendFactory, std::less<>> factories{{"kubernetes", OpenKubernetes},
+                                                               {"memory", OpenMemory}};
 };
 
 Backends& TheBackends() {

@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "podreg/registry/registry.h"
-#include "registry/pod_access.h"
+#include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
 
-absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(std::shared_ptr<PodAccess> pods,
+absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(const std::shared_ptr<PodAccess>& pods,
                                                           RegistryOptions options);
 
 }  // namespace podreg::internal

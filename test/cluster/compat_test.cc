@@ -1,7 +1,7 @@
 // What was released keeps working: programs, and what they stored on pods.
 #include <csignal>
 
-#include "registry/cli/service_file.h"
+#include "registry/programs/cli/service_file.h"
 #include "test/cluster/fixture.h"
 
 namespace podreg::test {

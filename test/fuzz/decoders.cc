@@ -10,9 +10,9 @@
 #include "client/decode/decoder.h"
 #include "client/decode/server_error.h"
 #include "client/discovery.h"
-#include "registry/cli/service_file.h"
-#include "registry/encode.h"
-#include "registry/liveness.h"
+#include "registry/format/encode.h"
+#include "registry/programs/cli/service_file.h"
+#include "registry/read/liveness.h"
 
 namespace podreg::internal {
 namespace {

@@ -1,9 +1,9 @@
 #include "absl/strings/str_replace.h"
-#include "registry/cli/service_file.h"
-#include "registry/cli/table.h"
-#include "registry/encode.h"
-#include "registry/liveness.h"
-#include "registry/node.h"
+#include "registry/format/encode.h"
+#include "registry/format/node.h"
+#include "registry/programs/cli/service_file.h"
+#include "registry/programs/cli/table.h"
+#include "registry/read/liveness.h"
 #include "test/support/testing.h"
 
 namespace podreg::test {

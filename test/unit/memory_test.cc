@@ -1,7 +1,7 @@
 #include "podreg/registry/memory.h"
 
 #include "podreg/registry/follow.h"
-#include "registry/result_feed.h"
+#include "registry/api/result_feed.h"
 #include "test/support/contract.h"
 #include "watcher/delivery/backlog.h"
 

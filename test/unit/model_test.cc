@@ -4,8 +4,8 @@
 
 #include <set>
 
-#include "registry/dialect.h"
-#include "registry/encode.h"
+#include "registry/format/dialect.h"
+#include "registry/format/encode.h"
 #include "registry/pod_registry.h"
 #include "test/support/testing.h"
 

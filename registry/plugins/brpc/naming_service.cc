@@ -10,7 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "podreg/registry/follow.h"
-#include "registry/target.h"
+#include "registry/balance/target.h"
 
 namespace podreg {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "podreg/grpc/xds_server.h"
-#include "registry/target.h"
+#include "registry/balance/target.h"
 
 namespace podreg::internal {
 

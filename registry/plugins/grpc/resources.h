@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "registry/target.h"
+#include "registry/balance/target.h"
 
 namespace podreg::internal {
 

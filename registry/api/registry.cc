@@ -1,0 +1,90 @@
+// The operations that every backend gets for free.
+#include "podreg/registry/registry.h"
+
+#include <atomic>
+
+#include "client/base/status.h"
+#include "registry/api/result_feed.h"
+
+namespace podreg {
+namespace internal {
+namespace {
+
+// Registers once and deregisters at the end.
+class PlainAnnouncement final : public Announcement::Source {
+ public:
+  PlainAnnouncement(std::shared_ptr<Registry> registry, Service service)
+      : registry_(std::move(registry)), service_(std::move(service)) {}
+
+  AnnouncementReport report() const override {
+    if (!withdrawn_) return {.state = AnnouncementReport::State::kRegistered};
+    return {.state = AnnouncementReport::State::kWithdrawn,
+            .error = absl::CancelledError("the announcement was withdrawn")};
+  }
+  absl::Status WaitUntilRegistered(Deadline /*deadline*/) const override { return report().error; }
+  absl::Status Withdraw() override {
+    return withdrawn_.exchange(true) ? absl::OkStatus() : registry_->Deregister(service_);
+  }
+
+ private:
+  const std::shared_ptr<Registry> registry_;
+  const Service service_;
+  std::atomic<bool> withdrawn_ = false;
+};
+
+}  // namespace
+}  // namespace internal
+
+absl::Status Registry::WaitForSync(std::string_view name, const CallOptions& /*call*/) {
+  const absl::Status status = name.empty() ? ListServices().status() : GetService(name).status();
+  return absl::IsNotFound(status) ? absl::OkStatus() : status;
+}
+
+absl::Status Registry::RegisterAll(const std::vector<Service>& services) {
+  for (const Service& service : services) PODREG_RETURN_IF_ERROR(Register(service));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Announcement> Registry::Announce(const Service& service) {
+  std::shared_ptr<Registry> self = weak_from_this().lock();
+  if (!self) return absl::FailedPreconditionError("Announce needs a registry in a std::shared_ptr");
+  PODREG_RETURN_IF_ERROR(Register(service));
+  return Announcement(std::make_shared<internal::PlainAnnouncement>(std::move(self), service));
+}
+
+absl::StatusOr<Subscription> Registry::Subscribe(const WatchOptions& options,
+                                                 std::function<void(const Result&)> callback) {
+  const auto open = [&]() -> absl::StatusOr<std::shared_ptr<internal::ResultFeed>> {
+    PODREG_ASSIGN_OR_RETURN(Watcher watcher, Watch(options));
+    return std::make_shared<internal::WatcherFeed>(std::move(watcher));
+  };
+  return internal::SubscribeToFeed(*this, open, std::move(callback));
+}
+
+HealthReport Registry::Health() { return {}; }
+
+RegistryStats Registry::Stats() {
+  RegistryStats stats;
+  for (const Service& service : ListServices().value_or(std::vector<Service>())) {
+    stats.nodes_per_service[service.name] += service.nodes.size();
+  }
+  return stats;
+}
+
+absl::StatusOr<std::vector<Explanation>> Registry::Explain(std::string_view name) {
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, ListServices());
+  std::vector<Explanation> claims;
+  for (const Service& service : services) {
+    if (!name.empty() && service.name != name) continue;
+    for (const Node& node : service.nodes) {
+      claims.push_back({.service = service.name,
+                        .namespace_name = node.namespace_name,
+                        .pod = node.pod,
+                        .live = true,
+                        .reason = "registered as " + node.id});
+    }
+  }
+  return claims;
+}
+
+}  // namespace podreg

@@ -1,0 +1,141 @@
+#include "registry/balance/roster.h"
+
+#include <algorithm>
+
+#include "absl/strings/numbers.h"
+#include "client/base/status.h"
+
+namespace podreg::internal {
+namespace {
+
+const std::string* Lookup(const Metadata& metadata, const std::string& key) {
+  const auto found = metadata.find(key);
+  return found == metadata.end() ? nullptr : &found->second;
+}
+
+bool Matches(const Service& service, const SelectorOptions& options) {
+  return (options.version.empty() || service.version == options.version) &&
+         (options.endpoint.empty() ||
+          std::ranges::count(service.endpoints, options.endpoint, &Endpoint::name) > 0);
+}
+
+bool Matches(const Service& service, const Node& node, const Metadata& wanted) {
+  return std::ranges::all_of(wanted, [&](const auto& pair) {
+    const std::string* value = Lookup(node.metadata, pair.first);
+    if (value == nullptr) value = Lookup(service.metadata, pair.first);
+    return value != nullptr && *value == pair.second;
+  });
+}
+
+double WeightOf(const Candidate& candidate) {
+  constexpr double kDefault = 1;
+  constexpr double kHeaviest = 1e6;
+  const std::string* text = Lookup(candidate.node->metadata, "weight");
+  if (text == nullptr) return kDefault;
+  double weight = 0;
+  if (absl::SimpleAtod(*text, &weight) && weight >= 0 && weight <= kHeaviest) return weight;
+  if (const std::string shown = Quote(*text); candidate.record->reported_weight != shown) {
+    candidate.record->reported_weight = shown;
+    Log(LogLevel::kWarning, Cat("node ", Quote(candidate.node->id), " has the weight ", shown,
+                                ", which is not a number from 0 to 1000000; it counts as 1"));
+  }
+  return kDefault;
+}
+
+// Keeps the candidates that are `preferred`, unless that would leave none.
+template <typename Predicate>
+void Prefer(std::vector<Candidate>& candidates, Predicate preferred) {
+  if (std::ranges::any_of(candidates, preferred)) std::erase_if(candidates, std::not_fn(preferred));
+}
+
+}  // namespace
+
+uint64_t StableHash(std::string_view text) {
+  // FNV-1a. Abseil's hash is seeded anew in each process.
+  uint64_t hash = 0xcbf29ce484222325U;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3U;
+  return Scramble(hash);
+}
+
+std::vector<Candidate> SelectorState::Matching(const Snapshot& snapshot) {
+  std::vector<Candidate> candidates;
+  auto known = std::exchange(records_, {});
+  for (const Service& version : snapshot) {
+    if (!Matches(version, options)) continue;
+    for (const Node& node : version.nodes) {
+      if (!Matches(version, node, options.metadata)) continue;
+      const auto [record, fresh] = records_.try_emplace({node.id, node.address});
+      if (!fresh) continue;
+      record->second = std::move(known[record->first]);
+      if (!record->second) record->second = std::make_shared<NodeRecord>();
+      candidates.push_back({.service = &version, .node = &node, .record = record->second});
+    }
+  }
+  return candidates;
+}
+
+absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
+  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetService(service));
+  const std::lock_guard lock(mutex_);
+  if (std::shared_ptr<const Roster> latest = latest_.lock(); latest && EjectionsHold(*latest)) {
+    // A backend that does not track its snapshots makes a new one for every lookup.
+    const bool same = snapshot.IsCurrent() ? &snapshot.versions() == &latest->snapshot.versions()
+                                           : snapshot.versions() == latest->snapshot.versions();
+    if (same) return latest;
+  }
+  std::vector<Candidate> candidates = Matching(snapshot);
+  if (candidates.empty()) {
+    return absl::FailedPreconditionError(
+        Cat("the service ", Quote(service), " has live nodes, but none matches the filters"));
+  }
+
+  const Deadline now = options.clock->Now();
+  Deadline expiry = kNoDeadline;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.record->ejected_until > now) {
+      expiry = std::min(expiry, candidate.record->ejected_until);
+    }
+  }
+  const bool weighted = options.strategy == Strategy::kWeighted;
+  if (weighted) Prefer(candidates, [](const Candidate& one) { return WeightOf(one) > 0; });
+  Prefer(candidates, [&](const Candidate& one) { return one.record->ejected_until <= now; });
+  Prefer(candidates, [&](const Candidate& one) {
+    const std::string* zone = Lookup(one.node->metadata, "zone");
+    return !options.zone.empty() && zone != nullptr && *zone == options.zone;
+  });
+  double total = 0;
+  for (Candidate& candidate : candidates) {
+    const double weight = weighted ? WeightOf(candidate) : 1;
+    total += weight > 0 ? weight : 1;
+    candidate.total_weight = total;
+    candidate.hash = StableHash(candidate.node->id);
+  }
+  auto roster = std::make_shared<const Roster>(
+      Roster{shared_from_this(), std::move(snapshot), std::move(candidates), epoch, expiry});
+  latest_ = roster;
+  return roster;
+}
+
+void SelectorState::RecordFailure(NodeRecord& record) {
+  const std::lock_guard lock(mutex_);
+  const Deadline now = options.clock->Now();
+  // Calls that were under way when it was ejected say nothing new.
+  if (now < record.ejected_until) return;
+  record.failures = std::min(record.failures + 1, options.failures_to_eject);
+  if (record.failures < options.failures_to_eject) return;
+  record.last_ejection = record.last_ejection > options.max_ejection / 2
+                             ? options.max_ejection
+                             : std::max(options.min_ejection, record.last_ejection * 2);
+  record.ejected_until = After(record.last_ejection, now);
+  ++epoch;
+}
+
+void SelectorState::RecordSuccess(NodeRecord& record) {
+  if (record.failures.load(std::memory_order_relaxed) == 0) return;
+  const std::lock_guard lock(mutex_);
+  record.failures = 0;
+  record.last_ejection = {};
+  if (std::exchange(record.ejected_until, {}) > options.clock->Now()) ++epoch;
+}
+
+}  // namespace podreg::internal

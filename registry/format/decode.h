@@ -1,0 +1,65 @@
+// Reads annotations, into a form that takes few allocations.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/base/json.h"
+#include "registry/format/interner.h"
+#include "registry/format/packed_metadata.h"
+#include "registry/format/record.h"
+
+namespace podreg::internal {
+
+struct SharedEndpoints {
+  // The JSON array that they were read from.
+  std::string text;
+  std::vector<Endpoint> list;
+};
+
+struct PackedNode {
+  std::string id;
+  std::string address;
+  PackedMetadata metadata;
+};
+
+struct PackedRecord {
+  std::string name;
+  std::string version;
+  PackedMetadata metadata;
+  // Null if there are none.
+  std::shared_ptr<const SharedEndpoints> endpoints;
+  std::vector<PackedNode> nodes;
+  std::optional<Stamp> stamp;
+
+  Record ToRecord() const;
+};
+
+// Endpoints are most of a record, and replicas agree on them. So a list that someone still holds is
+// not decoded again. Not thread-safe.
+class RecordDecoder {
+ public:
+  // Reads as Go's decoder does: keys in any letter case, unknown fields ignored, null as empty, and
+  // a value of the wrong type an error. Nodes are as they were written. The caller may change the
+  // result, which lasts until the next call.
+  absl::StatusOr<PackedRecord*> Decode(std::string_view text);
+
+ private:
+  // Where the endpoints seem to be, before the text is parsed.
+  struct Guess;
+
+  Guess GuessEndpoints(std::string_view text) const;
+  void ReadRecord(const Json& json, const Guess& guess);
+  void ReadEndpoints(const Json::Member& member, const Guess& guess);
+
+  std::string text_;
+  PackedRecord record_;
+  Interner<SharedEndpoints> endpoints_;
+  JsonParser parser_;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,59 @@
+#include "registry/format/encode.h"
+
+namespace podreg::internal {
+namespace {
+
+void Write(const Metadata& metadata, JsonWriter& out) {
+  out.Key("metadata").BeginObject();
+  for (const auto& [key, value] : metadata) out.Field(key, value);
+  out.EndObject();
+}
+
+void Write(const Value& value, JsonWriter& out) {
+  out.BeginObject().Field("name", value.name).Field("type", value.type).Key("values").BeginArray();
+  for (const Value& child : value.values) Write(child, out);
+  out.EndArray().EndObject();
+}
+
+void Write(const std::optional<Value>& value, JsonWriter& out) {
+  if (value) {
+    Write(*value, out);
+  } else {
+    out.Null();
+  }
+}
+
+}  // namespace
+
+void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& out) {
+  out.BeginObject().Field("name", service.name).Field("version", service.version);
+  Write(service.metadata, out);
+  out.Key("endpoints").BeginArray();
+  for (const Endpoint& endpoint : service.endpoints) {
+    out.BeginObject().Field("name", endpoint.name);
+    Write(endpoint.request, out.Key("request"));
+    Write(endpoint.response, out.Key("response"));
+    Write(endpoint.metadata, out);
+    out.EndObject();
+  }
+  out.EndArray().Key("nodes").BeginArray();
+  for (const Node& node : service.nodes) {
+    out.BeginObject().Field("id", node.id).Field("address", node.address);
+    Write(node.metadata, out);
+    if (extras) extras(node, out);
+    out.EndObject();
+  }
+  out.EndArray();
+}
+
+std::string EncodeRecord(const Record& record) {
+  JsonWriter out;
+  BeginService(record.service, {}, out);
+  if (record.stamp) {
+    out.Key("podreg").BeginObject().Key("restarts").Int(record.stamp->restarts);
+    out.Field("owner", record.stamp->owner).EndObject();
+  }
+  return out.EndObject().str();
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,20 @@
+// A record as the JSON that an annotation stores.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "client/base/json.h"
+#include "registry/format/record.h"
+
+namespace podreg::internal {
+
+std::string EncodeRecord(const Record& record);
+
+// Writes more fields into a node's object.
+using NodeExtras = std::function<void(const Node&, JsonWriter&)>;
+
+// Writes the fields of the stored format, and leaves the object open for more.
+void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& out);
+
+}  // namespace podreg::internal

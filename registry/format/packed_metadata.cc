@@ -1,0 +1,65 @@
+#include "registry/format/packed_metadata.h"
+
+#include "protozero/buffer_string.hpp"
+#include "protozero/varint.hpp"
+
+namespace podreg::internal {
+namespace {
+
+std::string_view TakePiece(std::string_view& text) {
+  const char* start = text.data();
+  const char* end = start + text.size();
+  const auto size = static_cast<size_t>(protozero::decode_varint(&start, end));
+  text = {start + size, end};
+  return {start, size};
+}
+
+bool KeysAscend(std::string_view text) {
+  std::string_view last;
+  for (bool first = true; !text.empty(); first = false) {
+    const std::string_view key = TakePiece(text);
+    if (!first && key <= last) return false;
+    last = key;
+    TakePiece(text);
+  }
+  return true;
+}
+
+}  // namespace
+
+void PackedMetadata::Append(std::string_view key, std::string_view value) {
+  for (const std::string_view piece : {key, value}) {
+    protozero::add_varint_to_buffer(&text, piece.size());
+    text.append(piece);
+  }
+}
+
+void PackedMetadata::Normalize() {
+  // Go and podreg both write them in order.
+  if (KeysAscend(text)) return;
+  Metadata sorted;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string& value = sorted[std::string(TakePiece(rest))];
+    value = TakePiece(rest);
+  }
+  text.clear();
+  for (const auto& [key, value] : sorted) Append(key, value);
+}
+
+void Unpack(std::string_view text, Metadata& out) {
+  auto next = out.begin();
+  while (!text.empty()) {
+    const std::string_view key = TakePiece(text);
+    const std::string_view value = TakePiece(text);
+    if (next != out.end() && next->first == key) {
+      if (next->second != value) next->second = value;
+      ++next;
+    } else {
+      next = out.erase(next, out.end());
+      out.emplace_hint(next, key, value);
+    }
+  }
+  out.erase(next, out.end());
+}
+
+}  // namespace podreg::internal

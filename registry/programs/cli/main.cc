@@ -1,0 +1,177 @@
+// The grammar of the podreg command.
+#include <algorithm>
+#include <iostream>
+
+#include "registry/programs/cli/commands.h"
+#include "registry/programs/common/flags.h"
+#include "registry/programs/common/shell.h"
+
+namespace podreg::cli {
+namespace {
+
+using program::AddDuration;
+using program::AddRepeatable;
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.fallthrough()->require_subcommand(0, 1);
+    app_.get_formatter()->column_width(32);
+    program::AddConnectionFlags(app_, arguments_.registry);
+    app_.add_option("-o,--output", arguments_.output, "The format of results (default table)")
+        ->check(CLI::IsMember({"table", "json"}));
+    AddWriting();
+    AddReading();
+    AddResources();
+    Add("version", "Print the release", {"version"},
+        [](const Arguments&) { return program::Print("podreg " PODREG_VERSION "\n"); });
+    app_.footer(
+        "Examples:\n"
+        "  podreg register orders --address :8080 --version 1.2\n"
+        "  podreg get orders -n shop\n"
+        "  podreg watch --replay -o json\n\n"
+        "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 not found.\n"
+        "podreg COMMAND --help has each command's options.");
+  }
+
+  int Execute(std::vector<std::string> words) {
+    // The command that "run" starts is taken as it is.
+    const auto dashes = std::ranges::find(words, "--");
+    if (dashes != words.end() && std::find(words.begin(), dashes, "run") != dashes) {
+      arguments_.command.assign(dashes + 1, words.end());
+      words.erase(dashes, words.end());
+    }
+    try {
+      std::ranges::reverse(words);
+      app_.parse(words);
+    } catch (const CLI::Success& help) {
+      return app_.exit(help);
+    } catch (const CLI::ParseError& error) {
+      return program::Finish(
+          absl::InvalidArgumentError(internal::Cat(error.what(), "; see --help")));
+    }
+    if (action_) return action_();
+    std::cerr << app_.help();
+    return program::kExitBadInput;
+  }
+
+ private:
+  CLI::App& Add(const std::string& name, const std::string& help,
+                const std::vector<std::string>& examples, absl::Status (*run)(const Arguments&)) {
+    std::string footer = "Examples:\n";
+    for (const std::string& example : examples) footer += "  podreg " + example + "\n";
+    CLI::App* command = app_.add_subcommand(name, help);
+    command->footer(footer + "\npodreg --help has the options that every command takes.");
+    command->callback(
+        [this, run] { action_ = [this, run] { return program::Finish(run(arguments_)); }; });
+    return *command;
+  }
+
+  CLI::Option* AddName(CLI::App& command, const std::string& help) {
+    return command.add_option("NAME", arguments_.name, help)
+        ->type_name("")
+        ->check([](const std::string& name) { return name.empty() ? "it is empty" : ""; });
+  }
+
+  // Returns --file, which stands in place of the options that describe a service.
+  CLI::Option* AddTarget(CLI::App& command, const std::string& id_help) {
+    CLI::Option* file =
+        command.add_option("-f,--file", arguments_.file, "YAML or JSON; - is stdin");
+    file->type_name("FILE")->excludes(AddName(command, "The service"));
+    file->excludes(AddRepeatable(command, "--id", arguments_.ids, "ID", id_help));
+    command.add_option("--pod", arguments_.registry.pod, "Else $POD_NAME, else $HOSTNAME")
+        ->type_name("POD");
+    return file;
+  }
+
+  void AddService(CLI::App& command) {
+    CLI::Option* file = AddTarget(command, "The id of the node at each --address");
+    file->excludes(AddRepeatable(command, "--address", arguments_.addresses, "HOST:PORT",
+                                 "A node; :PORT takes the pod's IP"));
+    file->excludes(command.add_option("--version", arguments_.version, "The service's version"));
+    file->excludes(
+        AddRepeatable(command, "--meta", arguments_.metadata, "KEY=VALUE", "Node metadata"));
+  }
+
+  void AddNotReady(CLI::App& command) {
+    command.add_flag("--include-not-ready", arguments_.registry.include_not_ready,
+                     "Count running pods that are not Ready");
+  }
+
+  void AddWriting() {
+    AddService(Add("register", "Write a service's entry to a pod",
+                   {"register orders --address :8080 --version 1.2 --meta zone=a",
+                    "register -f orders.yaml --pod orders-0"},
+                   Register));
+    AddTarget(Add("deregister", "Remove an entry, or some of its nodes",
+                  {"deregister orders", "deregister orders --id n-1 --pod orders-0"}, Deregister),
+              "Remove only this node");
+    CLI::App& run = Add("run", "Announce a service for as long as a command runs",
+                        {"run orders --address :8080 -- ./server --port 8080"}, nullptr);
+    AddService(run);
+    AddDuration(run, "--drain", arguments_.drain,
+                "From withdrawing to passing on SIGTERM or SIGINT (default 2s)");
+    run.callback([this] {
+      action_ = [this] {
+        const absl::StatusOr<int> code = Run(arguments_);
+        return code.ok() ? *code : program::Finish(code.status());
+      };
+    });
+  }
+
+  void AddReading() {
+    CLI::App& get = Add("get", "Resolve a service", {"get orders", "get orders -A -o json"}, Get);
+    AddName(get, "The service")->required();
+    AddNotReady(get);
+    AddNotReady(Add("list", "List every service", {"list -n shop -n payments"}, List));
+    CLI::App& watch =
+        Add("watch", "Follow changes",
+            {"watch orders --replay", "watch orders --coalesce 1s --exec ./reload.sh"}, Watch);
+    AddName(watch, "The service; all if it is left out");
+    AddNotReady(watch);
+    watch.add_flag("--replay", arguments_.replay, "Start with a create for each live node");
+    CLI::Option* coalesce = AddDuration(watch, "--coalesce", arguments_.coalesce,
+                                        "Print the whole view once for each burst this long");
+    watch
+        .add_option("--exec", arguments_.exec,
+                    "Give the view to this shell command, as JSON on stdin")
+        ->type_name("CMD")
+        ->needs(coalesce);
+    CLI::App& explain = Add("explain", "Say why each pod that claims a service is or is not live",
+                            {"explain orders"}, Explain);
+    AddName(explain, "The service")->required();
+    AddNotReady(explain);
+  }
+
+  void AddResources() {
+    Add("deployments", "Show the ready replicas of Deployments", {"deployments -o json"},
+        Deployments);
+    CLI::App& wait = Add("wait", "Wait for a Deployment to exist and be ready",
+                         {"wait deployment/orders --ready 2 --timeout 1m"}, Wait);
+    AddName(wait, "deployment/NAME")->required();
+    wait.add_option("--ready", arguments_.ready, "Ready replicas to wait for (default 1)")
+        ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
+    AddDuration(wait, "--timeout", arguments_.timeout, "When to fail (default 30s)");
+    CLI::App& endpoints = Add("endpoints", "Show a Kubernetes Service's ready addresses",
+                              {"endpoints orders --watch -o json"}, Endpoints);
+    AddName(endpoints, "The Service")->required();
+    endpoints.add_flag("-w,--watch", arguments_.watch, "Print them again whenever they change");
+    Add("events", "Follow changes to any kinds", {"events configmaps widgets.example.com -A"},
+        Events)
+        .add_option("RESOURCE", arguments_.resources, "A kind, plural or short name")
+        ->type_name("")
+        ->required();
+  }
+
+  CLI::App app_{"Service discovery on Kubernetes, through annotations on pods.", "podreg"};
+  Arguments arguments_;
+  std::function<int()> action_;
+};
+
+}  // namespace
+}  // namespace podreg::cli
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
+  podreg::program::LogToStderr("podreg");
+  return podreg::cli::CommandLine().Execute({argv + 1, argv + argc});
+}

@@ -1,0 +1,168 @@
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "absl/strings/str_join.h"
+#include "client/base/file.h"
+#include "client/base/process.h"
+#include "client/base/status.h"
+#include "podreg/watcher/notifier.h"
+#include "registry/programs/cli/commands.h"
+#include "registry/programs/cli/table.h"
+#include "registry/programs/common/json_output.h"
+#include "registry/programs/common/shell.h"
+
+namespace podreg::cli {
+namespace {
+
+using internal::Cat;
+using program::Print;
+using program::ToJson;
+
+Table::Row NodeHeader() { return {"NAME", "VERSION", "ADDRESS", "ID", "POD", "METADATA"}; }
+
+Table::Row NodeRow(const Service& service, const Node& node) {
+  return {service.name,
+          service.version,
+          node.address,
+          node.id,
+          Cat(node.namespace_name, "/", node.pod),
+          absl::StrJoin(node.metadata, ",", absl::PairFormatter("="))};
+}
+
+Table::Row Prefixed(std::string_view first, Table::Row row) {
+  row.emplace(row.begin(), first);
+  return row;
+}
+
+std::string FormatNodes(const std::vector<Service>& services, const Arguments& arguments) {
+  if (arguments.json()) return ToJson(services) + "\n";
+  Table table(NodeHeader());
+  for (const Service& service : services) {
+    for (const Node& node : service.nodes) table.Add(NodeRow(service, node));
+  }
+  return table.Render();
+}
+
+absl::StatusOr<std::vector<Service>> ReadView(Registry& registry, const std::string& name) {
+  if (name.empty()) return registry.ListServices();
+  const absl::StatusOr<Snapshot> snapshot = registry.GetService(name);
+  if (absl::IsNotFound(snapshot.status())) return std::vector<Service>();
+  PODREG_RETURN_IF_ERROR(snapshot.status());
+  return snapshot->versions();
+}
+
+// A file in memory, unlike a pipe, cannot block on a command that does not read it.
+absl::Status RunWithInput(const std::string& command, const std::string& input,
+                          const std::stop_token& stop) {
+  const internal::Descriptor file(memfd_create("view", MFD_CLOEXEC));
+  if (pwrite(file.get(), input.data(), input.size(), 0) != std::ssize(input)) {
+    return absl::InternalError("cannot pass on the view: " + internal::ErrnoText(errno));
+  }
+  PODREG_ASSIGN_OR_RETURN(const pid_t child,
+                          internal::Spawn({"/bin/sh", "-c", command},
+                                          {.stdin_fd = file.get(), .own_process_group = true}));
+  const std::stop_callback end(stop, [child] { kill(-child, SIGTERM); });
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (status != 0 && !stop.stop_requested()) {
+    Log(LogLevel::kWarning, Cat("the --exec command exited with ", internal::ExitCode(status)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WatchViews(Registry& registry, const Arguments& arguments,
+                        const std::stop_token& stop) {
+  const auto subscribe = [&](const Notifier::Trigger& trigger) {
+    return registry.Subscribe({.service = arguments.name, .stop = stop}, trigger);
+  };
+  PODREG_ASSIGN_OR_RETURN(const Notifier notifier,
+                          Notifier::Start(subscribe, {.window = arguments.coalesce}));
+  const std::stop_callback end(stop, [&] { notifier.Kill(); });
+  while (true) {
+    PODREG_RETURN_IF_ERROR(notifier.Next());
+    PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view, ReadView(registry, arguments.name));
+    PODREG_RETURN_IF_ERROR(
+        arguments.exec.empty()
+            ? Print(FormatNodes(view, arguments) + (arguments.json() ? "" : "\n"))
+            : RunWithInput(arguments.exec, ToJson(view) + "\n", stop));
+  }
+}
+
+absl::Status WatchResults(Registry& registry, const Arguments& arguments,
+                          const std::stop_token& stop) {
+  PODREG_ASSIGN_OR_RETURN(
+      const Watcher watcher,
+      registry.Watch({.service = arguments.name, .replay = arguments.replay, .stop = stop}));
+  Log(LogLevel::kInfo,
+      "watching " + (arguments.name.empty() ? "all services" : internal::Quote(arguments.name)));
+  const std::stop_callback end(stop, [&] { watcher.Stop(); });
+  Table table(Prefixed("ACTION", NodeHeader()), {0, 12, 0, 18});
+  while (true) {
+    PODREG_ASSIGN_OR_RETURN(const Result result, watcher.Next());
+    if (arguments.json()) {
+      PODREG_RETURN_IF_ERROR(Print(ToJson(result) + "\n"));
+      continue;
+    }
+    for (const Node& node : result.service.nodes) {
+      table.Add(Prefixed(ToString(result.action), NodeRow(result.service, node)));
+    }
+    PODREG_RETURN_IF_ERROR(Print(table.Render()));
+  }
+}
+
+}  // namespace
+
+absl::Status Get(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  const absl::StatusOr<Snapshot> snapshot = registry->GetService(arguments.name);
+  if (absl::IsNotFound(snapshot.status())) {
+    return absl::NotFoundError(Cat(snapshot.status().message(), "; podreg explain says why"));
+  }
+  PODREG_RETURN_IF_ERROR(snapshot.status());
+  return Print(FormatNodes(snapshot->versions(), arguments));
+}
+
+absl::Status List(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, registry->ListServices());
+  if (arguments.json()) return Print(ToJson(services) + "\n");
+  if (services.empty()) {
+    Log(LogLevel::kInfo, "no service has a live node");
+    return absl::OkStatus();
+  }
+  Table table({"NAME", "VERSION", "NODES"});
+  for (const Service& service : services) {
+    table.Add({service.name, service.version, Cat(service.nodes.size())});
+  }
+  return Print(table.Render());
+}
+
+absl::Status Explain(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> claims, registry->Explain(arguments.name));
+  if (claims.empty()) {
+    return absl::NotFoundError(
+        Cat("no pod claims ", internal::Quote(arguments.name), "; check the name, or try -A"));
+  }
+  if (arguments.json()) return Print(ToJson(claims, false) + "\n");
+  Table table({"NAMESPACE", "POD", "DIALECT", "LIVE", "REASON"});
+  for (const Explanation& claim : claims) {
+    table.Add(
+        {claim.namespace_name, claim.pod, claim.dialect, claim.live ? "yes" : "no", claim.reason});
+  }
+  return Print(table.Render());
+}
+
+absl::Status Watch(const Arguments& arguments) {
+  const std::stop_token stop = program::StopOnSignal();
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  const absl::Status status = arguments.coalesce < Duration::zero()
+                                  ? WatchResults(*registry, arguments, stop)
+                                  : WatchViews(*registry, arguments, stop);
+  return stop.stop_requested() ? absl::OkStatus() : status;
+}
+
+}  // namespace podreg::cli

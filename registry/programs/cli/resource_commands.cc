@@ -1,0 +1,185 @@
+// The commands that watch Kubernetes' own resources, and need no registry.
+#include <future>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "client/base/json.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "client/scope.h"
+#include "podreg/watcher/deployments.h"
+#include "podreg/watcher/events.h"
+#include "podreg/watcher/services.h"
+#include "registry/programs/cli/commands.h"
+#include "registry/programs/cli/table.h"
+#include "registry/programs/common/shell.h"
+
+namespace podreg::cli {
+namespace {
+
+using internal::Cat;
+using internal::Invalid;
+using internal::JsonWriter;
+using internal::Quote;
+using program::Print;
+
+absl::StatusOr<std::string> OneNamespace(const Client& client, const Arguments& arguments) {
+  const auto names = internal::ScopedNamespaces(client, arguments.registry.namespaces);
+  if (names.size() == 1 && names.front() != kAllNamespaces) return names.front();
+  return Invalid("this command works in one namespace: give -n at most once, and no -A");
+}
+
+// Prints from a subscription's thread until a signal comes, the output fails or Finish is called.
+class Stream {
+ public:
+  explicit Stream(const std::stop_token& signal) : on_signal_(signal, [this] { Finish({}); }) {}
+
+  void Write(const std::string& text) {
+    if (const absl::Status status = Print(text); !status.ok()) Finish(status);
+  }
+
+  void Finish(const absl::Status& status) {
+    std::call_once(once_, [&] { end_.set_value(status); });
+  }
+
+  absl::Status Wait() { return end_.get_future().get(); }
+
+ private:
+  std::once_flag once_;
+  std::promise<absl::Status> end_;
+  std::stop_callback<std::function<void()>> on_signal_;
+};
+
+std::string FormatEndpoints(const std::vector<ServiceEndpoint>& endpoints,
+                            const Arguments& arguments) {
+  if (arguments.json()) {
+    std::set<std::string> addresses;
+    for (const ServiceEndpoint& endpoint : endpoints) addresses.insert(endpoint.address());
+    JsonWriter out;
+    out.BeginArray();
+    for (const std::string& address : addresses) out.String(address);
+    return out.EndArray().str() + "\n";
+  }
+  Table table({"ADDRESS", "PORT", "PROTOCOL"});
+  for (const ServiceEndpoint& endpoint : endpoints) {
+    table.Add({endpoint.address(), endpoint.port.name, endpoint.port.protocol});
+  }
+  return table.Render() + (arguments.watch ? "\n" : "");
+}
+
+// No slices may also mean no Service. Without the right to list Services, it cannot be told.
+absl::Status CheckServiceExists(Client& client, const std::string& space, const std::string& name,
+                                const std::stop_token& stop) {
+  const auto found = client.List({.resource = Resource::Services(),
+                                  .namespace_name = space,
+                                  .field_selector = "metadata.name=" + name,
+                                  .representation = Representation::kMetadata},
+                                 {.stop = stop});
+  if (!found.ok() || !found->objects.empty()) return absl::OkStatus();
+  return absl::NotFoundError(Cat("there is no Service ", Quote(name), " in namespace ", space));
+}
+
+std::string FormatEvent(const ResourceEvent& event, const Arguments& arguments, Table& table) {
+  const std::string operation(ToString(event.operation));
+  if (!arguments.json()) {
+    table.Add({operation, event.kind, event.key()});
+    return table.Render();
+  }
+  JsonWriter out;
+  out.BeginObject().Field("operation", operation).Field("kind", event.kind);
+  if (!event.namespace_name.empty()) out.Field("namespace", event.namespace_name);
+  return out.Field("name", event.name).EndObject().str() + "\n";
+}
+
+}  // namespace
+
+absl::Status Deployments(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
+  const auto spaces = internal::ScopedNamespaces(*client, arguments.registry.namespaces);
+  Table table({"NAME", "READY"});
+  JsonWriter json;
+  json.BeginObject();
+  for (const std::string& space : spaces) {
+    PODREG_ASSIGN_OR_RETURN(const auto cache,
+                            DeploymentCache::Open(client, {.namespace_name = space}));
+    for (const Deployment& deployment : cache.List()) {
+      const std::string name =
+          spaces.size() > 1 ? Cat(space, "/", deployment.name) : deployment.name;
+      table.Add({name, Cat(deployment.ready_replicas, "/", deployment.replicas)});
+      json.Key(name).Int(deployment.ready_replicas);
+    }
+  }
+  return Print(arguments.json() ? json.EndObject().str() + "\n" : table.Render());
+}
+
+absl::Status Wait(const Arguments& arguments) {
+  const size_t slash = arguments.name.find('/');
+  const std::set<std::string> kinds{"deployment", "deployments", "deploy", "deployment.apps"};
+  if (slash == std::string::npos || !kinds.contains(arguments.name.substr(0, slash))) {
+    return Invalid("give deployment/NAME, not ", Quote(arguments.name));
+  }
+  const std::string name = arguments.name.substr(slash + 1);
+  PODREG_RETURN_IF_ERROR(internal::CheckName("deployment", name));
+  PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
+  PODREG_ASSIGN_OR_RETURN(const std::string space, OneNamespace(*client, arguments));
+
+  const Deadline deadline = After(arguments.timeout);
+  constexpr Duration kRetryDelay = std::chrono::seconds(1);
+  // Even the shortest timeout gets one look.
+  const DeploymentCacheOptions options{
+      .namespace_name = space, .call = {.deadline = std::max(deadline, After(kRetryDelay))}};
+  absl::StatusOr<DeploymentCache> cache = DeploymentCache::Open(client, options);
+  while (internal::IsTransient(cache.status()) && After(kRetryDelay) < deadline) {
+    internal::Sleep(*RealClock(), kRetryDelay, {});
+    cache = DeploymentCache::Open(client, options);
+  }
+  PODREG_RETURN_IF_ERROR(cache.status());
+  PODREG_RETURN_IF_ERROR(cache->WaitForReady(name, arguments.ready, deadline));
+  const int ready =
+      std::max(arguments.ready, cache->Get(name).value_or(Deployment()).ready_replicas);
+  if (!arguments.json()) return Print(Cat("deployment/", name, " has ", ready, " ready\n"));
+  return Print(JsonWriter().BeginObject().Key(name).Int(ready).EndObject().str() + "\n");
+}
+
+absl::Status Endpoints(const Arguments& arguments) {
+  const std::stop_token stop = arguments.watch ? program::StopOnSignal() : std::stop_token();
+  PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
+  PODREG_ASSIGN_OR_RETURN(const std::string space, OneNamespace(*client, arguments));
+  Stream stream(stop);
+  auto print = [&, first = true](const std::vector<ServiceEndpoint>& endpoints) mutable {
+    if (!first && !arguments.watch) return;
+    absl::Status known;
+    if (std::exchange(first, false) && endpoints.empty()) {
+      known = CheckServiceExists(*client, space, arguments.name, stop);
+    }
+    if (known.ok()) stream.Write(FormatEndpoints(endpoints, arguments));
+    if (!known.ok() || !arguments.watch) stream.Finish(known);
+  };
+  PODREG_ASSIGN_OR_RETURN(const Subscription subscription,
+                          WatchEndpoints(client, space, arguments.name, print));
+  const std::stop_callback end(stop, [&] { subscription.Cancel(); });
+  if (const absl::Status synced = subscription.WaitForSync();
+      !synced.ok() && !stop.stop_requested()) {
+    return synced;
+  }
+  return stream.Wait();
+}
+
+absl::Status Events(const Arguments& arguments) {
+  const std::stop_token stop = program::StopOnSignal();
+  PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
+  Stream stream(stop);
+  Table table({"OPERATION", "KIND", "KEY"}, {0, 16});
+  const absl::StatusOr<Subscription> subscription = ListenToEvents(
+      client,
+      {.kinds = arguments.resources,
+       .namespaces = arguments.registry.namespaces,
+       .call = {.stop = stop}},
+      [&](const ResourceEvent& event) { stream.Write(FormatEvent(event, arguments, table)); });
+  if (stop.stop_requested()) return absl::OkStatus();
+  PODREG_RETURN_IF_ERROR(subscription.status());
+  Log(LogLevel::kInfo, "watching " + absl::StrJoin(arguments.resources, ", "));
+  return stream.Wait();
+}
+
+}  // namespace podreg::cli

@@ -1,0 +1,59 @@
+#include "registry/programs/cli/table.h"
+
+#include <algorithm>
+#include <clocale>
+#include <cwchar>
+#include <utility>
+
+#include "client/base/strings.h"
+
+namespace podreg::cli {
+namespace {
+
+// In terminal columns, where a CJK character takes two.
+size_t Width(std::string_view text) {
+  static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(utf8);
+  size_t width = 0;
+  std::mbstate_t state{};
+  while (!text.empty()) {
+    wchar_t character = 0;
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): the state is this call's own
+    const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
+    const bool valid = length > 0 && length <= text.size() && wcwidth(character) >= 0;
+    width += valid ? static_cast<size_t>(wcwidth(character)) : 1;
+    text.remove_prefix(valid ? length : 1);
+  }
+  uselocale(before);
+  return width;
+}
+
+}  // namespace
+
+Table::Table(Row header, std::vector<size_t> least_widths) : widths_(std::move(least_widths)) {
+  widths_.resize(header.size());
+  Add(std::move(header));
+}
+
+void Table::Add(Row row) {
+  for (size_t i = 0; i < row.size(); ++i) {
+    row[i] = row[i].empty() ? "-" : internal::Printable(row[i]);
+    widths_[i] = std::max(widths_[i], Width(row[i]));
+  }
+  rows_.push_back(std::move(row));
+}
+
+std::string Table::Render() {
+  constexpr size_t kGap = 3;
+  std::string text;
+  for (const Row& row : std::exchange(rows_, {})) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      text += row[i];
+      if (i + 1 < row.size()) text.append(widths_[i] - Width(row[i]) + kGap, ' ');
+    }
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace podreg::cli

@@ -1,0 +1,77 @@
+// The options that podreg and podregd share, named as in kubectl.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/base/strings.h"
+#include "podreg/registry/options.h"
+#include "registry/format/dialect.h"
+
+namespace podreg::program {
+
+// Takes "500ms", "2s" or "1m30s"; a bare number is in seconds.
+inline CLI::Option* AddDuration(CLI::App& app, const std::string& name, Duration& target,
+                                const std::string& help) {
+  const auto parse = [name, &target](const std::string& text) {
+    absl::Duration duration;
+    const bool parsed =
+        absl::ParseDuration(text, &duration) || absl::ParseDuration(text + "s", &duration);
+    if (!parsed || duration < absl::ZeroDuration()) {
+      throw CLI::ValidationError(name,
+                                 internal::Quote(text) + " is not a time such as 500ms or 2s");
+    }
+    target = absl::ToChronoMilliseconds(absl::Ceil(duration, absl::Milliseconds(1)));
+  };
+  return app.add_option_function<std::string>(name, parse, help)->type_name("TIME");
+}
+
+// Each use takes one value, so that it cannot swallow the arguments after it.
+inline CLI::Option* AddRepeatable(CLI::App& app, const std::string& name,
+                                  std::vector<std::string>& target, const std::string& type,
+                                  const std::string& help) {
+  return app.add_option(name, target, help + "; repeatable")
+      ->allow_extra_args(false)
+      ->type_name(type);
+}
+
+// `options` is complete once `app` has parsed.
+inline void AddConnectionFlags(CLI::App& app, RegistryOptions& options) {
+  ClientOptions& connection = options.connection;
+  app.add_option("--kubeconfig", connection.kubeconfig,
+                 "Else $KUBECONFIG, ~/.kube/config, the pod's service account")
+      ->type_name("FILE");
+  app.add_option("--context", connection.context, "The kubeconfig context")->type_name("NAME");
+  app.add_option("--server", connection.server, "The API server")->type_name("URL");
+  CLI::Option* named =
+      AddRepeatable(app, "-n,--namespace", options.namespaces, "NAME", "Else the context's");
+  app.add_flag_callback(
+         "-A,--all-namespaces", [&options] { options.namespaces = {kAllNamespaces}; },
+         "Read every namespace")
+      ->excludes(named);
+  const auto set_dialects = [&options](const std::vector<std::string>& names) {
+    options.dialects.clear();
+    for (const std::string& name : names) {
+      const absl::StatusOr<Dialect> dialect = internal::ParseDialect(name);
+      if (!dialect.ok()) throw CLI::ValidationError(std::string(dialect.status().message()));
+      options.dialects.push_back(*dialect);
+    }
+  };
+  app.add_option_function<std::vector<std::string>>("--dialect", set_dialects,
+                                                    "micro.mu (default) or go.micro; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME");
+  AddDuration(app, "--request-timeout", connection.request_timeout,
+              "For each request (default 30s; 0 waits forever)");
+  app.parse_complete_callback([&options] {
+    Duration& timeout = options.connection.request_timeout;
+    if (timeout == Duration::zero()) timeout = Duration::max();
+    // Longer than one request, so that the request's own error is the one reported.
+    options.timeout =
+        std::max(options.timeout, timeout > Duration::max() / 4 ? timeout : timeout * 4);
+  });
+}
+
+}  // namespace podreg::program

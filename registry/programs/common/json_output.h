@@ -1,0 +1,18 @@
+// The JSON that podreg prints and podregd serves.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "podreg/registry/registry.h"
+
+namespace podreg::program {
+
+// A service is spelled as in an annotation, and each node has its pod and namespace too.
+std::string ToJson(std::span<const Service> services);
+std::string ToJson(const Result& result);
+
+// With `named`, each also says which service it is for.
+std::string ToJson(std::span<const Explanation> entries, bool named);
+
+}  // namespace podreg::program

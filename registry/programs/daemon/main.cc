@@ -1,0 +1,104 @@
+// podregd: one view of the registry, served over xDS and HTTP.
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "client/base/host_port.h"
+#include "client/base/status.h"
+#include "client/base/wait.h"
+#include "registry/programs/common/flags.h"
+#include "registry/programs/common/shell.h"
+#include "registry/programs/daemon/routes.h"
+
+namespace podreg::daemon {
+namespace {
+
+struct Settings {
+  RegistryOptions registry{.single_view = true};
+  XdsServerOptions xds{.address = "127.0.0.1:18000", .follow_all = true};
+  std::string http_address = "127.0.0.1:18080";
+  HttpLimits http;
+};
+
+// Checks an address to listen on, and spells out an empty host.
+std::string CompleteAddress(std::string& address) {
+  if (!internal::SplitListenAddress(address)) {
+    return internal::Quote(address) + " is not IP:PORT or :PORT";
+  }
+  if (address.starts_with(':')) address.insert(0, "0.0.0.0");
+  return "";
+}
+
+std::string WithPort(const std::string& address, int port) {
+  return internal::Cat(address.substr(0, address.rfind(':') + 1), port);
+}
+
+void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+absl::Status Serve(const Settings& settings) {
+  const std::stop_token stop = program::StopOnSignal();
+  (void)std::signal(SIGPIPE, SIG_IGN);
+  RaiseDescriptorLimit();
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", settings.registry));
+  // Starts the view without waiting for it.
+  registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
+
+  PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
+  const auto route = [&](const HttpRequest& request) { return Route(*registry, xds, request); };
+  PODREG_ASSIGN_OR_RETURN(const auto http,
+                          HttpServer::Start(settings.http_address, settings.http, route));
+  Log(LogLevel::kInfo, internal::Cat("xDS on ", WithPort(settings.xds.address, xds.port()),
+                                     ", HTTP on ", WithPort(settings.http_address, http->port())));
+  internal::Sleep(*RealClock(), Duration::max(), stop);
+  return absl::OkStatus();
+}
+
+int Main(int argc, char** argv) {
+  Settings settings;
+  CLI::App app("Serves the registry over xDS and HTTP, with no authentication.", "podregd");
+  app.get_formatter()->column_width(36);
+  const CLI::Validator address(CompleteAddress, "");
+  for (const auto& [name, target, help] :
+       {std::tuple("--xds", &settings.xds.address, "Where gRPC clients connect"),
+        std::tuple("--http", &settings.http_address, "The dashboard, the API and metrics")}) {
+    app.add_option(name, *target, help)
+        ->transform(address)
+        ->type_name("ADDR")
+        ->capture_default_str();
+  }
+  program::AddConnectionFlags(app, settings.registry);
+  app.add_flag("--include-not-ready", settings.registry.include_not_ready,
+               "Count running pods that are not Ready");
+  for (const auto& [name, target, help] :
+       {std::tuple("--max-xds-streams", &settings.xds.max_streams, "Open xDS streams"),
+        std::tuple("--max-http-connections", &settings.http.connections, "Open HTTP connections"),
+        std::tuple("--max-event-streams", &settings.http.streams, "Of those, on /v1/watch")}) {
+    app.add_option(name, *target, help)
+        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->type_name("N")
+        ->capture_default_str();
+  }
+  app.set_version_flag("--version", "podregd " PODREG_VERSION);
+  app.footer("Examples:\n  podregd -n shop\n  podregd -A --xds :18000 --http :18080");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help) {
+    return app.exit(help);
+  } catch (const CLI::ParseError& error) {
+    return program::Finish(internal::Invalid(error.what(), "; see --help"));
+  }
+  return program::Finish(Serve(settings));
+}
+
+}  // namespace
+}  // namespace podreg::daemon
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
+  podreg::program::LogToStderr("podregd");
+  return podreg::daemon::Main(argc, argv);
+}

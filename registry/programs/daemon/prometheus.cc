@@ -1,0 +1,79 @@
+#include "registry/programs/daemon/prometheus.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include "absl/strings/ascii.h"
+#include "client/base/json.h"
+
+namespace podreg::daemon {
+namespace {
+
+using ::prometheus::MetricFamily;
+using ::prometheus::MetricType;
+
+template <typename Number>
+::prometheus::ClientMetric Sample(Number number) {
+  ::prometheus::ClientMetric sample;
+  sample.counter.value = sample.gauge.value = static_cast<double>(number);
+  return sample;
+}
+
+// The prefix keeps a pod's metadata from setting labels such as job or __address__.
+std::string LabelFor(std::string key) {
+  for (char& c : key) {
+    if (!absl::ascii_isalnum(static_cast<unsigned char>(c))) c = '_';
+  }
+  return "meta_" + key;
+}
+
+}  // namespace
+
+std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
+                        const XdsStats& xds) {
+  std::vector<MetricFamily> families;
+  const auto add = [&](const std::string& name, const char* help, auto number) {
+    const MetricType type = name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge;
+    families.push_back({"podreg_" + name, help, type, {Sample(number)}});
+  };
+  add("events_total", "Pod events from the API server.", registry.events);
+  add("relists_total", "Lists after the first.", registry.relists);
+  add("errors_total", "Lists and watches that failed.", registry.errors);
+  add("skipped_entries_total", "Annotations that were not a valid service.",
+      registry.skipped_entries);
+  add("synced", "1 while the view follows the API server.", health.synced());
+  add("stale_seconds", "For how long the view has been stale.",
+      std::chrono::duration<double>(registry.stale_for).count());
+  add("xds_clients", "Open xDS streams.", xds.clients);
+  add("xds_responses_total", "xDS responses sent.", xds.responses);
+  add("xds_rejections_total", "xDS responses that a client rejected.", xds.rejections);
+  MetricFamily nodes{"podreg_nodes", "Live nodes of each service.", MetricType::Gauge, {}};
+  for (const auto& [service, count] : registry.nodes_per_service) {
+    nodes.metric.emplace_back(Sample(count)).label = {{"service", service}};
+  }
+  families.push_back(std::move(nodes));
+  return ::prometheus::TextSerializer().Serialize(families);
+}
+
+std::string ScrapeTargets(std::span<const Service> services) {
+  internal::JsonWriter out;
+  out.BeginArray();
+  for (const Service& service : services) {
+    for (const Node& node : service.nodes) {
+      Metadata labels{{"service", service.name},
+                      {"version", service.version},
+                      {"namespace", node.namespace_name},
+                      {"pod", node.pod}};
+      for (const Metadata* metadata : {&service.metadata, &node.metadata}) {
+        for (const auto& [key, value] : *metadata) labels[LabelFor(key)] = value;
+      }
+      out.BeginObject().Key("targets").BeginArray().String(node.address).EndArray();
+      out.Key("labels").BeginObject();
+      for (const auto& [name, value] : labels) out.Field(name, value);
+      out.EndObject().EndObject();
+    }
+  }
+  return out.EndArray().str();
+}
+
+}  // namespace podreg::daemon

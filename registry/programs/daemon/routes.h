@@ -1,0 +1,13 @@
+// podregd's HTTP routes.
+#pragma once
+
+#include "podreg/grpc/xds_server.h"
+#include "registry/programs/daemon/http_server.h"
+
+namespace podreg::daemon {
+
+// `registry` must have single_view set and that view started. No route then waits for the API
+// server. Thread-safe.
+HttpResponse Route(Registry& registry, const XdsServer& xds, const HttpRequest& request);
+
+}  // namespace podreg::daemon

@@ -1,0 +1,25 @@
+// Pure functions that say whether a pod's entries are live, and why not.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "podreg/registry/registry.h"
+#include "registry/format/entry.h"
+
+namespace podreg::internal {
+
+enum class PodState { kLive, kTerminating, kNotRunning, kNotReady };
+
+PodState StateOf(const Object& pod, bool include_not_ready);
+
+// Leaves in `record` the completed nodes that a live pod would serve. If there are none, it
+// returns the reason.
+std::string KeepLiveNodes(PackedRecord& record, const Object& pod);
+
+// Appends the pod's entries for `service`, or for any service if that is empty.
+void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view service,
+                bool include_not_ready, std::vector<Explanation>& out);
+
+}  // namespace podreg::internal

@@ -1,0 +1,96 @@
+#include "registry/read/reader.h"
+
+#include <algorithm>
+
+#include "client/base/status.h"
+#include "registry/read/liveness.h"
+
+namespace podreg::internal {
+namespace {
+
+class ViewWatcher final : public Watcher::Source, public ResultFeed {
+ public:
+  ViewWatcher(std::shared_ptr<View> view, const WatchOptions& options)
+      : name_(options.service), view_(std::move(view)) {
+    view_->index().Attach(name_, options.replay, queue_);
+  }
+
+  ~ViewWatcher() override { ViewWatcher::Stop(); }
+
+  absl::StatusOr<Result> Next(Deadline deadline) override {
+    ResultBuffer buffer;
+    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, buffer));
+    return std::move(buffer.result);
+  }
+
+  absl::StatusOr<const Result*> Borrow(Deadline deadline) override {
+    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, lent_));
+    return &lent_.result;
+  }
+
+  void Stop() override {
+    queue_.Stop();
+    const std::lock_guard lock(mutex_);
+    if (view_) std::exchange(view_, nullptr)->index().Detach(name_, queue_);
+  }
+
+ private:
+  const std::string name_;
+  ResultQueue queue_;
+  ResultBuffer lent_;
+  std::mutex mutex_;
+  std::shared_ptr<View> view_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<Service>> Reader::ListServices() {
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views_.Hold("", {}));
+  return view->index().List();
+}
+
+absl::StatusOr<Watcher> Reader::Watch(const WatchOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(auto view, views_.Hold(options.service, {.stop = options.stop}));
+  return Watcher(std::make_shared<ViewWatcher>(std::move(view), options));
+}
+
+absl::StatusOr<std::shared_ptr<ResultFeed>> Reader::OpenFeed(const WatchOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(auto view, views_.Hold(options.service, {.stop = options.stop}));
+  return std::make_shared<ViewWatcher>(std::move(view), options);
+}
+
+absl::Status Reader::WaitForSync(std::string_view name, const CallOptions& call) {
+  return views_.Hold(std::string(name), call).status();
+}
+
+absl::StatusOr<std::vector<Explanation>> Reader::Explain(std::string_view name) {
+  std::vector<Explanation> entries;
+  if (name.empty()) {
+    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views_.Hold("", {}));
+    entries = view->Explain();
+  } else {
+    PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> pods,
+                            pods_->ListPods({.deadline = After(options_.timeout)}));
+    for (const ObjectPtr& pod : pods) ExplainInEveryDialect(*pod, name, entries);
+  }
+  std::ranges::sort(entries, {}, [](const Explanation& entry) {
+    return std::tie(entry.namespace_name, entry.pod, entry.dialect, entry.service);
+  });
+  return entries;
+}
+
+// An entry in a dialect that is not read is a common reason for a missing node.
+void Reader::ExplainInEveryDialect(const Object& pod, std::string_view name,
+                                   std::vector<Explanation>& entries) const {
+  for (const Dialect dialect : {Dialect::kGoMicro, Dialect::kMicroMu}) {
+    const size_t first = entries.size();
+    ExplainPod(pod, KeysOf(dialect), name, options_.include_not_ready, entries);
+    if (std::ranges::count(options_.dialects, dialect) > 0) continue;
+    for (Explanation& entry : std::span(entries).subspan(first)) {
+      entry.live = false;
+      entry.reason = Cat("this registry does not read the ", entry.dialect, " dialect");
+    }
+  }
+}
+
+}  // namespace podreg::internal

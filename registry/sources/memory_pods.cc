@@ -1,0 +1,124 @@
+#include "registry/sources/memory_pods.h"
+
+#include "client/base/status.h"
+
+namespace podreg::internal {
+namespace {
+
+constexpr std::string_view kNamespace = "default";
+
+absl::Status NoSuchPod(const std::string& name) {
+  return absl::NotFoundError("there is no pod " + Quote(name));
+}
+
+void ApplyChanges(const std::map<std::string, std::optional<std::string>>& changes,
+                  std::map<std::string, std::string>& target) {
+  for (const auto& [key, value] : changes) {
+    if (value) {
+      target[key] = *value;
+    } else {
+      target.erase(key);
+    }
+  }
+}
+
+class MemoryPodAccess final : public PodAccess {
+ public:
+  MemoryPodAccess(std::shared_ptr<MemoryPods> pods, const Object& own)
+      : pods_(std::move(pods)), name_(own.name()), uid_(own.uid()) {}
+
+  absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+      const std::string& /*label_selector*/) override {
+    return std::vector{pods_->store()};
+  }
+
+  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions& /*call*/) override {
+    return pods_->store()->List();
+  }
+
+  std::string DescribeScope() const override { return "in memory"; }
+
+  std::string OwnPodName() const override { return Cat(kNamespace, "/", name_); }
+
+  absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& /*call*/) override {
+    ObjectPtr pod = pods_->store()->Find({kNamespace, name_});
+    if (!pod || pod->uid() != uid_) return NoSuchPod(name_);
+    return pod;
+  }
+
+  absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
+                                        const CallOptions& /*call*/) override {
+    return pods_->Change(name_, [&](MemoryPod& pod) {
+      if (pod.version != current.resource_version()) return absl::AbortedError("the pod changed");
+      ApplyChanges(patch.labels, pod.labels);
+      ApplyChanges(patch.annotations, pod.annotations);
+      return absl::OkStatus();
+    });
+  }
+
+  absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() override { return pods_->store(); }
+
+ private:
+  const std::shared_ptr<MemoryPods> pods_;
+  const std::string name_;
+  const std::string uid_;
+};
+
+}  // namespace
+
+absl::StatusOr<ObjectPtr> MemoryPods::Add(const std::string& name,
+                                          const std::optional<std::string>& ip) {
+  const std::lock_guard lock(mutex_);
+  const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
+  if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
+  pod->second.ip = ip ? *ip : UnusedIp();
+  used_ips_.insert(pod->second.ip);
+  return Publish(name, pod->second);
+}
+
+absl::StatusOr<ObjectPtr> MemoryPods::Change(
+    const std::string& name, const std::function<absl::Status(MemoryPod&)>& change) {
+  const std::lock_guard lock(mutex_);
+  const auto pod = pods_.find(name);
+  if (pod == pods_.end()) return NoSuchPod(name);
+  PODREG_RETURN_IF_ERROR(change(pod->second));
+  return Publish(name, pod->second);
+}
+
+absl::Status MemoryPods::Remove(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  if (pods_.erase(name) == 0) return NoSuchPod(name);
+  store_->Remove({kNamespace, name});
+  return absl::OkStatus();
+}
+
+std::string MemoryPods::UnusedIp() {
+  while (true) {
+    ++last_host_;
+    std::string ip =
+        Cat("127.", last_host_ / 65536, ".", last_host_ / 256 % 256, ".", last_host_ % 256);
+    if (!used_ips_.contains(ip)) return ip;
+  }
+}
+
+ObjectPtr MemoryPods::Publish(const std::string& name, MemoryPod& pod) {
+  pod.version = Cat(++version_);
+  auto object = std::make_shared<const Object>(
+      ObjectFields{.namespace_name = kNamespace,
+                   .name = name,
+                   .uid = pod.uid,
+                   .resource_version = pod.version,
+                   .labels{pod.labels.begin(), pod.labels.end()},
+                   .annotations{pod.annotations.begin(), pod.annotations.end()},
+                   .pod_phase = "Running",
+                   .pod_ip = pod.ip,
+                   .pod_ready = pod.ready});
+  store_->Put(object);
+  return object;
+}
+
+std::shared_ptr<PodAccess> AccessFrom(std::shared_ptr<MemoryPods> pods, const Object& own) {
+  return std::make_shared<MemoryPodAccess>(std::move(pods), own);
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,53 @@
+// Pods in memory, for tests.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "registry/sources/pod_access.h"
+
+namespace podreg::internal {
+
+struct MemoryPod {
+  std::string uid{};
+  std::string ip{};
+  bool ready = true;
+  std::map<std::string, std::string> labels{};
+  std::map<std::string, std::string> annotations{};
+  std::string version{};
+};
+
+// Plays the API server: it keeps the pods and writes each change straight into one store.
+// Thread-safe.
+class MemoryPods {
+ public:
+  MemoryPods() { store_->Replace({}); }
+
+  const std::shared_ptr<Store>& store() const { return store_; }
+
+  absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::optional<std::string>& ip);
+  absl::StatusOr<ObjectPtr> Change(const std::string& name,
+                                   const std::function<absl::Status(MemoryPod&)>& change);
+  absl::Status Remove(const std::string& name);
+
+ private:
+  std::string UnusedIp();
+  ObjectPtr Publish(const std::string& name, MemoryPod& pod);
+
+  const std::shared_ptr<Store> store_ = std::make_shared<Store>();
+  std::mutex mutex_;
+  std::map<std::string, MemoryPod> pods_;
+  uint64_t version_ = 0;
+  std::set<std::string> used_ips_;
+  uint32_t last_host_ = 0;
+};
+
+// What a process in the pod `own` sees of them.
+std::shared_ptr<PodAccess> AccessFrom(std::shared_ptr<MemoryPods> pods, const Object& own);
+
+}  // namespace podreg::internal
