@@ -88,8 +88,8 @@ class HttpClient final : public Client {
       if (handlers.on_event) handlers.on_event(type, std::move(object));
     };
     const auto end =
-        Stream(query, BodyShape::kWatch, parameters, {},
-               {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
+        SendAndDecode(query, BodyShape::kWatch, parameters, {},
+                      {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
     return Failed(end.status(), "watch", query);
   }
 
@@ -169,7 +169,7 @@ class HttpClient final : public Client {
       objects.push_back(std::move(object));
     }};
     return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
-      return Stream(query, shape, suffix, patch, collect, attempt);
+      return SendAndDecode(query, shape, suffix, patch, collect, attempt);
     });
   }
 
@@ -183,9 +183,9 @@ class HttpClient final : public Client {
     return protobuf ? Cat(kProtobufType, ",", kJsonType) : std::string(kJsonType);
   }
 
-  absl::StatusOr<ListMeta> Stream(const Query& query, BodyShape shape, const std::string& suffix,
-                                  std::string_view patch, const WatchHandlers& handlers,
-                                  const CallOptions& call) {
+  absl::StatusOr<ListMeta> SendAndDecode(const Query& query, BodyShape shape,
+                                         const std::string& suffix, std::string_view patch,
+                                         const WatchHandlers& handlers, const CallOptions& call) {
     PODREG_ASSIGN_OR_RETURN(const std::string path, CollectionPath(query));
     std::unique_ptr<Decoder> decoder;
     size_t received = 0;
@@ -237,7 +237,7 @@ absl::Status CheckOptions(const ClientOptions& options) {
 absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));
   PODREG_ASSIGN_OR_RETURN(internal::Config config, internal::LoadConfig(options));
-  PODREG_ASSIGN_OR_RETURN(internal::Route route, internal::PlanRoute(config));
+  PODREG_ASSIGN_OR_RETURN(internal::Route route, internal::ChooseRoute(config));
   return std::make_shared<internal::HttpClient>(options, std::move(config), std::move(route));
 }
 

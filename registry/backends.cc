@@ -55,9 +55,10 @@ absl::Status AddBackend(const std::string& name, BackendFactory factory) {
   if (name.empty() || !factory) return internal::Invalid("a backend needs a name and a factory");
   Backends& backends = TheBackends();
   const std::lock_guard lock(backends.mutex);
-  BackendFactory& slot = backends.factories[name];
-  if (slot) return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));
-  slot = std::move(factory);
+  BackendFactory& place = backends.factories[name];
+  if (place)
+    return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));
+  place = std::move(factory);
   return absl::OkStatus();
 }
 

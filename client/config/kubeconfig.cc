@@ -165,7 +165,7 @@ absl::Status Kubeconfig::MergeSection(const std::string& path, const Document& l
     if (!names.insert(name).second) {
       return item.Error("the ", body_key, " ", Quote(name), " is defined twice");
     }
-    section.try_emplace(name, Entry{.path = path, .body = item[body_key]});
+    section.try_emplace(name, Definition{.path = path, .body = item[body_key]});
   }
   return absl::OkStatus();
 }
@@ -186,9 +186,9 @@ absl::Status Kubeconfig::Merge(const std::string& path, std::string_view bytes) 
   return Annotate(merge(), Printable(path));
 }
 
-absl::StatusOr<const Kubeconfig::Entry*> Kubeconfig::Find(const Section& section,
-                                                          std::string_view what,
-                                                          const std::string& name) {
+absl::StatusOr<const Kubeconfig::Definition*> Kubeconfig::Find(const Section& section,
+                                                               std::string_view what,
+                                                               const std::string& name) {
   if (const auto found = section.find(name); found != section.end()) return &found->second;
   std::string known;
   for (const auto& [other, entry] : section) known += Cat(known.empty() ? "" : ", ", other);
@@ -198,7 +198,7 @@ absl::StatusOr<const Kubeconfig::Entry*> Kubeconfig::Find(const Section& section
 
 absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
                                            const std::string& server) const {
-  PODREG_ASSIGN_OR_RETURN(const Entry* chosen,
+  PODREG_ASSIGN_OR_RETURN(const Definition* chosen,
                           Find(contexts_, "context", context.empty() ? current_context_ : context));
   const Document& names = chosen->body;
   PODREG_RETURN_IF_ERROR(
@@ -206,8 +206,8 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
   Config config;
   config.default_namespace = names["namespace"].text;
 
-  const Entry no_cluster;
-  const Entry* cluster = &no_cluster;
+  const Definition no_cluster;
+  const Definition* cluster = &no_cluster;
   if (!names["cluster"].text.empty() || server.empty()) {
     PODREG_ASSIGN_OR_RETURN(cluster, Find(clusters_, "cluster", names["cluster"].text));
   }
@@ -222,7 +222,7 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
                    " has no server");
   }
   if (!names["user"].text.empty()) {
-    PODREG_ASSIGN_OR_RETURN(const Entry* user, Find(users_, "user", names["user"].text));
+    PODREG_ASSIGN_OR_RETURN(const Definition* user, Find(users_, "user", names["user"].text));
     PODREG_RETURN_IF_ERROR(
         Annotate(ReadUser(user->path, user->body, cluster->body, config), Printable(user->path)));
   }

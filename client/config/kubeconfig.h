@@ -22,16 +22,16 @@ class Kubeconfig {
   absl::StatusOr<Config> Resolve(const std::string& context, const std::string& server) const;
 
  private:
-  struct Entry {
+  struct Definition {
     std::string path;
     Document body;
   };
-  using Section = std::map<std::string, Entry>;
+  using Section = std::map<std::string, Definition>;
 
   static absl::Status MergeSection(const std::string& path, const Document& list,
                                    std::string_view body_key, Section& section);
-  static absl::StatusOr<const Entry*> Find(const Section& section, std::string_view what,
-                                           const std::string& name);
+  static absl::StatusOr<const Definition*> Find(const Section& section, std::string_view what,
+                                                const std::string& name);
 
   Section clusters_;
   Section users_;

@@ -6,9 +6,9 @@
 namespace podreg::internal {
 
 absl::StatusOr<std::unique_ptr<Decoder>> MakeDecoder(std::string_view content_type,
-                                                     DecodeTarget target) {
-  if (content_type.starts_with(kJsonType)) return MakeJsonDecoder(std::move(target));
-  if (content_type.starts_with(kProtobufType)) return MakeProtobufDecoder(std::move(target));
+                                                     DecodeOptions options) {
+  if (content_type.starts_with(kJsonType)) return MakeJsonDecoder(std::move(options));
+  if (content_type.starts_with(kProtobufType)) return MakeProtobufDecoder(std::move(options));
   return absl::UnavailableError(Cat("the answer has the type ", Quote(content_type),
                                     ", so it is not an API server's; is a proxy in the way?"));
 }
@@ -21,14 +21,14 @@ absl::StatusOr<WatchEventType> ParseEventType(std::string_view type) {
   return absl::DataLossError(Cat("an event has the unknown type ", Quote(type)));
 }
 
-absl::Status Emit(const DecodeTarget& target, WatchEventType type, const ObjectFields& fields) {
+absl::Status Emit(const DecodeOptions& options, WatchEventType type, const ObjectFields& fields) {
   if (fields.name.empty() && type != WatchEventType::kBookmark) {
     return absl::DataLossError("an object has no name");
   }
-  if (fields.resource_version.empty() && target.shape == BodyShape::kWatch) {
+  if (fields.resource_version.empty() && options.shape == BodyShape::kWatch) {
     return absl::DataLossError("an event has no resourceVersion");
   }
-  target.on_object(type, std::make_shared<const Object>(fields));
+  options.on_object(type, std::make_shared<const Object>(fields));
   return absl::OkStatus();
 }
 

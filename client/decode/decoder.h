@@ -13,7 +13,7 @@ namespace podreg::internal {
 
 enum class BodyShape { kObject, kList, kWatch };
 
-struct DecodeTarget {
+struct DecodeOptions {
   BodyShape shape = BodyShape::kObject;
   Resource resource{};
   Representation representation = Representation::kSlim;
@@ -43,21 +43,21 @@ inline constexpr std::string_view kJsonType = "application/json";
 inline constexpr std::string_view kProtobufType = "application/vnd.kubernetes.protobuf";
 inline constexpr std::string_view kProtobufMagic{"k8s\0", 4};
 
-std::unique_ptr<Decoder> MakeJsonDecoder(DecodeTarget target);
+std::unique_ptr<Decoder> MakeJsonDecoder(DecodeOptions options);
 
 // For slim pods only.
-std::unique_ptr<Decoder> MakeProtobufDecoder(DecodeTarget target);
+std::unique_ptr<Decoder> MakeProtobufDecoder(DecodeOptions options);
 
 // Empty if `body` is not a Status.
 std::string ProtobufStatusMessage(std::string_view body);
 
 // Chooses by the response's Content-Type.
 absl::StatusOr<std::unique_ptr<Decoder>> MakeDecoder(std::string_view content_type,
-                                                     DecodeTarget target);
+                                                     DecodeOptions options);
 
 // What the encodings have in common.
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type);
-absl::Status Emit(const DecodeTarget& target, WatchEventType type, const ObjectFields& fields);
+absl::Status Emit(const DecodeOptions& options, WatchEventType type, const ObjectFields& fields);
 absl::Status ObjectTooLarge();
 absl::Status CutShort();
 

@@ -34,32 +34,32 @@ std::string_view LiftedKey(BodyShape shape) {
 
 class JsonDecoder final : public Decoder {
  public:
-  explicit JsonDecoder(DecodeTarget target)
-      : target_(std::move(target)),
+  explicit JsonDecoder(DecodeOptions options)
+      : options_(std::move(options)),
         framer_(
-            LiftedKey(target_.shape), [this](std::string_view json) { return OnLifted(json); },
+            LiftedKey(options_.shape), [this](std::string_view json) { return OnLifted(json); },
             [this](std::string_view json) { return OnEnvelope(json); }) {}
 
   absl::Status Feed(std::string_view bytes) override { return framer_.Feed(bytes); }
 
   absl::StatusOr<ListMeta> Finish() override {
-    const bool complete = target_.shape == BodyShape::kWatch || saw_envelope_;
+    const bool complete = options_.shape == BodyShape::kWatch || saw_envelope_;
     if (!complete || !framer_.between_objects()) return CutShort();
     return list_;
   }
 
  private:
   absl::Status OnLifted(std::string_view json) {
-    if (target_.shape == BodyShape::kList) return Decode(WatchEventType::kAdded, json);
+    if (options_.shape == BodyShape::kList) return Decode(WatchEventType::kAdded, json);
     event_object_.assign(json);
     return absl::OkStatus();
   }
 
   absl::Status OnEnvelope(std::string_view json) {
     saw_envelope_ = true;
-    if (target_.shape == BodyShape::kObject) return Decode(WatchEventType::kAdded, json);
+    if (options_.shape == BodyShape::kObject) return Decode(WatchEventType::kAdded, json);
     PODREG_ASSIGN_OR_RETURN(const Json* envelope, parser_.Parse(json));
-    if (target_.shape == BodyShape::kList) {
+    if (options_.shape == BodyShape::kList) {
       const Json& metadata = Member(*envelope, "metadata");
       list_.resource_version = Text(Member(metadata, "resourceVersion"));
       list_.continue_token = Text(Member(metadata, "continue"));
@@ -85,8 +85,8 @@ class JsonDecoder final : public Decoder {
                         .resource_version = Text(Member(metadata, "resourceVersion")),
                         .deleting = Member(metadata, "deletionTimestamp").IsString(),
                         .labels = Pairs(Member(metadata, "labels"))};
-    const Resource& resource = target_.resource;
-    if (target_.representation != Representation::kMetadata) {
+    const Resource& resource = options_.resource;
+    if (options_.representation != Representation::kMetadata) {
       const Json& status = Member(*root, "status");
       fields.annotations = Pairs(Member(metadata, "annotations"));
       fields.replicas = Int32(Member(Member(*root, "spec"), "replicas"));
@@ -94,7 +94,7 @@ class JsonDecoder final : public Decoder {
       if (resource.plural == "pods" && resource.group.empty()) ReadPodStatus(status, fields);
     }
     std::string with_kind;
-    if (target_.representation == Representation::kWhole) {
+    if (options_.representation == Representation::kWhole) {
       fields.json = json;
       // The items of a built-in list lack what the same object has in an event.
       if (Member(*root, "kind").IsNull() && !resource.kind.empty()) {
@@ -103,10 +103,10 @@ class JsonDecoder final : public Decoder {
         fields.json = with_kind;
       }
     }
-    return Emit(target_, type, fields);
+    return Emit(options_, type, fields);
   }
 
-  const DecodeTarget target_;
+  const DecodeOptions options_;
   JsonFramer framer_;
   JsonParser parser_;
   std::string event_object_;
@@ -116,8 +116,8 @@ class JsonDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> MakeJsonDecoder(DecodeTarget target) {
-  return std::make_unique<JsonDecoder>(std::move(target));
+std::unique_ptr<Decoder> MakeJsonDecoder(DecodeOptions options) {
+  return std::make_unique<JsonDecoder>(std::move(options));
 }
 
 }  // namespace podreg::internal

@@ -92,7 +92,7 @@ void ReadPodStatus(std::string_view message, ObjectFields& fields) {
 
 class ProtobufDecoder final : public Decoder {
  public:
-  explicit ProtobufDecoder(DecodeTarget target) : target_(std::move(target)) {}
+  explicit ProtobufDecoder(DecodeOptions options) : options_(std::move(options)) {}
 
   absl::Status Feed(std::string_view bytes) override {
     try {
@@ -120,7 +120,7 @@ class ProtobufDecoder final : public Decoder {
   }
 
   absl::StatusOr<ListMeta> Finish() override {
-    const bool complete = target_.shape == BodyShape::kWatch || (saw_raw_ && list_left_ == 0);
+    const bool complete = options_.shape == BodyShape::kWatch || (saw_raw_ && list_left_ == 0);
     if (!complete || !partial_.empty()) return CutShort();
     return list_;
   }
@@ -151,13 +151,13 @@ class ProtobufDecoder final : public Decoder {
 
   // The list is too large to gather, so its header alone is a unit, and its fields follow.
   bool OpensList(const FieldHeader& header) const {
-    return target_.shape == BodyShape::kList && list_left_ == 0 && header.tag == Bytes(2);
+    return options_.shape == BodyShape::kList && list_left_ == 0 && header.tag == Bytes(2);
   }
 
   // The size of the frame, magic or field that `bytes` starts with, or a lower bound that is
   // greater than bytes.size().
   size_t UnitSize(std::string_view bytes) const {
-    if (target_.shape == BodyShape::kWatch) {
+    if (options_.shape == BodyShape::kWatch) {
       if (bytes.size() < kFrameHeaderBytes) return kFrameHeaderBytes;
       size_t length = 0;
       for (const char byte : bytes.substr(0, kFrameHeaderBytes)) {
@@ -173,7 +173,7 @@ class ProtobufDecoder final : public Decoder {
   }
 
   absl::Status ReadUnit(std::string_view unit) {
-    if (target_.shape == BodyShape::kWatch) return ReadEvent(unit.substr(kFrameHeaderBytes));
+    if (options_.shape == BodyShape::kWatch) return ReadEvent(unit.substr(kFrameHeaderBytes));
     if (!std::exchange(saw_magic_, true)) {
       if (unit != kProtobufMagic) throw protozero::exception();
       return absl::OkStatus();
@@ -212,10 +212,10 @@ class ProtobufDecoder final : public Decoder {
     fields_ = {.labels = std::move(fields_.labels), .annotations = std::move(fields_.annotations)};
     ReadMetadata(BytesField(pod, 1), fields_);
     ReadPodStatus(BytesField(pod, 3), fields_);
-    return Emit(target_, type, fields_);
+    return Emit(options_, type, fields_);
   }
 
-  const DecodeTarget target_;
+  const DecodeOptions options_;
   // Kept between pods for its vectors' memory.
   ObjectFields fields_;
   std::string partial_;
@@ -228,8 +228,8 @@ class ProtobufDecoder final : public Decoder {
 
 }  // namespace
 
-std::unique_ptr<Decoder> MakeProtobufDecoder(DecodeTarget target) {
-  return std::make_unique<ProtobufDecoder>(std::move(target));
+std::unique_ptr<Decoder> MakeProtobufDecoder(DecodeOptions options) {
+  return std::make_unique<ProtobufDecoder>(std::move(options));
 }
 
 std::string ProtobufStatusMessage(std::string_view body) {

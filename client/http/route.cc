@@ -76,7 +76,7 @@ bool IsExempt(const std::string& host, const std::string& port) {
 
 }  // namespace
 
-absl::StatusOr<Route> PlanRoute(const Config& config) {
+absl::StatusOr<Route> ChooseRoute(const Config& config) {
   std::string server = config.server;
   if (!absl::StrContains(server, "://")) {
     const bool has_tls_settings = config.skip_tls_verify || !config.user.certificate.empty() ||

@@ -22,7 +22,7 @@ struct Route {
   std::string proxy;
 };
 
-absl::StatusOr<Route> PlanRoute(const Config& config);
+absl::StatusOr<Route> ChooseRoute(const Config& config);
 
 // Percent-encodes one path segment or query value.
 std::string UrlEscape(std::string_view text);

@@ -73,18 +73,18 @@ RegistryStats Registry::Stats() {
 
 absl::StatusOr<std::vector<Explanation>> Registry::Explain(std::string_view name) {
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, ListServices());
-  std::vector<Explanation> claims;
+  std::vector<Explanation> explanations;
   for (const Service& service : services) {
     if (!name.empty() && service.name != name) continue;
     for (const Node& node : service.nodes) {
-      claims.push_back({.service = service.name,
-                        .namespace_name = node.namespace_name,
-                        .pod = node.pod,
-                        .live = true,
-                        .reason = "registered as " + node.id});
+      explanations.push_back({.service = service.name,
+                              .namespace_name = node.namespace_name,
+                              .pod = node.pod,
+                              .live = true,
+                              .reason = "registered as " + node.id});
     }
   }
-  return claims;
+  return explanations;
 }
 
 }  // namespace podreg

@@ -34,8 +34,8 @@ double WeightOf(const Candidate& candidate) {
   if (text == nullptr) return kDefault;
   double weight = 0;
   if (absl::SimpleAtod(*text, &weight) && weight >= 0 && weight <= kHeaviest) return weight;
-  if (const std::string shown = Quote(*text); candidate.record->reported_weight != shown) {
-    candidate.record->reported_weight = shown;
+  if (const std::string shown = Quote(*text); candidate.history->reported_weight != shown) {
+    candidate.history->reported_weight = shown;
     Log(LogLevel::kWarning, Cat("node ", Quote(candidate.node->id), " has the weight ", shown,
                                 ", which is not a number from 0 to 1000000; it counts as 1"));
   }
@@ -59,16 +59,16 @@ uint64_t StableHash(std::string_view text) {
 
 std::vector<Candidate> SelectorState::Matching(const Snapshot& snapshot) {
   std::vector<Candidate> candidates;
-  auto known = std::exchange(records_, {});
+  auto known = std::exchange(histories_, {});
   for (const Service& version : snapshot) {
     if (!Matches(version, options)) continue;
     for (const Node& node : version.nodes) {
       if (!Matches(version, node, options.metadata)) continue;
-      const auto [record, fresh] = records_.try_emplace({node.id, node.address});
+      const auto [history, fresh] = histories_.try_emplace({node.id, node.address});
       if (!fresh) continue;
-      record->second = std::move(known[record->first]);
-      if (!record->second) record->second = std::make_shared<NodeRecord>();
-      candidates.push_back({.service = &version, .node = &node, .record = record->second});
+      history->second = std::move(known[history->first]);
+      if (!history->second) history->second = std::make_shared<CallHistory>();
+      candidates.push_back({.service = &version, .node = &node, .history = history->second});
     }
   }
   return candidates;
@@ -92,13 +92,13 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
   const Deadline now = options.clock->Now();
   Deadline expiry = kNoDeadline;
   for (const Candidate& candidate : candidates) {
-    if (candidate.record->ejected_until > now) {
-      expiry = std::min(expiry, candidate.record->ejected_until);
+    if (candidate.history->ejected_until > now) {
+      expiry = std::min(expiry, candidate.history->ejected_until);
     }
   }
   const bool weighted = options.strategy == Strategy::kWeighted;
   if (weighted) Prefer(candidates, [](const Candidate& one) { return WeightOf(one) > 0; });
-  Prefer(candidates, [&](const Candidate& one) { return one.record->ejected_until <= now; });
+  Prefer(candidates, [&](const Candidate& one) { return one.history->ejected_until <= now; });
   Prefer(candidates, [&](const Candidate& one) {
     const std::string* zone = Lookup(one.node->metadata, "zone");
     return !options.zone.empty() && zone != nullptr && *zone == options.zone;
@@ -116,26 +116,26 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
   return roster;
 }
 
-void SelectorState::RecordFailure(NodeRecord& record) {
+void SelectorState::NoteFailure(CallHistory& history) {
   const std::lock_guard lock(mutex_);
   const Deadline now = options.clock->Now();
   // Calls that were under way when it was ejected say nothing new.
-  if (now < record.ejected_until) return;
-  record.failures = std::min(record.failures + 1, options.failures_to_eject);
-  if (record.failures < options.failures_to_eject) return;
-  record.last_ejection = record.last_ejection > options.max_ejection / 2
-                             ? options.max_ejection
-                             : std::max(options.min_ejection, record.last_ejection * 2);
-  record.ejected_until = After(record.last_ejection, now);
+  if (now < history.ejected_until) return;
+  history.failures = std::min(history.failures + 1, options.failures_to_eject);
+  if (history.failures < options.failures_to_eject) return;
+  history.last_ejection = history.last_ejection > options.max_ejection / 2
+                              ? options.max_ejection
+                              : std::max(options.min_ejection, history.last_ejection * 2);
+  history.ejected_until = After(history.last_ejection, now);
   ++epoch;
 }
 
-void SelectorState::RecordSuccess(NodeRecord& record) {
-  if (record.failures.load(std::memory_order_relaxed) == 0) return;
+void SelectorState::NoteSuccess(CallHistory& history) {
+  if (history.failures.load(std::memory_order_relaxed) == 0) return;
   const std::lock_guard lock(mutex_);
-  record.failures = 0;
-  record.last_ejection = {};
-  if (std::exchange(record.ejected_until, {}) > options.clock->Now()) ++epoch;
+  history.failures = 0;
+  history.last_ejection = {};
+  if (std::exchange(history.ejected_until, {}) > options.clock->Now()) ++epoch;
 }
 
 }  // namespace podreg::internal

@@ -13,8 +13,8 @@
 
 namespace podreg::internal {
 
-// It follows a node from one roster to the next.
-struct NodeRecord {
+// What calls to one node have shown. It follows the node from one roster to the next.
+struct CallHistory {
   std::atomic<int> in_flight = 0;
   // Since the last success. Written under the selector's mutex, as are the fields below.
   std::atomic<int> failures = 0;
@@ -26,7 +26,7 @@ struct NodeRecord {
 struct Candidate {
   const Service* service;
   const Node* node;
-  std::shared_ptr<NodeRecord> record;
+  std::shared_ptr<CallHistory> history;
   // Of this and all earlier candidates.
   double total_weight = 0;
   uint64_t hash = 0;
@@ -50,8 +50,8 @@ struct SelectorState : std::enable_shared_from_this<SelectorState> {
       : registry(std::move(source)), service(std::move(name)), options(std::move(settings)) {}
 
   absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster();
-  void RecordFailure(NodeRecord& record);
-  void RecordSuccess(NodeRecord& record);
+  void NoteFailure(CallHistory& history);
+  void NoteSuccess(CallHistory& history);
 
   // Whether the ejections that `roster` reflects still hold.
   bool EjectionsHold(const Roster& roster) const {
@@ -69,7 +69,7 @@ struct SelectorState : std::enable_shared_from_this<SelectorState> {
 
   std::mutex mutex_;
   // By id and address.
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<NodeRecord>> records_;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<CallHistory>> histories_;
   std::weak_ptr<const Roster> latest_;
 };
 

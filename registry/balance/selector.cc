@@ -61,7 +61,7 @@ class alignas(64) PickerState {
     const size_t first = Below(all.size());
     const Candidate& a = all[first];
     const Candidate& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
-    return b.record->in_flight < a.record->in_flight ? b : a;
+    return b.history->in_flight < a.history->in_flight ? b : a;
   }
 
   // Each key ranks the nodes and takes its highest, so a change moves only that node's keys.
@@ -87,7 +87,7 @@ class alignas(64) PickerState {
 Choice::Choice(std::shared_ptr<const internal::Roster> roster, const internal::Candidate& candidate,
                bool counted)
     : roster_(std::move(roster)), candidate_(&candidate), node_(candidate.node), counted_(counted) {
-  if (counted_) ++candidate_->record->in_flight;
+  if (counted_) ++candidate_->history->in_flight;
 }
 
 Choice& Choice::operator=(Choice&& other) noexcept {
@@ -100,12 +100,12 @@ Choice& Choice::operator=(Choice&& other) noexcept {
 }
 
 Choice::~Choice() {
-  if (roster_ && counted_) --candidate_->record->in_flight;
+  if (roster_ && counted_) --candidate_->history->in_flight;
 }
 
 const Service& Choice::service() const { return *candidate_->service; }
-void Choice::ReportSuccess() const { roster_->selector->RecordSuccess(*candidate_->record); }
-void Choice::ReportFailure() const { roster_->selector->RecordFailure(*candidate_->record); }
+void Choice::ReportSuccess() const { roster_->selector->NoteSuccess(*candidate_->history); }
+void Choice::ReportFailure() const { roster_->selector->NoteFailure(*candidate_->history); }
 
 Picker::Picker(std::shared_ptr<internal::SelectorState> selector)
     : state_(std::make_unique<internal::PickerState>(std::move(selector))) {}

@@ -43,7 +43,7 @@ absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& 
   return record;
 }
 
-std::optional<Record> StoredEntry(const Object& pod, Dialect dialect, std::string_view service) {
+std::optional<Record> StoredRecord(const Object& pod, Dialect dialect, std::string_view service) {
   const DialectKeys& keys = KeysOf(dialect);
   const std::string key = keys.Annotation(KeyName(service));
   RecordDecoder decoder;

@@ -19,6 +19,6 @@ absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& 
                                         RecordDecoder& decoder);
 
 // The record of the valid entry under the key that `service` gives. It may have another name.
-std::optional<Record> StoredEntry(const Object& pod, Dialect dialect, std::string_view service);
+std::optional<Record> StoredRecord(const Object& pod, Dialect dialect, std::string_view service);
 
 }  // namespace podreg::internal

@@ -15,15 +15,15 @@ class Interner {
  public:
   // Null if there is none.
   std::shared_ptr<const T> Find(std::string_view text) const {
-    const auto slot = table_.find(std::hash<std::string_view>()(text));
-    if (slot == table_.end()) return nullptr;
-    std::shared_ptr<const T> value = slot->second.lock();
+    const auto place = table_.find(std::hash<std::string_view>()(text));
+    if (place == table_.end()) return nullptr;
+    std::shared_ptr<const T> value = place->second.lock();
     return value && value->text == text ? value : nullptr;
   }
 
   std::shared_ptr<const T> Add(T value) {
     if (table_.size() >= sweep_at_) {
-      absl::erase_if(table_, [](const auto& slot) { return slot.second.expired(); });
+      absl::erase_if(table_, [](const auto& place) { return place.second.expired(); });
       sweep_at_ = 64 + table_.size() + (table_.size() / 4);
     }
     auto shared = std::make_shared<const T>(std::move(value));

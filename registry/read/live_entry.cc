@@ -3,20 +3,20 @@
 namespace podreg::internal {
 namespace {
 
-bool SameEndpoints(const Entry& a, const Entry& b) {
+bool SameEndpoints(const LiveEntry& a, const LiveEntry& b) {
   return a.endpoints == b.endpoints ||
          (a.endpoints && b.endpoints && a.endpoints->list == b.endpoints->list);
 }
 
 }  // namespace
 
-void Entry::FillService(Service& out) const {
+void LiveEntry::FillService(Service& out) const {
   out.name = name();
   out.version = version();
   Unpack(packed_metadata(), out.metadata);
 }
 
-void Entry::FillNode(const EntryNode& node, Node& out) const {
+void LiveEntry::FillNode(const EntryNode& node, Node& out) const {
   out.id = node.id();
   out.address = node.address();
   Unpack(node.metadata->text, out.metadata);
@@ -24,21 +24,23 @@ void Entry::FillNode(const EntryNode& node, Node& out) const {
   out.namespace_name = namespace_name();
 }
 
-bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const EntryNode& b_node) {
+bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
+               const EntryNode& b_node) {
   return a.packed_metadata() == b.packed_metadata() && a_node.id() == b_node.id() &&
          a_node.address() == b_node.address() && a_node.metadata->text == b_node.metadata->text &&
          a.name() == b.name() && a.version() == b.version() && SameEndpoints(a, b) &&
          a.pod() == b.pod() && a.namespace_name() == b.namespace_name();
 }
 
-EntryPtr EntryFactory::Make(const PackedRecord& record, const Object& pod, Dialect dialect) {
+LiveEntryPtr LiveEntryFactory::Make(const PackedRecord& record, const Object& pod,
+                                    Dialect dialect) {
   const std::array<std::string_view, 5> pieces{pod.namespace_name(), pod.name(),
                                                record.metadata.text, record.name, record.version};
   size_t size = 0;
   for (const std::string_view piece : pieces) size += piece.size();
   for (const PackedNode& node : record.nodes) size += node.id.size() + node.address.size();
 
-  auto entry = std::make_shared<Entry>();
+  auto entry = std::make_shared<LiveEntry>();
   entry->text = std::make_unique_for_overwrite<char[]>(size);
   entry->dialect = dialect;
   entry->endpoints = record.endpoints;

@@ -26,7 +26,7 @@ struct EntryNode {
 };
 
 // Immutable.
-struct Entry {
+struct LiveEntry {
   // The pieces below, and then the text of the nodes.
   std::unique_ptr<char[]> text;
   std::array<uint32_t, 5> piece_ends;
@@ -57,16 +57,17 @@ struct Entry {
   void FillNode(const EntryNode& node, Node& out) const;
 };
 
-using EntryPtr = std::shared_ptr<const Entry>;
+using LiveEntryPtr = std::shared_ptr<const LiveEntry>;
 
 // Whether a reader could tell the two nodes, or their entries, apart.
-bool LookAlike(const Entry& a, const EntryNode& a_node, const Entry& b, const EntryNode& b_node);
+bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
+               const EntryNode& b_node);
 
 // Not thread-safe.
-class EntryFactory {
+class LiveEntryFactory {
  public:
   // The record's nodes must be complete, distinct and sorted.
-  EntryPtr Make(const PackedRecord& record, const Object& pod, Dialect dialect);
+  LiveEntryPtr Make(const PackedRecord& record, const Object& pod, Dialect dialect);
 
  private:
   Interner<PackedMetadata> node_metadata_;

@@ -71,28 +71,30 @@ void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view ser
   const bool typed = pod.labels().Find(keys.type_label) == kServiceLabel;
   for (const auto& [key_name, parts] : PartsByKeyName(pod, keys)) {
     if (!service.empty() && key_name != KeyName(service)) continue;
-    Explanation claim{.service = std::string(key_name),
-                      .namespace_name = std::string(pod.namespace_name()),
-                      .pod = std::string(pod.name()),
-                      .dialect = std::string(keys.name)};
+    Explanation explanation{.service = std::string(key_name),
+                            .namespace_name = std::string(pod.namespace_name()),
+                            .pod = std::string(pod.name()),
+                            .dialect = std::string(keys.name)};
     if (parts.annotation.second.empty()) {
-      claim.reason = Cat("the annotation ", keys.Annotation(key_name), " is missing or empty");
+      explanation.reason =
+          Cat("the annotation ", keys.Annotation(key_name), " is missing or empty");
     } else if (auto record = ReadEntry(parts.annotation, keys, decoder); !record.ok()) {
-      claim.reason = Cat("the annotation ", parts.annotation.first,
-                         " is skipped: ", record.status().message());
+      explanation.reason = Cat("the annotation ", parts.annotation.first,
+                               " is skipped: ", record.status().message());
     } else {
-      claim.service = (*record)->name;
-      if (!service.empty() && claim.service != service) continue;
+      explanation.service = (*record)->name;
+      if (!service.empty() && explanation.service != service) continue;
       if (!typed || !parts.selected) {
-        claim.reason = Cat("the label ", typed ? keys.Selector(key_name) : Cat(keys.type_label),
-                           "=", kServiceLabel, " is missing");
+        explanation.reason =
+            Cat("the label ", typed ? keys.Selector(key_name) : Cat(keys.type_label), "=",
+                kServiceLabel, " is missing");
       }
-      if (claim.reason.empty()) claim.reason = WhyPodIsNotLive(pod, include_not_ready);
-      if (claim.reason.empty()) claim.reason = KeepLiveNodes(**record, pod);
+      if (explanation.reason.empty()) explanation.reason = WhyPodIsNotLive(pod, include_not_ready);
+      if (explanation.reason.empty()) explanation.reason = KeepLiveNodes(**record, pod);
     }
-    claim.live = claim.reason.empty();
-    if (claim.live) claim.reason = pod.pod_ready() ? "Running and Ready" : "Running";
-    out.push_back(std::move(claim));
+    explanation.live = explanation.reason.empty();
+    if (explanation.live) explanation.reason = pod.pod_ready() ? "Running and Ready" : "Running";
+    out.push_back(std::move(explanation));
   }
 }
 

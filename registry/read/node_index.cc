@@ -13,7 +13,7 @@ std::pair<std::string_view, std::string_view> NodeOf(const Claim& claim) {
 }
 
 // Whether the two have the same name, version and node ids, and so take the same places.
-bool SameNodes(const Entry& a, const Entry& b) {
+bool SameNodes(const LiveEntry& a, const LiveEntry& b) {
   return a.name() == b.name() && a.version() == b.version() &&
          std::ranges::equal(a.nodes, b.nodes, {}, &EntryNode::id, &EntryNode::id);
 }
@@ -32,7 +32,7 @@ bool NodeIndex::ClaimOrder::operator()(const Claim& a, const Claim& b) const {
 }
 
 template <typename Visit>
-void NodeIndex::Named::ForEachWinner(Visit visit) const {
+void NodeIndex::ServiceNodes::ForEachWinner(Visit visit) const {
   const Claim* last = nullptr;
   for (const Claim& claim : claims) {
     if (last == nullptr || NodeOf(*last) != NodeOf(claim)) visit(claim);
@@ -40,7 +40,7 @@ void NodeIndex::Named::ForEachWinner(Visit visit) const {
   }
 }
 
-NodeChange NodeIndex::Named::Replace(const Claim& before, const Claim& after) {
+NodeChange NodeIndex::ServiceNodes::Replace(const Claim& before, const Claim& after) {
   const Claim& subject = after ? after : before;
   auto at = claims.lower_bound(subject);
   const bool wins = at == claims.begin() || NodeOf(*std::prev(at)) != NodeOf(subject);
@@ -58,14 +58,14 @@ NodeChange NodeIndex::Named::Replace(const Claim& before, const Claim& after) {
   return change;
 }
 
-std::vector<Service> NodeIndex::Named::Build() const {
+std::vector<Service> NodeIndex::ServiceNodes::Build() const {
   struct Version {
-    const Entry* lowest;
+    const LiveEntry* lowest;
     std::vector<Node> nodes{};
   };
   std::vector<Version> versions;
   ForEachWinner([&](const Claim& claim) {
-    const Entry& entry = *claim.entry;
+    const LiveEntry& entry = *claim.entry;
     if (versions.empty() || versions.back().lowest->version() != entry.version()) {
       versions.push_back({.lowest = &entry});
     }
@@ -84,87 +84,89 @@ std::vector<Service> NodeIndex::Named::Build() const {
 }
 
 // The snapshot stays until the next read replaces it, so that an event does not pay for freeing it.
-void NodeIndex::Named::Outdate() {
+void NodeIndex::ServiceNodes::Outdate() {
   if (snapshot) SnapshotControl::SetCurrent(*snapshot, false);
 }
 
 NodeIndex::~NodeIndex() {
-  for (auto& [name, named] : names_) named.Outdate();
+  for (auto& [name, service] : services_) service.Outdate();
 }
 
-void NodeIndex::Apply(std::span<const EntryChange<Entry>> changes) {
+void NodeIndex::Apply(std::span<const EntryChange<LiveEntry>> changes) {
   if (changes.empty()) return;
   const std::lock_guard lock(mutex_);
-  Touches touched;
+  ServiceChanges changed;
   for (const auto& [before, after] : changes) {
     if (before && after && SameNodes(*before, *after)) {
-      Replace(before, after, touched);
+      Replace(before, after, changed);
       continue;
     }
-    if (before) Replace(before, nullptr, touched);
-    if (after) Replace(nullptr, after, touched);
+    if (before) Replace(before, nullptr, changed);
+    if (after) Replace(nullptr, after, changed);
   }
-  if (touched.size() > 1) MergeTouches(touched);
-  Publish(touched);
+  if (changed.size() > 1) KeepNetChanges(changed);
+  Publish(changed);
   for (const auto& [before, after] : changes) {
     if (before && !(after && after->name() == before->name())) EraseIfUnused(before->name());
   }
 }
 
-void NodeIndex::Replace(const EntryPtr& before, const EntryPtr& after, Touches& touched) {
-  const Entry& subject = after ? *after : *before;
-  Named& named = names_[ToAbsl(subject.name())];
-  named.Outdate();
-  const bool watched = !named.queues.empty() || !unnamed_queues_.empty();
+void NodeIndex::Replace(const LiveEntryPtr& before, const LiveEntryPtr& after,
+                        ServiceChanges& changed) {
+  const LiveEntry& subject = after ? *after : *before;
+  ServiceNodes& service = services_[ToAbsl(subject.name())];
+  service.Outdate();
+  const bool watched = !service.queues.empty() || !unnamed_queues_.empty();
   for (size_t i = 0; i < subject.nodes.size(); ++i) {
-    const auto claim = [i](const EntryPtr& entry) {
+    const auto claim = [i](const LiveEntryPtr& entry) {
       return entry ? Claim{entry, &entry->nodes[i]} : Claim();
     };
-    NodeChange change = named.Replace(claim(before), claim(after));
-    if (watched && change.subject()) touched.push_back({&named, std::move(change)});
+    NodeChange change = service.Replace(claim(before), claim(after));
+    if (watched && change.subject()) changed.push_back({&service, std::move(change)});
   }
 }
 
-void NodeIndex::MergeTouches(Touches& touched) {
-  const auto identity = [](const Touch& one) {
-    return std::pair(one.named, NodeOf(one.change.subject()));
+void NodeIndex::KeepNetChanges(ServiceChanges& changed) {
+  const auto identity = [](const ServiceChange& one) {
+    return std::pair(one.service, NodeOf(one.change.subject()));
   };
-  std::ranges::stable_sort(touched, {}, identity);
-  Touches merged;
-  for (auto first = touched.begin(); first != touched.end();) {
-    const auto end = std::find_if(
-        first, touched.end(), [&](const Touch& one) { return identity(one) != identity(*first); });
+  std::ranges::stable_sort(changed, {}, identity);
+  ServiceChanges merged;
+  for (auto first = changed.begin(); first != changed.end();) {
+    const auto end = std::find_if(first, changed.end(), [&](const ServiceChange& one) {
+      return identity(one) != identity(*first);
+    });
     merged.push_back(
-        {first->named, {.before = first->change.before, .after = std::prev(end)->change.after}});
+        {first->service, {.before = first->change.before, .after = std::prev(end)->change.after}});
     first = end;
   }
-  touched = std::move(merged);
+  changed = std::move(merged);
 }
 
-void NodeIndex::Publish(Touches& touched) {
+void NodeIndex::Publish(ServiceChanges& changed) {
   absl::InlinedVector<NodeChange, 1> changes;
-  for (auto next = touched.begin(); next != touched.end();) {
-    const Named& named = *next->named;
+  for (auto next = changed.begin(); next != changed.end();) {
+    const ServiceNodes& service = *next->service;
     const size_t first = changes.size();
-    for (; next != touched.end() && next->named == &named; ++next) {
+    for (; next != changed.end() && next->service == &service; ++next) {
       if (!next->change.IsEmpty()) changes.push_back(std::move(next->change));
     }
-    Push(std::span(changes).subspan(first), named.queues);
+    Push(std::span(changes).subspan(first), service.queues);
   }
   Push(changes, unnamed_queues_);
 }
 
 void NodeIndex::EraseIfUnused(std::string_view name) {
-  const auto found = names_.find(ToAbsl(name));
-  if (found != names_.end() && found->second.claims.empty() && found->second.queues.empty()) {
-    names_.erase(found);
+  const auto found = services_.find(ToAbsl(name));
+  if (found != services_.end() && found->second.claims.empty() && found->second.queues.empty()) {
+    services_.erase(found);
   }
 }
 
 Snapshot NodeIndex::Get(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto found = names_.find(name);
-  if (found == names_.end() || found->second.claims.empty()) return {};
+  const auto found = services_.find(name);
+  if (found == services_.end() || found->second.claims.empty()) return {};
   std::optional<Snapshot>& snapshot = found->second.snapshot;
   if (!snapshot || !snapshot->IsCurrent()) {
     SnapshotControl::SetCurrent(snapshot.emplace(found->second.Build()), true);
@@ -176,8 +178,8 @@ std::vector<Service> NodeIndex::List() {
   std::vector<Service> services;
   {
     const std::lock_guard lock(mutex_);
-    for (const auto& [name, named] : names_) {
-      std::ranges::move(named.Build(), std::back_inserter(services));
+    for (const auto& [name, service] : services_) {
+      std::ranges::move(service.Build(), std::back_inserter(services));
     }
   }
   std::ranges::stable_sort(services, {}, &Service::name);
@@ -187,7 +189,7 @@ std::vector<Service> NodeIndex::List() {
 std::map<std::string, size_t> NodeIndex::CountNodes() {
   const std::lock_guard lock(mutex_);
   std::map<std::string, size_t> counts;
-  for (const auto& entry : names_) {
+  for (const auto& entry : services_) {
     entry.second.ForEachWinner([&](const Claim& /*claim*/) { ++counts[entry.first]; });
   }
   return counts;
@@ -195,16 +197,16 @@ std::map<std::string, size_t> NodeIndex::CountNodes() {
 
 void NodeIndex::Attach(const std::string& name, bool replay, ResultQueue& queue) {
   const std::lock_guard lock(mutex_);
-  (name.empty() ? unnamed_queues_ : names_[name].queues).push_back(&queue);
+  (name.empty() ? unnamed_queues_ : services_[name].queues).push_back(&queue);
   if (!replay) return;
-  std::map<std::string_view, const Named*> sorted;
-  for (const auto& [other, named] : names_) {
-    if (name.empty() || other == name) sorted[other] = &named;
+  std::map<std::string_view, const ServiceNodes*> sorted;
+  for (const auto& [other, service] : services_) {
+    if (name.empty() || other == name) sorted[other] = &service;
   }
   // Service by service, so that a large view is not held twice.
-  for (const auto& [other, named] : sorted) {
+  for (const auto& [other, service] : sorted) {
     std::vector<NodeChange> creates;
-    named->ForEachWinner([&](const Claim& claim) { creates.push_back({.after = claim}); });
+    service->ForEachWinner([&](const Claim& claim) { creates.push_back({.after = claim}); });
     NodeChange::Order(creates);
     queue.Replay(creates);
   }
@@ -212,7 +214,7 @@ void NodeIndex::Attach(const std::string& name, bool replay, ResultQueue& queue)
 
 void NodeIndex::Detach(const std::string& name, const ResultQueue& queue) {
   const std::lock_guard lock(mutex_);
-  std::erase(name.empty() ? unnamed_queues_ : names_[name].queues, &queue);
+  std::erase(name.empty() ? unnamed_queues_ : services_[name].queues, &queue);
   EraseIfUnused(name);
 }
 

@@ -23,7 +23,7 @@ class NodeIndex {
   ~NodeIndex();
 
   // The changes of one event or relist. Snapshots are outdated before any result is queued.
-  void Apply(std::span<const EntryChange<Entry>> changes);
+  void Apply(std::span<const EntryChange<LiveEntry>> changes);
 
   // Empty if the name has no live node.
   Snapshot Get(const std::string& name);
@@ -40,7 +40,7 @@ class NodeIndex {
     bool operator()(const Claim& a, const Claim& b) const;
   };
 
-  struct Named {
+  struct ServiceNodes {
     absl::btree_set<Claim, ClaimOrder> claims;
     std::optional<Snapshot> snapshot;
     std::vector<ResultQueue*> queues;
@@ -54,21 +54,21 @@ class NodeIndex {
     void Outdate();
   };
 
-  struct Touch {
-    Named* named;
+  struct ServiceChange {
+    ServiceNodes* service;
     NodeChange change;
   };
-  using Touches = absl::InlinedVector<Touch, 1>;
+  using ServiceChanges = absl::InlinedVector<ServiceChange, 1>;
 
-  // As Named::Replace, for each node of an entry.
-  void Replace(const EntryPtr& before, const EntryPtr& after, Touches& touched);
+  // As ServiceNodes::Replace, for each node of an entry.
+  void Replace(const LiveEntryPtr& before, const LiveEntryPtr& after, ServiceChanges& changed);
   // Leaves each node's net change, with those of one name together.
-  static void MergeTouches(Touches& touched);
-  void Publish(Touches& touched);
+  static void KeepNetChanges(ServiceChanges& changed);
+  void Publish(ServiceChanges& changed);
   void EraseIfUnused(std::string_view name);
 
   std::mutex mutex_;
-  absl::node_hash_map<std::string, Named> names_;
+  absl::node_hash_map<std::string, ServiceNodes> services_;
   std::vector<ResultQueue*> unnamed_queues_;
 };
 

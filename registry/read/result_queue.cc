@@ -14,7 +14,7 @@ Action NodeChange::action() const {
 }
 
 std::string NodeChange::Key() const {
-  const Entry& entry = *subject().entry;
+  const LiveEntry& entry = *subject().entry;
   return Cat(entry.name().size(), ":", entry.version().size(), ":", entry.name(), entry.version(),
              subject().node->id());
 }
@@ -27,7 +27,7 @@ bool NodeChange::IsEmpty() const {
 void NodeChange::Order(std::span<NodeChange> batch) {
   if (batch.size() < 2) return;
   std::ranges::sort(batch, {}, [](const NodeChange& change) {
-    const Entry& entry = *change.subject().entry;
+    const LiveEntry& entry = *change.subject().entry;
     return std::tuple(change.action(), entry.name(), entry.origin(), entry.version(),
                       change.subject().node->id());
   });
@@ -72,7 +72,7 @@ absl::Status ResultQueue::Next(Deadline deadline, ResultBuffer& buffer) {
       return first.subject().entry == next.subject().entry && first.action() == next.action();
     });
   }
-  const Entry& entry = *run.front().subject().entry;
+  const LiveEntry& entry = *run.front().subject().entry;
   result.action = run.front().action();
   entry.FillService(result.service);
   if (endpoints != entry.endpoints) {

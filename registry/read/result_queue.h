@@ -14,9 +14,9 @@
 
 namespace podreg::internal {
 
-// One entry's claim to one node. Without an entry, it stands for no node.
+// One pod's statement of one node. Without an entry, it stands for no node.
 struct Claim {
-  EntryPtr entry{};
+  LiveEntryPtr entry{};
   const EntryNode* node = nullptr;
 
   explicit operator bool() const { return entry != nullptr; }
@@ -27,7 +27,7 @@ struct NodeChange {
   Claim before{};
   Claim after{};
 
-  // A delete speaks of what was announced.
+  // A delete carries the node's last live value.
   const Claim& subject() const { return after ? after : before; }
   Action action() const;
 

@@ -7,10 +7,10 @@
 namespace podreg::internal {
 
 // One store, read in one dialect. Its listener runs on that store's thread alone.
-class View::Stream final : PodMap<Entry>::Rules {
+class View::EntryReader final : PodMap<LiveEntry>::Rules {
  public:
-  Stream(std::shared_ptr<Store> store, Dialect dialect, const std::string& service,
-         bool include_not_ready, NodeIndex& index, std::shared_ptr<Counters> counters)
+  EntryReader(std::shared_ptr<Store> store, Dialect dialect, const std::string& service,
+              bool include_not_ready, NodeIndex& index, std::shared_ptr<Counters> counters)
       : dialect_(dialect),
         keys_(KeysOf(dialect)),
         only_annotation_(service.empty() ? "" : keys_.Annotation(KeyName(service))),
@@ -42,8 +42,8 @@ class View::Stream final : PodMap<Entry>::Rules {
     return {};
   }
 
-  std::shared_ptr<const Entry> Decode(const Object& pod, KeyValue annotation,
-                                      bool new_text) override {
+  std::shared_ptr<const LiveEntry> Decode(const Object& pod, KeyValue annotation,
+                                          bool new_text) override {
     const absl::StatusOr<PackedRecord*> record = ReadEntry(annotation, keys_, decoder_);
     if (!record.ok() && new_text) {
       ++counters_->skipped_entries;
@@ -58,7 +58,7 @@ class View::Stream final : PodMap<Entry>::Rules {
     if (cause == ChangeCause::kEvent) ++counters_->events;
     if (cause == ChangeCause::kRelist) ++counters_->relists;
     if (cause == ChangeCause::kFirstList) pods_.Reserve(changes.size());
-    EntryChanges<Entry> entries;
+    EntryChanges<LiveEntry> entries;
     entries.reserve(changes.size());
     for (const ObjectChange& change : changes) pods_.Apply(change, entries);
     index_.Apply(entries);
@@ -74,8 +74,8 @@ class View::Stream final : PodMap<Entry>::Rules {
   const bool include_not_ready_;
   NodeIndex& index_;
   const std::shared_ptr<Counters> counters_;
-  PodMap<Entry> pods_{*this};
-  EntryFactory factory_;
+  PodMap<LiveEntry> pods_{*this};
+  LiveEntryFactory factory_;
   RecordDecoder decoder_;
   // Last: it calls the listener at once, and must detach it first.
   Store::Attachment attachment_;
@@ -90,10 +90,10 @@ absl::Status View::Start(PodAccess& pods, const RegistryOptions& options,
     const DialectKeys& keys = KeysOf(dialect);
     if (!service.empty() && !keys.CheckName(service).ok()) continue;
     PODREG_ASSIGN_OR_RETURN(const auto stores,
-                            pods.FollowPods(keys.LabelSelector(KeyName(service))));
+                            pods.AcquireStores(keys.LabelSelector(KeyName(service))));
     for (const std::shared_ptr<Store>& store : stores) {
-      streams_.push_back(std::make_unique<Stream>(store, dialect, service,
-                                                  options.include_not_ready, index_, counters));
+      readers_.push_back(std::make_unique<EntryReader>(
+          store, dialect, service, options.include_not_ready, index_, counters));
     }
   }
   return absl::OkStatus();
@@ -101,8 +101,8 @@ absl::Status View::Start(PodAccess& pods, const RegistryOptions& options,
 
 absl::Status View::WaitForSync(const CallOptions& call) const {
   if (synced_) return absl::OkStatus();
-  for (const auto& stream : streams_) {
-    PODREG_RETURN_IF_ERROR(AsServerFault(stream->store().WaitForSync(call)));
+  for (const auto& reader : readers_) {
+    PODREG_RETURN_IF_ERROR(AsServerFault(reader->store().WaitForSync(call)));
   }
   synced_ = true;
   return absl::OkStatus();
@@ -110,14 +110,14 @@ absl::Status View::WaitForSync(const CallOptions& call) const {
 
 HealthReport View::health() const {
   HealthReport whole;
-  for (const auto& stream : streams_) MergeHealth(stream->store().health(), whole);
+  for (const auto& reader : readers_) MergeHealth(reader->store().health(), whole);
   return whole;
 }
 
 std::vector<Explanation> View::Explain() const {
-  std::vector<Explanation> claims;
-  for (const auto& stream : streams_) stream->Explain(claims);
-  return claims;
+  std::vector<Explanation> explanations;
+  for (const auto& reader : readers_) reader->Explain(explanations);
+  return explanations;
 }
 
 }  // namespace podreg::internal

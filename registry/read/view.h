@@ -1,4 +1,4 @@
-// Joins pod streams to one node index, through a pod map each.
+// Joins stores of pods to one node index, through a pod map each.
 #pragma once
 
 #include <atomic>
@@ -38,10 +38,10 @@ class View {
   NodeIndex& index() { return index_; }
 
  private:
-  class Stream;
+  class EntryReader;
 
   NodeIndex index_;
-  std::vector<std::unique_ptr<Stream>> streams_;
+  std::vector<std::unique_ptr<EntryReader>> readers_;
   mutable std::atomic<bool> synced_ = false;
 };
 

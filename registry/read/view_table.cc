@@ -11,7 +11,7 @@ namespace podreg::internal {
 absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name) {
   {
     const std::lock_guard lock(mutex_);
-    if (const auto found = slots_.find(ToAbsl(name)); found != slots_.end()) {
+    if (const auto found = bindings_.find(ToAbsl(name)); found != bindings_.end()) {
       const std::optional<Snapshot>& snapshot = found->second->snapshot;
       if (snapshot && snapshot->IsCurrent()) return *snapshot;
     }
@@ -23,10 +23,10 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
   if (const absl::Status invalid = CheckName(name); !invalid.ok()) {
     return absl::NotFoundError(invalid.message());
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, Acquire(name, {}));
-  Snapshot snapshot = slot->view->index().Get(name);
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Binding> binding, Acquire(name, {}));
+  Snapshot snapshot = binding->view->index().Get(name);
   if (snapshot.empty()) {
-    slot.reset();
+    binding.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
         Cat("the service ", Quote(name), " has no live node ", pods_->DescribeScope()));
@@ -34,17 +34,17 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
   // Declared first, so that a large snapshot is freed after the lock is released.
   std::optional<Snapshot> replaced;
   const std::lock_guard lock(mutex_);
-  replaced = std::exchange(slot->snapshot, snapshot);
+  replaced = std::exchange(binding->snapshot, snapshot);
   return snapshot;
 }
 
 absl::StatusOr<std::shared_ptr<View>> ViewTable::Hold(const std::string& name,
                                                       const CallOptions& call) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
-  // With one view there is no choice to hold on to, and so no slot for a client to leave behind.
-  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Slot> slot,
+  // With single_view, all names share one binding, so that callers cannot grow the table.
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Binding> binding,
                           Acquire(options_.single_view ? "" : name, call));
-  return std::shared_ptr<View>(slot, slot->view.get());
+  return std::shared_ptr<View>(binding, binding->view.get());
 }
 
 absl::Status ViewTable::CheckName(std::string_view name) const {
@@ -56,8 +56,8 @@ absl::Status ViewTable::CheckName(std::string_view name) const {
   return status.ok() ? status : Annotate(status, Cat("no service can be called ", Quote(name)));
 }
 
-absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::Acquire(const std::string& name,
-                                                                    const CallOptions& call) {
+absl::StatusOr<std::shared_ptr<ViewTable::Binding>> ViewTable::Acquire(const std::string& name,
+                                                                       const CallOptions& call) {
   std::unique_lock lock(mutex_);
   if (!janitor_started_) {
     PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& end) {
@@ -66,70 +66,71 @@ absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::Acquire(const std::s
     }));
     janitor_started_ = true;
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, AcquireLocked(name));
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Binding> binding, AcquireLocked(name));
   lock.unlock();
-  absl::Status synced = slot->view->WaitForSync(
+  absl::Status synced = binding->view->WaitForSync(
       {.deadline = std::min(call.deadline, After(options_.timeout)), .stop = call.stop});
-  if (synced.ok()) return slot;
-  slot.reset();
+  if (synced.ok()) return binding;
+  binding.reset();
   ReleaseIfEmpty(name);
   return synced;
 }
 
-absl::StatusOr<std::shared_ptr<ViewTable::Slot>> ViewTable::AcquireLocked(const std::string& name) {
-  if (const auto found = slots_.find(name); found != slots_.end()) {
+absl::StatusOr<std::shared_ptr<ViewTable::Binding>> ViewTable::AcquireLocked(
+    const std::string& name) {
+  if (const auto found = bindings_.find(name); found != bindings_.end()) {
     found->second->last_used = clock().Now();
     return found->second;
   }
-  auto slot = std::make_shared<Slot>();
-  slot->last_used = clock().Now();
-  slot->has_own_view =
+  auto binding = std::make_shared<Binding>();
+  binding->last_used = clock().Now();
+  binding->has_own_view =
       name.empty() || (!options_.single_view && named_views_ < options_.max_named_views);
-  if (slot->has_own_view) {
-    slot->view = std::make_shared<View>();
-    PODREG_RETURN_IF_ERROR(slot->view->Start(*pods_, options_, name, counters_));
+  if (binding->has_own_view) {
+    binding->view = std::make_shared<View>();
+    PODREG_RETURN_IF_ERROR(binding->view->Start(*pods_, options_, name, counters_));
     if (!name.empty()) ++named_views_;
   } else {
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Slot> all, AcquireLocked(""));
-    slot->view = std::shared_ptr<View>(all, all->view.get());
+    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Binding> all, AcquireLocked(""));
+    binding->view = std::shared_ptr<View>(all, all->view.get());
   }
-  slots_.emplace(name, slot);
-  return slot;
+  bindings_.emplace(name, binding);
+  return binding;
 }
 
 // Otherwise anyone who can choose names, such as a daemon's client, could grow the table at will.
 void ViewTable::ReleaseIfEmpty(const std::string& name) {
   const std::lock_guard lock(mutex_);
-  const auto found = slots_.find(name);
-  if (found != slots_.end() && !found->second->has_own_view && found->second.use_count() == 1) {
-    slots_.erase(found);
+  const auto found = bindings_.find(name);
+  if (found != bindings_.end() && !found->second->has_own_view && found->second.use_count() == 1) {
+    bindings_.erase(found);
   }
 }
 
 void ViewTable::EndIdleViews() {
   // A stale view must stay: it holds the only answer there is.
   const bool stale = Health().state == HealthReport::State::kStale;
-  std::vector<std::shared_ptr<Slot>> ended;
+  std::vector<std::shared_ptr<Binding>> ended;
   const std::lock_guard lock(mutex_);
   const Deadline now = clock().Now();
-  for (auto next = slots_.begin(); next != slots_.end();) {
+  for (auto next = bindings_.begin(); next != bindings_.end();) {
     const auto entry = next++;
-    Slot& slot = *entry->second;
-    const bool read = slot.snapshot && SnapshotControl::TakeUsed(*slot.snapshot);
+    Binding& binding = *entry->second;
+    const bool read = binding.snapshot && SnapshotControl::TakeUsed(*binding.snapshot);
     const bool permanent = entry->first.empty() && options_.single_view;
-    if (read || permanent || stale || entry->second.use_count() > 1) slot.last_used = now;
-    if (now < After(options_.idle_timeout, slot.last_used)) continue;
-    if (slot.has_own_view && !entry->first.empty()) --named_views_;
+    if (read || permanent || stale || entry->second.use_count() > 1) binding.last_used = now;
+    if (now < After(options_.idle_timeout, binding.last_used)) continue;
+    if (binding.has_own_view && !entry->first.empty()) --named_views_;
     ended.push_back(std::move(entry->second));
-    slots_.erase(entry);
+    bindings_.erase(entry);
   }
 }
 
 std::vector<std::shared_ptr<View>> ViewTable::Views() {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<View>> views;
-  for (const auto& [name, slot] : slots_) {
-    if (slot->has_own_view) views.push_back(slot->view);
+  for (const auto& [name, binding] : bindings_) {
+    if (binding->has_own_view) views.push_back(binding->view);
   }
   return views;
 }

@@ -30,7 +30,7 @@ class ViewTable {
   RegistryStats Stats();
 
  private:
-  struct Slot {
+  struct Binding {
     std::shared_ptr<View> view;
     bool has_own_view = false;
     std::optional<Snapshot> snapshot;
@@ -39,8 +39,9 @@ class ViewTable {
 
   absl::Status CheckName(std::string_view name) const;
   absl::StatusOr<Snapshot> Rebuild(const std::string& name);
-  absl::StatusOr<std::shared_ptr<Slot>> Acquire(const std::string& name, const CallOptions& call);
-  absl::StatusOr<std::shared_ptr<Slot>> AcquireLocked(const std::string& name);
+  absl::StatusOr<std::shared_ptr<Binding>> Acquire(const std::string& name,
+                                                   const CallOptions& call);
+  absl::StatusOr<std::shared_ptr<Binding>> AcquireLocked(const std::string& name);
   void ReleaseIfEmpty(const std::string& name);
   void EndIdleViews();
   std::vector<std::shared_ptr<View>> Views();
@@ -51,7 +52,7 @@ class ViewTable {
   const std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
 
   std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::shared_ptr<Slot>> slots_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Binding>> bindings_;
   size_t named_views_ = 0;
   bool janitor_started_ = false;
   Worker janitor_;

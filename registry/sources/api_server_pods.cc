@@ -64,7 +64,7 @@ class ApiServerPods final : public PodAccess {
         own_(FindOwnPod(options)),
         pinned_uid_(own_.uid) {}
 
-  absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+  absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
       const std::string& label_selector) override {
     std::vector<std::shared_ptr<Store>> stores;
     for (const std::string& name : namespaces_) {
@@ -118,7 +118,7 @@ class ApiServerPods final : public PodAccess {
     return patched.ok() ? std::move(patched) : AsServerFault(patched.status());
   }
 
-  absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() override {
+  absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() override {
     PODREG_ASSIGN_OR_RETURN(const Query query, OwnPodQuery());
     return AcquireInformer(client_, query);
   }

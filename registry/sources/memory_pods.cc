@@ -27,7 +27,7 @@ class MemoryPodAccess final : public PodAccess {
   MemoryPodAccess(std::shared_ptr<MemoryPods> pods, const Object& own)
       : pods_(std::move(pods)), name_(own.name()), uid_(own.uid()) {}
 
-  absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+  absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
       const std::string& /*label_selector*/) override {
     return std::vector{pods_->store()};
   }
@@ -56,7 +56,7 @@ class MemoryPodAccess final : public PodAccess {
     });
   }
 
-  absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() override { return pods_->store(); }
+  absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() override { return pods_->store(); }
 
  private:
   const std::shared_ptr<MemoryPods> pods_;

@@ -26,7 +26,7 @@ class PodAccess {
   virtual ~PodAccess() = default;
 
   // Stores that do not overlap, and hold at least the pods in view that match.
-  virtual absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+  virtual absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
       const std::string& label_selector) = 0;
 
   // Every pod in view, whatever its labels.
@@ -46,7 +46,7 @@ class PodAccess {
                                                 const CallOptions& call) = 0;
 
   // A store that holds at least the own pod.
-  virtual absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() = 0;
+  virtual absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() = 0;
 };
 
 }  // namespace podreg::internal

@@ -21,7 +21,7 @@ std::string RandomOwner() {
   return Cat(absl::Hex(absl::Uniform<uint64_t>(absl::BitGen()), absl::kZeroPad16));
 }
 
-// Cancelled is how the plan says that the entry was taken over.
+// Cancelled is how PatchFor says that the entry was taken over.
 State StateAfter(const absl::Status& outcome) {
   if (outcome.ok()) return State::kRegistered;
   if (absl::IsCancelled(outcome)) return State::kReplaced;
@@ -39,7 +39,7 @@ Announcer::Announcer(std::shared_ptr<PodAccess> pods, RegistryOptions options, S
       owner_(RandomOwner()) {}
 
 absl::Status Announcer::Start() {
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Store> store, pods_->FollowOwnPod());
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Store> store, pods_->AcquireOwnPodStore());
   const auto note = [this, own = pods_->OwnPodName()](std::span<const ObjectChange> changes,
                                                       ChangeCause /*cause*/) {
     for (const ObjectChange& change : changes) {
@@ -67,15 +67,15 @@ absl::Status Announcer::Start() {
 
 void Announcer::Run(const std::stop_token& stop) {
   Backoff backoff(options_.connection);
-  const PodPlan plan = [this](const Object& pod) {
-    absl::StatusOr<PodPatch> patch = Plan(pod);
+  const NextPatch next_patch = [this](const Object& pod) {
+    absl::StatusOr<PodPatch> patch = PatchFor(pod);
     if (patch.ok() && !patch->empty()) may_have_written_ = true;
     return patch;
   };
   Deadline retry_at = kNoDeadline;
   do {
     const absl::Status outcome =
-        EditOwnPod(*pods_, plan, {.deadline = After(options_.timeout), .stop = stop});
+        EditOwnPod(*pods_, next_patch, {.deadline = After(options_.timeout), .stop = stop});
     Report(outcome);
     if (outcome.ok()) backoff.Reset();
     retry_at =
@@ -92,7 +92,7 @@ bool Announcer::WaitForWork(Deadline retry_at) {
     if (retry_at == kNoDeadline && seen_) {
       const ObjectPtr pod = *seen_;
       seen_.reset();
-      const absl::StatusOr<PodPatch> patch = pod ? Plan(*pod) : absl::NotFoundError("");
+      const absl::StatusOr<PodPatch> patch = pod ? PatchFor(*pod) : absl::NotFoundError("");
       writing_ = !patch.ok() || !patch->empty();
     }
     if (writing_) return true;
@@ -119,17 +119,17 @@ void Announcer::Report(const absl::Status& outcome) {
   }
 }
 
-absl::StatusOr<PodPatch> Announcer::Plan(const Object& pod) const {
+absl::StatusOr<PodPatch> Announcer::PatchFor(const Object& pod) const {
   if (!takes_over_ && IsTakenOver(pod)) {
     return absl::CancelledError(
         "another writer has replaced the entry, as a pod holds one for each name");
   }
-  return PlanRegister(pod, options_.dialects, {&service_, 1}, owner_);
+  return PatchToRegister(pod, options_.dialects, {&service_, 1}, owner_);
 }
 
 bool Announcer::IsTakenOver(const Object& pod) const {
   return std::ranges::any_of(options_.dialects, [&](Dialect dialect) {
-    const std::optional<Record> stored = StoredEntry(pod, dialect, service_.name);
+    const std::optional<Record> stored = StoredRecord(pod, dialect, service_.name);
     return stored && (!stored->stamp || stored->stamp->owner != owner_);
   });
 }
@@ -172,12 +172,12 @@ absl::Status Announcer::Withdraw() {
 }
 
 absl::Status Announcer::RemoveEntry(Deadline deadline) {
-  const PodPlan plan = [this](const Object& pod) {
-    return PlanDeregister(pod, options_.dialects, {.name = service_.name}, owner_);
+  const NextPatch next_patch = [this](const Object& pod) {
+    return PatchToDeregister(pod, options_.dialects, {.name = service_.name}, owner_);
   };
   Backoff backoff(options_.connection);
   while (true) {
-    absl::Status outcome = EditOwnPod(*pods_, plan, {.deadline = deadline});
+    absl::Status outcome = EditOwnPod(*pods_, next_patch, {.deadline = deadline});
     // The entry died with the pod.
     if (absl::IsNotFound(outcome)) return absl::OkStatus();
     const Duration delay = backoff.Next(outcome);

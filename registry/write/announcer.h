@@ -39,7 +39,7 @@ class Announcer final : public Announcement::Source {
   // Returns false when the announcement has ended.
   bool WaitForWork(Deadline retry_at);
   void Report(const absl::Status& outcome);
-  absl::StatusOr<PodPatch> Plan(const Object& pod) const;
+  absl::StatusOr<PodPatch> PatchFor(const Object& pod) const;
   bool IsTakenOver(const Object& pod) const;
   absl::Status RemoveEntry(Deadline deadline);
 

@@ -6,13 +6,13 @@
 
 namespace podreg::internal {
 
-absl::Status EditOwnPod(PodAccess& pods, const PodPlan& plan, const CallOptions& call) {
-  // A plan needs two, and a few more if others write in between.
+absl::Status EditOwnPod(PodAccess& pods, const NextPatch& next_patch, const CallOptions& call) {
+  // A new entry needs two, and a few more if others write in between.
   constexpr int kMaxPatches = 10;
   Backoff backoff({.min_retry_delay = Duration(4), .max_retry_delay = Duration(200)});
   PODREG_ASSIGN_OR_RETURN(ObjectPtr pod, pods.ReadOwnPod(call));
   for (int applied = 0; applied < kMaxPatches;) {
-    PODREG_ASSIGN_OR_RETURN(const PodPatch patch, plan(*pod));
+    PODREG_ASSIGN_OR_RETURN(const PodPatch patch, next_patch(*pod));
     if (patch.empty()) return absl::OkStatus();
     const absl::StatusOr<ObjectPtr> patched = pods.PatchOwnPod(*pod, patch, call);
     if (patched.ok()) {

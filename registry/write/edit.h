@@ -1,4 +1,4 @@
-// Read, plan, patch, until the own pod is as wished.
+// Reads and patches until the own pod is as wished.
 #pragma once
 
 #include <functional>
@@ -7,9 +7,9 @@
 
 namespace podreg::internal {
 
-using PodPlan = std::function<absl::StatusOr<PodPatch>(const Object& pod)>;
+using NextPatch = std::function<absl::StatusOr<PodPatch>(const Object& pod)>;
 
-// Applies what `plan` gives until that is empty. After a conflict it reads the pod again.
-absl::Status EditOwnPod(PodAccess& pods, const PodPlan& plan, const CallOptions& call);
+// Applies what `next_patch` gives until that is empty. After a conflict it reads the pod again.
+absl::Status EditOwnPod(PodAccess& pods, const NextPatch& next_patch, const CallOptions& call);
 
 }  // namespace podreg::internal

@@ -32,8 +32,9 @@ bool IsSameNode(const Node& given, const Node& stored, const Object& pod) {
 
 }  // namespace
 
-absl::StatusOr<PodPatch> PlanRegister(const Object& pod, std::span<const Dialect> dialects,
-                                      std::span<const Service> services, std::string_view owner) {
+absl::StatusOr<PodPatch> PatchToRegister(const Object& pod, std::span<const Dialect> dialects,
+                                         std::span<const Service> services,
+                                         std::string_view owner) {
   // Go watchers ignore ADDED, so the labels must bring the pod into their view first.
   PodPatch first;
   PodPatch second;
@@ -55,7 +56,7 @@ absl::StatusOr<PodPatch> PlanRegister(const Object& pod, std::span<const Dialect
       second.annotations[key] = text;
       // The labels would bring a leftover annotation to life.
       if (!labelled && !stored.empty()) first.annotations[key] = Removal(keys);
-      const std::optional<Record> holder = StoredEntry(pod, dialect, service.name);
+      const std::optional<Record> holder = StoredRecord(pod, dialect, service.name);
       if (labelled && holder && holder->service.name != service.name) {
         return absl::AlreadyExistsError(Cat("the service ", Quote(holder->service.name),
                                             " holds the key ", key, " on this pod"));
@@ -66,14 +67,14 @@ absl::StatusOr<PodPatch> PlanRegister(const Object& pod, std::span<const Dialect
   return first.empty() ? second : first;
 }
 
-PodPatch PlanDeregister(const Object& pod, std::span<const Dialect> dialects,
-                        const Service& service, std::string_view owner) {
+PodPatch PatchToDeregister(const Object& pod, std::span<const Dialect> dialects,
+                           const Service& service, std::string_view owner) {
   PodPatch patch;
   for (const Dialect dialect : dialects) {
     const DialectKeys& keys = KeysOf(dialect);
     const std::string key = keys.Annotation(KeyName(service.name));
     const std::string selector = keys.Selector(KeyName(service.name));
-    std::optional<Record> stored = StoredEntry(pod, dialect, service.name);
+    std::optional<Record> stored = StoredRecord(pod, dialect, service.name);
     if (stored) {
       const bool foreign = !owner.empty() && (!stored->stamp || stored->stamp->owner != owner);
       if (foreign || stored->service.name != service.name) continue;

@@ -12,11 +12,11 @@
 namespace podreg::internal {
 
 // With an `owner`, the entries are stamped. The services must have passed CheckServices.
-absl::StatusOr<PodPatch> PlanRegister(const Object& pod, std::span<const Dialect> dialects,
-                                      std::span<const Service> services, std::string_view owner);
+absl::StatusOr<PodPatch> PatchToRegister(const Object& pod, std::span<const Dialect> dialects,
+                                         std::span<const Service> services, std::string_view owner);
 
 // With an `owner`, only entries that carry it are touched.
-PodPatch PlanDeregister(const Object& pod, std::span<const Dialect> dialects,
-                        const Service& service, std::string_view owner);
+PodPatch PatchToDeregister(const Object& pod, std::span<const Dialect> dialects,
+                           const Service& service, std::string_view owner);
 
 }  // namespace podreg::internal

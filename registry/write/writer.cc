@@ -11,11 +11,11 @@
 namespace podreg::internal {
 
 absl::Status Writer::Register(std::span<const Service> services) {
-  const PodPlan plan = [&](const Object& pod) {
-    return PlanRegister(pod, options_.dialects, services, "");
+  const NextPatch next_patch = [&](const Object& pod) {
+    return PatchToRegister(pod, options_.dialects, services, "");
   };
   absl::Status status = CheckServices(services, options_.dialects);
-  if (status.ok()) status = EditOwnPod(*pods_, plan, Call());
+  if (status.ok()) status = EditOwnPod(*pods_, next_patch, Call());
   return Annotate(status,
                   Context("register", services.size() == 1 ? Quote(services.front().name)
                                                            : Cat(services.size(), " services")));
@@ -46,12 +46,12 @@ absl::Status Writer::Remove(const Service& service) {
   const auto ours = AnnouncersOf(service.name);
   for (const auto& announcer : ours) announcer->Halt(After(options_.announce_timeout));
   bool announced = false;
-  const PodPlan plan = [&](const Object& pod) {
-    PodPatch patch = PlanDeregister(pod, options_.dialects, service, "");
+  const NextPatch next_patch = [&](const Object& pod) {
+    PodPatch patch = PatchToDeregister(pod, options_.dialects, service, "");
     announced = announced || (!patch.empty() && IsAnnounced(pod, service.name));
     return patch;
   };
-  PODREG_RETURN_IF_ERROR(EditOwnPod(*pods_, plan, Call()));
+  PODREG_RETURN_IF_ERROR(EditOwnPod(*pods_, next_patch, Call()));
   if (announced && ours.empty()) {
     Log(LogLevel::kWarning,
         Cat("a process on pod ", pods_->OwnPodName(), " announced ", Quote(service.name),
@@ -62,7 +62,7 @@ absl::Status Writer::Remove(const Service& service) {
 
 bool Writer::IsAnnounced(const Object& pod, const std::string& name) const {
   return std::ranges::any_of(options_.dialects, [&](Dialect dialect) {
-    const std::optional<Record> stored = StoredEntry(pod, dialect, name);
+    const std::optional<Record> stored = StoredRecord(pod, dialect, name);
     return stored && stored->stamp && stored->stamp->restarts == pod.pod_restarts();
   });
 }

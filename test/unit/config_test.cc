@@ -110,7 +110,7 @@ TEST_CASE("a route follows Go's rules for URLs and proxies") {
   const auto plan = [](const std::string& server) {
     Config config;
     config.server = server;
-    return internal::PlanRoute(config);
+    return internal::ChooseRoute(config);
   };
   const ScopedEnv proxy("HTTPS_PROXY", "http://proxy.invalid");
   CHECK(Must(plan("https://me:SECRET@k8s.invalid/a/b/")).display == "https://k8s.invalid:443/a/b");

@@ -33,9 +33,9 @@ struct ModelPod {
 using PodName = std::pair<std::string, std::string>;
 
 // One store for each dialect, as the registry asks for them. The test plays their informers.
-class Streams final : public internal::PodAccess {
+class PlayedStores final : public internal::PodAccess {
  public:
-  absl::StatusOr<std::vector<std::shared_ptr<Store>>> FollowPods(
+  absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
       const std::string& selector) override {
     return std::vector{stores.at(selector.starts_with("micro.mu") ? 1 : 0)};
   }
@@ -49,7 +49,7 @@ class Streams final : public internal::PodAccess {
                                         const CallOptions&) override {
     return ReadOnly();
   }
-  absl::StatusOr<std::shared_ptr<Store>> FollowOwnPod() override { return ReadOnly(); }
+  absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() override { return ReadOnly(); }
 
   std::array<std::shared_ptr<Store>, 2> stores{std::make_shared<Store>(),
                                                std::make_shared<Store>()};
@@ -243,7 +243,7 @@ class History {
   }
 
   const Sabotage sabotage_;
-  const std::shared_ptr<Streams> streams_ = std::make_shared<Streams>();
+  const std::shared_ptr<PlayedStores> streams_ = std::make_shared<PlayedStores>();
   std::shared_ptr<Registry> registry_;
   std::vector<Consumer> consumers_;
   std::map<PodName, ModelPod> pods_;

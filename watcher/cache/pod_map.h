@@ -46,25 +46,25 @@ class PodMap {
 
   // Appends to `out`. A delete is built from what the map holds, never from the incoming pod.
   void Apply(const ObjectChange& change, EntryChanges<Entry>& out) {
-    const auto known = pods_.find(change.object());
+    const auto found = pods_.find(change.object());
     Pod old;
     // The key of the element is restored, or the element erased, before the set is used again.
-    if (known != pods_.end()) old = std::move(const_cast<Pod&>(*known));
+    if (found != pods_.end()) old = std::move(const_cast<Pod&>(*found));
     Pod now = change.after ? Read(change.after, old, out) : Pod();
-    for (Slot& gone : old.slots) {
+    for (KnownEntry& gone : old.entries) {
       if (gone.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
     }
-    if (now.slots.empty()) {
-      if (known != pods_.end()) pods_.erase(known);
-    } else if (known == pods_.end()) {  // NOLINT(bugprone-branch-clone): they differ
+    if (now.entries.empty()) {
+      if (found != pods_.end()) pods_.erase(found);
+    } else if (found == pods_.end()) {  // NOLINT(bugprone-branch-clone): they differ
       pods_.insert(std::move(now));
     } else {
-      const_cast<Pod&>(*known) = std::move(now);
+      const_cast<Pod&>(*found) = std::move(now);
     }
   }
 
  private:
-  struct Slot {
+  struct KnownEntry {
     std::shared_ptr<const Entry> entry{};
     uint32_t annotation = 0;
     bool text_was_decoded = false;
@@ -74,9 +74,9 @@ class PodMap {
 
   struct Pod {
     ObjectPtr object{};
-    absl::InlinedVector<Slot, 1> slots{};
+    absl::InlinedVector<KnownEntry, 1> entries{};
 
-    KeyValue Text(const Slot& slot) const { return object->annotations()[slot.annotation]; }
+    KeyValue Text(const KnownEntry& known) const { return object->annotations()[known.annotation]; }
   };
 
   // Takes the entries that carry over out of `old`.
@@ -86,24 +86,26 @@ class PodMap {
     const bool same_pod = old.object && old.object->uid() == object->uid();
     const bool same_context = same_pod && old.object->pod_ip() == object->pod_ip() &&
                               old.object->pod_restarts() == object->pod_restarts();
-    auto* previous = same_pod ? old.slots.begin() : old.slots.end();
+    auto* previous = same_pod ? old.entries.begin() : old.entries.end();
     for (const uint32_t annotation : rules_.FindEntries(*object)) {
-      Slot& slot = now.slots.emplace_back(Slot{.annotation = annotation, .live = live});
-      const KeyValue text = now.Text(slot);
-      while (previous != old.slots.end() && old.Text(*previous).first < text.first) ++previous;
+      KnownEntry& known =
+          now.entries.emplace_back(KnownEntry{.annotation = annotation, .live = live});
+      const KeyValue text = now.Text(known);
+      while (previous != old.entries.end() && old.Text(*previous).first < text.first) ++previous;
       EntryChange<Entry> change;
-      if (previous != old.slots.end() && old.Text(*previous).first == text.first) {
-        slot.text_was_decoded = previous->text_was_decoded && old.Text(*previous) == text;
-        slot.entry_is_current = previous->entry_is_current && slot.text_was_decoded && same_context;
-        if (slot.entry_is_current) slot.entry = previous->entry;
+      if (previous != old.entries.end() && old.Text(*previous).first == text.first) {
+        known.text_was_decoded = previous->text_was_decoded && old.Text(*previous) == text;
+        known.entry_is_current =
+            previous->entry_is_current && known.text_was_decoded && same_context;
+        if (known.entry_is_current) known.entry = previous->entry;
         if (previous->live) change.before = previous->entry;
         previous->entry = nullptr;
       }
-      if (live && !slot.entry_is_current) {
-        slot.entry = rules_.Decode(*object, text, !slot.text_was_decoded);
-        slot.text_was_decoded = slot.entry_is_current = true;
+      if (live && !known.entry_is_current) {
+        known.entry = rules_.Decode(*object, text, !known.text_was_decoded);
+        known.text_was_decoded = known.entry_is_current = true;
       }
-      if (live) change.after = slot.entry;
+      if (live) change.after = known.entry;
       if (change.before != change.after) out.push_back(std::move(change));
     }
     return now;

@@ -24,11 +24,11 @@ absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<
 
   const std::lock_guard lock(pool->mutex);
   std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
-  std::weak_ptr<Informer>& slot = pool->informers[{client.get(), std::move(key)}];
-  if (std::shared_ptr<Informer> running = slot.lock()) return running;
+  std::weak_ptr<Informer>& place = pool->informers[{client.get(), std::move(key)}];
+  if (std::shared_ptr<Informer> running = place.lock()) return running;
   auto informer = std::make_shared<Informer>(client, scoped);
   PODREG_RETURN_IF_ERROR(informer->Start());
-  slot = informer;
+  place = informer;
   return informer;
 }
 

@@ -74,7 +74,7 @@ class CommandLine {
   }
 
   // Returns --file, which stands in place of the options that describe a service.
-  CLI::Option* AddTarget(CLI::App& command, const std::string& id_help) {
+  CLI::Option* AddEntryOptions(CLI::App& command, const std::string& id_help) {
     CLI::Option* file =
         command.add_option("-f,--file", arguments_.file, "YAML or JSON; - is stdin");
     file->type_name("FILE")->excludes(AddName(command, "The service"));
@@ -85,7 +85,7 @@ class CommandLine {
   }
 
   void AddService(CLI::App& command) {
-    CLI::Option* file = AddTarget(command, "The id of the node at each --address");
+    CLI::Option* file = AddEntryOptions(command, "The id of the node at each --address");
     file->excludes(AddRepeatable(command, "--address", arguments_.addresses, "HOST:PORT",
                                  "A node; :PORT takes the pod's IP"));
     file->excludes(command.add_option("--version", arguments_.version, "The service's version"));
@@ -103,9 +103,10 @@ class CommandLine {
                    {"register orders --address :8080 --version 1.2 --meta zone=a",
                     "register -f orders.yaml --pod orders-0"},
                    Register));
-    AddTarget(Add("deregister", "Remove an entry, or some of its nodes",
-                  {"deregister orders", "deregister orders --id n-1 --pod orders-0"}, Deregister),
-              "Remove only this node");
+    AddEntryOptions(
+        Add("deregister", "Remove an entry, or some of its nodes",
+            {"deregister orders", "deregister orders --id n-1 --pod orders-0"}, Deregister),
+        "Remove only this node");
     CLI::App& run = Add("run", "Announce a service for as long as a command runs",
                         {"run orders --address :8080 -- ./server --port 8080"}, nullptr);
     AddService(run);

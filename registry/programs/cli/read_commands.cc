@@ -142,16 +142,17 @@ absl::Status List(const Arguments& arguments) {
 
 absl::Status Explain(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> claims, registry->Explain(arguments.name));
-  if (claims.empty()) {
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
+                          registry->Explain(arguments.name));
+  if (explanations.empty()) {
     return absl::NotFoundError(
         Cat("no pod claims ", internal::Quote(arguments.name), "; check the name, or try -A"));
   }
-  if (arguments.json()) return Print(ToJson(claims, false) + "\n");
+  if (arguments.json()) return Print(ToJson(explanations, false) + "\n");
   Table table({"NAMESPACE", "POD", "DIALECT", "LIVE", "REASON"});
-  for (const Explanation& claim : claims) {
-    table.Add(
-        {claim.namespace_name, claim.pod, claim.dialect, claim.live ? "yes" : "no", claim.reason});
+  for (const Explanation& explanation : explanations) {
+    table.Add({explanation.namespace_name, explanation.pod, explanation.dialect,
+               explanation.live ? "yes" : "no", explanation.reason});
   }
   return Print(table.Render());
 }

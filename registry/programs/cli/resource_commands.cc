@@ -30,9 +30,9 @@ absl::StatusOr<std::string> OneNamespace(const Client& client, const Arguments& 
 }
 
 // Prints from a subscription's thread until a signal comes, the output fails or Finish is called.
-class Stream {
+class LiveOutput {
  public:
-  explicit Stream(const std::stop_token& signal) : on_signal_(signal, [this] { Finish({}); }) {}
+  explicit LiveOutput(const std::stop_token& signal) : on_signal_(signal, [this] { Finish({}); }) {}
 
   void Write(const std::string& text) {
     if (const absl::Status status = Print(text); !status.ok()) Finish(status);
@@ -145,15 +145,15 @@ absl::Status Endpoints(const Arguments& arguments) {
   const std::stop_token stop = arguments.watch ? program::StopOnSignal() : std::stop_token();
   PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
   PODREG_ASSIGN_OR_RETURN(const std::string space, OneNamespace(*client, arguments));
-  Stream stream(stop);
+  LiveOutput output(stop);
   auto print = [&, first = true](const std::vector<ServiceEndpoint>& endpoints) mutable {
     if (!first && !arguments.watch) return;
     absl::Status known;
     if (std::exchange(first, false) && endpoints.empty()) {
       known = CheckServiceExists(*client, space, arguments.name, stop);
     }
-    if (known.ok()) stream.Write(FormatEndpoints(endpoints, arguments));
-    if (!known.ok() || !arguments.watch) stream.Finish(known);
+    if (known.ok()) output.Write(FormatEndpoints(endpoints, arguments));
+    if (!known.ok() || !arguments.watch) output.Finish(known);
   };
   PODREG_ASSIGN_OR_RETURN(const Subscription subscription,
                           WatchEndpoints(client, space, arguments.name, print));
@@ -162,24 +162,24 @@ absl::Status Endpoints(const Arguments& arguments) {
       !synced.ok() && !stop.stop_requested()) {
     return synced;
   }
-  return stream.Wait();
+  return output.Wait();
 }
 
 absl::Status Events(const Arguments& arguments) {
   const std::stop_token stop = program::StopOnSignal();
   PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
-  Stream stream(stop);
+  LiveOutput output(stop);
   Table table({"OPERATION", "KIND", "KEY"}, {0, 16});
   const absl::StatusOr<Subscription> subscription = ListenToEvents(
       client,
       {.kinds = arguments.resources,
        .namespaces = arguments.registry.namespaces,
        .call = {.stop = stop}},
-      [&](const ResourceEvent& event) { stream.Write(FormatEvent(event, arguments, table)); });
+      [&](const ResourceEvent& event) { output.Write(FormatEvent(event, arguments, table)); });
   if (stop.stop_requested()) return absl::OkStatus();
   PODREG_RETURN_IF_ERROR(subscription.status());
   Log(LogLevel::kInfo, "watching " + absl::StrJoin(arguments.resources, ", "));
-  return stream.Wait();
+  return output.Wait();
 }
 
 }  // namespace podreg::cli

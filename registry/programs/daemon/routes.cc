@@ -98,9 +98,9 @@ HttpResponse RouteToView(Registry& registry, const HttpRequest& request) {
     return Respond(registry.ListServices(), ScrapeTargets);
   }
   if (path == "/v1/not-live") {
-    return Respond(registry.Explain(""), [](std::vector<Explanation> claims) {
-      std::erase_if(claims, [](const Explanation& claim) { return claim.live; });
-      return ToJson(claims, true);
+    return Respond(registry.Explain(""), [](std::vector<Explanation> explanations) {
+      std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
+      return ToJson(explanations, true);
     });
   }
   return JsonError(404, "there is no route " + internal::Quote(path));

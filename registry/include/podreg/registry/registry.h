@@ -23,7 +23,7 @@
 
 namespace podreg {
 
-// One pod's claim to a service, and whether readers see it.
+// One pod's entry for a service, and whether readers see it.
 struct Explanation {
   // For an entry that cannot be read, the name as its key spells it.
   std::string service{};
@@ -100,8 +100,8 @@ class Registry : public std::enable_shared_from_this<Registry> {
 
   virtual RegistryStats Stats();
 
-  // Each pod that claims `name`, from a fresh list of all pods, so that it finds a missing label
-  // too. With an empty name, every claim in the view of all registered pods.
+  // Each pod's entry for `name`, from a fresh list of all pods, so that it finds a missing label
+  // too. With an empty name, every entry in the view of all registered pods.
   virtual absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
 };
 
