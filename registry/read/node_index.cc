@@ -48,12 +48,8 @@ NodeChange NodeIndex::ServiceNodes::Replace(const Claim& before, const Claim& af
     return wins && at != claims.end() && NodeOf(*at) == NodeOf(subject) ? *at : Claim();
   };
   NodeChange change{.before = winner()};
-  if (before && after) {
-    // Its place in the order stays the same.
-    const_cast<Claim&>(*at) = after;
-  } else {
-    at = after ? claims.insert(at, after) : claims.erase(at);
-  }
+  if (before) at = claims.erase(at);
+  if (after) at = claims.insert(at, after);
   change.after = winner();
   return change;
 }

@@ -1,6 +1,5 @@
 #include "registry/read/result_queue.h"
 
-#include <thread>
 #include <tuple>
 
 #include "client/base/strings.h"
@@ -47,25 +46,11 @@ void ResultQueue::Push(std::span<const NodeChange> batch) {
   changed_.notify_all();
 }
 
-void ResultQueue::Wait(std::unique_lock<std::mutex>& lock, Deadline deadline) {
-  // Waking a reader costs more than a change does. So in a burst it naps, and takes several.
-  constexpr std::chrono::microseconds kNap(100);
-  const Deadline start = std::chrono::steady_clock::now();
-  if (in_burst_ && start + kNap < deadline) {
-    lock.unlock();
-    std::this_thread::sleep_for(kNap);
-    lock.lock();
-    if (ready()) return;
-  }
-  in_burst_ = WaitUntil(changed_, lock, deadline, [&] { return ready(); }) &&
-              std::chrono::steady_clock::now() < start + kNap;
-}
-
 absl::Status ResultQueue::Next(Deadline deadline, ResultBuffer& buffer) {
   auto& [result, run, endpoints] = buffer;
   {
     std::unique_lock lock(mutex_);
-    if (!ready()) Wait(lock, deadline);
+    WaitUntil(changed_, lock, deadline, [&] { return ready(); });
     if (stopped_) return absl::CancelledError("the watcher was stopped");
     if (backlog_.empty()) return absl::DeadlineExceededError("no change");
     backlog_.PopRun(run, [](const NodeChange& first, const NodeChange& next) {

@@ -57,13 +57,11 @@ class ResultQueue {
 
  private:
   bool ready() const { return stopped_ || !backlog_.empty(); }
-  void Wait(std::unique_lock<std::mutex>& lock, Deadline deadline);
 
   std::mutex mutex_;
   std::condition_variable changed_;
   Backlog<NodeChange> backlog_;
   bool stopped_ = false;
-  bool in_burst_ = false;
 };
 
 }  // namespace podreg::internal

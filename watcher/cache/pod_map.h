@@ -46,21 +46,13 @@ class PodMap {
 
   // Appends to `out`. A delete is built from what the map holds, never from the incoming pod.
   void Apply(const ObjectChange& change, EntryChanges<Entry>& out) {
-    const auto found = pods_.find(change.object());
     Pod old;
-    // The key of the element is restored, or the element erased, before the set is used again.
-    if (found != pods_.end()) old = std::move(const_cast<Pod&>(*found));
+    if (auto known = pods_.extract(change.object())) old = std::move(known.value());
     Pod now = change.after ? Read(change.after, old, out) : Pod();
     for (KnownEntry& gone : old.entries) {
       if (gone.live && gone.entry) out.push_back({.before = std::move(gone.entry)});
     }
-    if (now.entries.empty()) {
-      if (found != pods_.end()) pods_.erase(found);
-    } else if (found == pods_.end()) {  // NOLINT(bugprone-branch-clone): they differ
-      pods_.insert(std::move(now));
-    } else {
-      const_cast<Pod&>(*found) = std::move(now);
-    }
+    if (!now.entries.empty()) pods_.insert(std::move(now));
   }
 
  private:

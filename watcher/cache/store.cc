@@ -55,9 +55,9 @@ void Store::Replace(std::vector<ObjectPtr> objects) {
 
 void Store::Put(ObjectPtr object) {
   const std::lock_guard lock(mutex_);
-  const auto [place, fresh] = objects_.insert(object);
-  // The key stays the same, so the element may change in place.
-  ObjectPtr before = fresh ? nullptr : std::exchange(const_cast<ObjectPtr&>(*place), object);
+  ObjectPtr before;
+  if (auto known = objects_.extract(object)) before = std::move(known.value());
+  objects_.insert(object);
   if (before && before->uid() != object->uid()) {
     Publish(std::array{ObjectChange{.before = before}, ObjectChange{.after = object}},
             ChangeCause::kEvent);
