@@ -3,11 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "rapidjson/encodedstream.h"
@@ -16,29 +17,14 @@
 namespace podreg::internal {
 namespace {
 
-template <typename Encoding>
-absl::StatusOr<std::string> FromUtf16(std::string_view bytes) {
-  if (bytes.size() % 2 != 0) return Invalid("the UTF-16 text is cut short");
-  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
-  rapidjson::EncodedInputStream<Encoding, rapidjson::MemoryStream> input(memory);
-  rapidjson::StringBuffer output;
-  while (input.Peek() != 0) {
-    if (!rapidjson::Transcoder<Encoding, rapidjson::UTF8<>>::Transcode(input, output)) break;
-  }
-  if (input.Peek() != 0 || memory.Tell() < bytes.size()) return Invalid("not valid UTF-16 text");
-  return std::string(output.GetString(), output.GetSize());
-}
+using AnyUtfStream = rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream>;
 
-absl::StatusOr<std::string> ToUtf8(std::string_view bytes) {
-  // Without a mark, the zero half of a first ASCII character gives the byte order away.
-  if (bytes.starts_with("\xFF\xFE") || (bytes.size() > 1 && bytes[0] != 0 && bytes[1] == 0)) {
-    return FromUtf16<rapidjson::UTF16LE<char16_t>>(bytes);
-  }
-  if (bytes.starts_with("\xFE\xFF") || (bytes.size() > 1 && bytes[0] == 0 && bytes[1] != 0)) {
-    return FromUtf16<rapidjson::UTF16BE<char16_t>>(bytes);
-  }
-  while (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  return std::string(bytes);
+// RapidJSON wants four bytes, and without a mark two ASCII characters. The first two bytes, twice,
+// give it that for a file that is only a mark, or that starts with "#" and a word of any script.
+rapidjson::UTFType EncodingOfStart(std::string_view bytes) {
+  const std::string start = Cat(bytes.substr(0, 2), bytes.substr(0, 2));
+  rapidjson::MemoryStream memory(start.data(), start.size());
+  return AnyUtfStream(memory).GetType();
 }
 
 }  // namespace
@@ -75,14 +61,22 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
 }
 
 absl::StatusOr<std::string> DecodeText(std::string_view bytes) {
-  PODREG_ASSIGN_OR_RETURN(std::string text, ToUtf8(bytes));
-  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
-  int number = 0;
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    ++number;
-    if (!IsUtf8(ToStd(line)) || line.find('\0') != absl::string_view::npos) {
-      return Invalid("line ", number, ": not UTF-8 or UTF-16 text; save the file as UTF-8");
-    }
+  using ToUtf8 = rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>;
+  rapidjson::MemoryStream memory(bytes.data(), bytes.size());
+  AnyUtfStream input(memory, EncodingOfStart(bytes));
+  rapidjson::StringBuffer output;
+  bool valid = true;
+  while (valid && input.Peek() != 0) valid = ToUtf8::Transcode(input, output);
+
+  absl::string_view decoded(output.GetString(), output.GetSize());
+  // Editors that each add a mark leave several.
+  while (absl::ConsumePrefix(&decoded, "\uFEFF")) {
+  }
+  std::string text = absl::StrReplaceAll(decoded, {{"\r\n", "\n"}, {"\r", "\n"}});
+  const bool whole = input.GetType() == rapidjson::kUTF8 || bytes.size() % 2 == 0;
+  if (!valid || !whole || memory.Tell() < bytes.size()) {
+    return Invalid("line ", 1 + std::ranges::count(text, '\n'),
+                   ": not UTF-8 or UTF-16 text; save the file as UTF-8");
   }
   return text;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstdlib>
 #include <cwchar>
 #include <utility>
 
@@ -11,21 +12,15 @@ namespace podreg::cli {
 namespace {
 
 // In terminal columns, where a CJK character takes two.
-size_t Width(std::string_view text) {
+size_t Width(const std::string& text) {
   static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = uselocale(utf8);
-  size_t width = 0;
-  std::mbstate_t state{};
-  while (!text.empty()) {
-    wchar_t character = 0;
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): the state is this call's own
-    const size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
-    const bool valid = length > 0 && length <= text.size() && wcwidth(character) >= 0;
-    width += valid ? static_cast<size_t>(wcwidth(character)) : 1;
-    text.remove_prefix(valid ? length : 1);
-  }
+  std::wstring wide(text.size(), L'\0');
+  const size_t length =
+      std::min(std::mbstowcs(wide.data(), text.c_str(), wide.size()), wide.size());
+  const int width = wcswidth(wide.c_str(), length);
   uselocale(before);
-  return width;
+  return width < 0 ? length : static_cast<size_t>(width);
 }
 
 }  // namespace
