@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "client/decode/decoder.h"
 #include "client/decode/limits.h"
 #include "client/decode/server_error.h"
@@ -66,7 +66,8 @@ class HttpClient final : public Client {
                                              const CallOptions& call) override {
     const Query query = Scoped(*this, unscoped);
     std::vector<ObjectPtr> ignored;
-    auto page = Fetch(query, BodyShape::kList, "?limit=1", {}, call, ignored);
+    // A right may cover only what the selectors match, as that of a Role with resourceNames does.
+    auto page = Fetch(query, BodyShape::kList, "?limit=1" + Selectors(query), {}, call, ignored);
     if (!page.ok()) return Failed(page.status(), "list", query);
     return std::move(page->resource_version);
   }
