@@ -12,6 +12,7 @@ function(podreg_configure target)
   elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
     # It reports what libstdc++ 12 uses inside std::stable_sort.
     target_compile_options(${target} PRIVATE -Wno-deprecated-declarations)
+    target_compile_options(${target} PRIVATE -Wthread-safety)
   endif()
 endfunction()
 

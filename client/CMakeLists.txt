@@ -4,8 +4,8 @@ podreg_add_library(client
   decode/decoder.cc decode/json_decoder.cc decode/json_framer.cc decode/protobuf_decoder.cc
   decode/server_error.cc
   config/config.cc config/credentials.cc config/exec_plugin.cc config/kubeconfig.cc
-  base/clock.cc base/document.cc base/file.cc base/host_port.cc base/json.cc base/log.cc
-  base/process.cc base/status.cc base/strings.cc base/worker.cc)
+  base/clock.cc base/document.cc base/file.cc base/guarded.cc base/host_port.cc base/json.cc
+  base/log.cc base/process.cc base/status.cc base/strings.cc base/worker.cc)
 target_compile_definitions(podreg_client PRIVATE PODREG_VERSION="${PROJECT_VERSION}")
 target_include_directories(podreg_client SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(podreg_client

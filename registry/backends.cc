@@ -1,7 +1,7 @@
 // The table behind OpenRegistry.
-#include <mutex>
 
 #include "absl/strings/str_join.h"
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "podreg/registry/memory.h"
 #include "registry/pod_registry.h"
@@ -24,9 +24,9 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
 }
 
 struct Backends {
-  std::mutex mutex;
-  std::map<std::string, BackendFactory, std::less<>> factories{{"kubernetes", OpenKubernetes},
-                                                               {"memory", OpenMemory}};
+  internal::Mutex mutex;
+  std::map<std::string, BackendFactory, std::less<>> factories ABSL_GUARDED_BY(mutex){
+      {"kubernetes", OpenKubernetes}, {"memory", OpenMemory}};
 };
 
 Backends& TheBackends() {
@@ -39,7 +39,7 @@ Backends& TheBackends() {
 absl::StatusOr<std::shared_ptr<Registry>> OpenRegistry(std::string_view backend,
                                                        const RegistryOptions& options) {
   Backends& backends = TheBackends();
-  std::unique_lock lock(backends.mutex);
+  internal::MutexLock lock(backends.mutex);
   const auto found = backends.factories.find(backend);
   if (found == backends.factories.end()) {
     const auto name = [](std::string* out, const auto& entry) { *out += entry.first; };
@@ -47,14 +47,14 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenRegistry(std::string_view backend,
                              "; there are: ", absl::StrJoin(backends.factories, ", ", name));
   }
   // Entries are never removed, and a factory may open another backend.
-  lock.unlock();
+  lock.Unlock();
   return found->second(options);
 }
 
 absl::Status AddBackend(const std::string& name, BackendFactory factory) {
   if (name.empty() || !factory) return internal::Invalid("a backend needs a name and a factory");
   Backends& backends = TheBackends();
-  const std::lock_guard lock(backends.mutex);
+  const internal::MutexLock lock(backends.mutex);
   BackendFactory& place = backends.factories[name];
   if (place)
     return absl::AlreadyExistsError("there is a registry backend " + internal::Quote(name));

@@ -31,10 +31,6 @@ class PodRegistry final : public Registry {
   absl::StatusOr<Watcher> Watch(const WatchOptions& options) override {
     return reader_.Watch(options);
   }
-  absl::StatusOr<Subscription> Subscribe(const WatchOptions& options,
-                                         std::function<void(const Result&)> callback) override {
-    return SubscribeToFeed(*this, [&] { return reader_.OpenFeed(options); }, std::move(callback));
-  }
   absl::Status WaitForSync(std::string_view name, const CallOptions& call) override {
     return reader_.WaitForSync(name, call);
   }

@@ -81,20 +81,28 @@ function(podreg_add_test name target filter)
 endfunction()
 
 podreg_add_tool(unit_tests
-  unit/codec_test.cc unit/config_test.cc unit/decoder_test.cc unit/memory_test.cc
-  unit/model_test.cc unit/notifier_test.cc unit/scripted_test.cc unit/selector_test.cc
-  unit/store_test.cc)
+  unit/client/config_test.cc unit/client/decode_test.cc
+  unit/watcher/cache_test.cc unit/watcher/delivery_test.cc unit/watcher/notifier_test.cc
+  unit/registry/api_test.cc unit/registry/balance_test.cc unit/registry/format_test.cc
+  unit/registry/memory_test.cc unit/registry/read_model_test.cc unit/registry/read_test.cc
+  unit/programs/cli_text_test.cc)
 target_link_libraries(unit_tests PRIVATE podreg_test_main rapidcheck)
 target_include_directories(unit_tests SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_precompile_headers(unit_tests PRIVATE support/testing.h)
-podreg_add_test(unit unit_tests "~[model]~[slow]")
+podreg_add_test(unit unit_tests "~[model]~[slow]~[http]")
 podreg_add_test(model unit_tests "[model]")
 podreg_add_test(limits unit_tests "[slow]")
+if(PODREG_BUILD_DAEMON)
+  target_sources(unit_tests PRIVATE unit/programs/http_test.cc)
+  target_link_libraries(unit_tests PRIVATE podreg_http)
+  podreg_add_test(http unit_tests "[http]")
+endif()
 
 if(PODREG_BUILD_CLI)
   podreg_add_tool(cluster_tests
-    cluster/announce_test.cc cluster/cli_test.cc cluster/compat_test.cc cluster/connect_test.cc
-    cluster/fault_test.cc cluster/registry_test.cc cluster/resources_test.cc)
+    cluster/client/connect_test.cc cluster/watcher/fault_test.cc cluster/watcher/watchers_test.cc
+    cluster/registry/compat_test.cc cluster/registry/registry_test.cc
+    cluster/registry/write_test.cc cluster/programs/cli_test.cc)
   target_link_libraries(cluster_tests PRIVATE podreg_test_main)
   target_precompile_headers(cluster_tests PRIVATE support/testing.h)
   foreach(program IN ITEMS echo_0_1 release_0_1)
@@ -104,7 +112,7 @@ if(PODREG_BUILD_CLI)
   endforeach()
   add_dependencies(cluster_tests podreg echo_0_1 release_0_1)
   podreg_add_test(registry cluster_tests "[contract],[registry],[cli]")
-  foreach(group IN ITEMS announce compaction connect faults resources)
+  foreach(group IN ITEMS compaction connect faults watchers write)
     podreg_add_test(${group} cluster_tests "[${group}]")
   endforeach()
   set_tests_properties(compaction PROPERTIES ENVIRONMENT PODREG_TEST_NO_WATCH_CACHE=1)
@@ -112,12 +120,12 @@ endif()
 
 if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
   podreg_add_tool(framework_tests
-    cluster/daemon_test.cc cluster/dev_test.cc cluster/grpc_test.cc cluster/interop_test.cc
-    cluster/manual_test.cc)
+    cluster/plugins/grpc_test.cc cluster/programs/daemon_test.cc cluster/programs/interop_test.cc
+    cluster/dev_test.cc cluster/manual_test.cc)
   target_link_libraries(framework_tests PRIVATE podreg_test_main podreg::grpc)
   target_include_directories(framework_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/registry/plugins/grpc)
   target_precompile_headers(framework_tests PRIVATE support/testing.h)
-  add_dependencies(framework_tests podregd demo quickstart selector extend watchers)
+  add_dependencies(framework_tests podregd podreg demo quickstart selector extend watchers)
   foreach(group IN ITEMS daemon demo grpc interop manual)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
@@ -125,7 +133,7 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
 endif()
 
 if(PODREG_BUILD_BRPC AND PODREG_BUILD_EXAMPLES)
-  podreg_add_tool(brpc_tests cluster/brpc_test.cc)
+  podreg_add_tool(brpc_tests cluster/plugins/brpc_test.cc)
   target_link_libraries(brpc_tests PRIVATE podreg_test_main podreg::brpc)
   add_dependencies(brpc_tests brpc_client)
   podreg_add_test(brpc brpc_tests "*")

@@ -1,12 +1,13 @@
 #include "podreg/watcher/deployments.h"
 
 #include "client/base/json.h"
+#include "client/base/mutex.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "client/base/worker.h"
 #include "client/scope.h"
 #include "watcher/cache/pool.h"
-#include "watcher/delivery/delivery.h"
+#include "watcher/delivery/store_feed.h"
 
 namespace podreg {
 
@@ -86,11 +87,11 @@ absl::StatusOr<Subscription> DeploymentCache::Watch(
     std::string_view name, std::function<void(const DeploymentEvent&)> callback) const {
   if (!callback) return internal::Invalid("the callback is empty");
   using Type = DeploymentEvent::Type;
-  internal::DeliveryPlan plan{.sources = {state_->store}};
-  plan.filter = [state = state_, name = std::string(name)](const Object& object) {
+  internal::StoreFeedOptions feed{.sources = {state_->store}};
+  feed.filter = [state = state_, name = std::string(name)](const Object& object) {
     return name.empty() || state->IsNamed(object, name);
   };
-  plan.on_change = [state = state_, callback = std::move(callback)](size_t /*source*/,
+  feed.on_change = [state = state_, callback = std::move(callback)](size_t /*source*/,
                                                                     const ObjectChange& change) {
     const Deployment now = state->Read(*change.object());
     if (!change.before || !change.after) {
@@ -99,30 +100,33 @@ absl::StatusOr<Subscription> DeploymentCache::Watch(
       callback({.type = Type::kModified, .deployment = now});
     }
   };
-  return internal::Deliver(std::move(plan));
+  return internal::SubscribeToStores(std::move(feed));
 }
 
 absl::Status DeploymentCache::WaitForReady(std::string_view name, int replicas, Deadline deadline,
                                            const std::stop_token& stop) const {
-  std::mutex mutex;
-  std::condition_variable changed;
-  bool ready = false;
+  struct {
+    internal::Mutex mutex;
+    internal::Condition changed;
+    bool ready ABSL_GUARDED_BY(mutex) = false;
+  } seen;
   const auto look = [&](std::span<const ObjectChange> changes, internal::ChangeCause /*cause*/) {
     for (const ObjectChange& change : changes) {
       if (!change.after || !state_->IsNamed(*change.after, name)) continue;
-      const std::lock_guard lock(mutex);
-      ready = ready || change.after->ready_replicas() >= replicas;
-      changed.notify_all();
+      const internal::MutexLock lock(seen.mutex);
+      seen.ready = seen.ready || change.after->ready_replicas() >= replicas;
+      seen.changed.NotifyAll();
     }
   };
   {
     // The present state and the changes after it come through one listener, so none slips between.
     const Store::Attachment attachment(state_->store, {.on_changes = look});
-    const auto wake = internal::WakeOnStop(stop, mutex, changed);
-    std::unique_lock lock(mutex);
-    internal::WaitUntil(changed, lock, deadline, [&] { return ready || stop.stop_requested(); });
+    const auto wake = internal::WakeOnStop(stop, seen.mutex, seen.changed);
+    internal::MutexLock lock(seen.mutex);
+    while (!seen.ready && !stop.stop_requested() && seen.changed.Wait(lock, deadline)) {
+    }
+    if (seen.ready) return absl::OkStatus();
   }
-  if (ready) return absl::OkStatus();
   if (stop.stop_requested()) return absl::CancelledError("cancelled");
   const absl::StatusOr<Deployment> last = Get(name);
   const HealthReport report = health();

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "client/base/guarded.h"
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "watcher/cache/pool.h"
-#include "watcher/delivery/delivery.h"
-#include "watcher/delivery/subscription_state.h"
+#include "watcher/delivery/store_feed.h"
 
 namespace podreg {
 namespace internal {
@@ -47,13 +47,13 @@ absl::StatusOr<Subscription> ListenToEvents(const std::shared_ptr<Client>& clien
                                             std::function<void(const ResourceEvent&)> sink) {
   if (!client || !sink) return internal::Invalid("the client or the sink is empty");
   PODREG_ASSIGN_OR_RETURN(const std::vector<Query> queries, internal::QueriesFor(*client, options));
-  internal::DeliveryPlan plan;
+  internal::StoreFeedOptions feed;
   for (const Query& query : queries) {
-    PODREG_ASSIGN_OR_RETURN(plan.sources.emplace_back(), internal::AcquireInformer(client, query));
+    PODREG_ASSIGN_OR_RETURN(feed.sources.emplace_back(), internal::AcquireInformer(client, query));
   }
-  for (const auto& source : plan.sources) PODREG_RETURN_IF_ERROR(source->WaitForSync(options.call));
+  for (const auto& source : feed.sources) PODREG_RETURN_IF_ERROR(source->WaitForSync(options.call));
 
-  plan.on_change = [queries, sink = std::move(sink)](size_t source,
+  feed.on_change = [queries, sink = std::move(sink)](size_t source,
                                                      const internal::ObjectChange& change) {
     using enum ResourceEvent::Operation;
     const ResourceEvent::Operation if_known = change.after ? kUpdate : kDelete;
@@ -62,7 +62,7 @@ absl::StatusOr<Subscription> ListenToEvents(const std::shared_ptr<Client>& clien
           .namespace_name = std::string(change.object()->namespace_name()),
           .name = std::string(change.object()->name())});
   };
-  return internal::Deliver(std::move(plan));
+  return internal::SubscribeToStores(std::move(feed));
 }
 
 }  // namespace podreg

@@ -2,12 +2,17 @@
 
 #include <optional>
 
+#include "client/base/guarded.h"
+#include "client/base/mutex.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "client/base/worker.h"
 
 namespace podreg {
 namespace {
+
+using internal::Condition;
+using internal::Mutex;
+using internal::MutexLock;
 
 // The timing, shared with the triggers, which may outlive the notifier.
 class Signals {
@@ -15,63 +20,65 @@ class Signals {
   explicit Signals(NotifierOptions options) : options_(std::move(options)) {}
 
   void Event() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     // The first signal stands for everything up to the sync.
     if (!synced_ || window_end_ != kNoDeadline) return;
     window_end_ = After(options_.window, options_.clock->Now());
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 
   void Synced() {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     synced_ = pending_ = true;
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 
   // The first call wins.
   void End(const absl::Status& status) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (end_) return;
     end_ = internal::Unshared(status);
     // A source that fails still owes a signal for the events that it had.
     pending_ = !status.ok() && (pending_ || window_end_ != kNoDeadline);
-    changed_.notify_all();
+    changed_.NotifyAll();
   }
 
   void CloseWindowsUntilEnd() {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     while (!end_) {
       if (options_.clock->Now() >= window_end_) {
         window_end_ = kNoDeadline;
         pending_ = true;
-        changed_.notify_all();
+        changed_.NotifyAll();
       }
-      options_.clock->WaitUntil(changed_, lock, window_end_);
+      changed_.Wait(lock, window_end_, *options_.clock);
     }
   }
 
   absl::Status Next(Deadline deadline) {
-    std::unique_lock lock(mutex_);
-    internal::WaitUntil(changed_, lock, deadline, [&] { return pending_ || end_; });
+    MutexLock lock(mutex_);
+    while (!pending_ && !end_ && changed_.Wait(lock, deadline)) {
+    }
     if (std::exchange(pending_, false)) return absl::OkStatus();
     if (!end_) return absl::DeadlineExceededError("no signal");
     return end_->ok() ? absl::CancelledError("the notifier was killed") : internal::Unshared(*end_);
   }
 
   std::optional<absl::Status> WaitForEnd(Deadline deadline) {
-    std::unique_lock lock(mutex_);
-    internal::WaitUntil(changed_, lock, deadline, [&] { return end_.has_value(); });
+    MutexLock lock(mutex_);
+    while (!end_ && changed_.Wait(lock, deadline)) {
+    }
     return end_ ? std::optional(internal::Unshared(*end_)) : std::nullopt;
   }
 
  private:
   const NotifierOptions options_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool synced_ = false;
-  bool pending_ = false;
-  Deadline window_end_ = kNoDeadline;
-  std::optional<absl::Status> end_;
+  Mutex mutex_;
+  Condition changed_;
+  bool synced_ ABSL_GUARDED_BY(mutex_) = false;
+  bool pending_ ABSL_GUARDED_BY(mutex_) = false;
+  Deadline window_end_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
+  std::optional<absl::Status> end_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -94,8 +101,13 @@ absl::StatusOr<Notifier> Notifier::Start(
   State& state = *notifier.state_;
   state.signals = signals;
   state.source = source;
-  PODREG_RETURN_IF_ERROR(
-      state.timer.Start([signals](const std::stop_token&) { signals->CloseWindowsUntilEnd(); }));
+  PODREG_RETURN_IF_ERROR(state.timer.Start([signals, source](const std::stop_token&) {
+    signals->End(internal::Guarded("the clock", [&] {
+      signals->CloseWindowsUntilEnd();
+      return absl::OkStatus();
+    }));
+    source->Cancel();
+  }));
   PODREG_RETURN_IF_ERROR(state.monitor.Start([signals, source](const std::stop_token&) {
     absl::Status status = source->WaitForSync();
     if (status.ok()) {

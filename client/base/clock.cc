@@ -1,6 +1,7 @@
 #include "podreg/client/clock.h"
 
-#include "client/base/wait.h"
+#include "client/base/mutex.h"
+#include "client/base/sleep.h"
 
 namespace podreg {
 namespace {
@@ -33,12 +34,13 @@ std::shared_ptr<const Clock> RealClock() {
 }
 
 bool internal::Sleep(const Clock& clock, Duration duration, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::condition_variable signal;
-  const auto wake = WakeOnStop(stop, mutex, signal);
+  Mutex mutex;
+  Condition stopped;
+  const auto wake = WakeOnStop(stop, mutex, stopped);
   const Deadline until = After(duration, clock.Now());
-  std::unique_lock lock(mutex);
-  while (!stop.stop_requested() && clock.Now() < until) clock.WaitUntil(signal, lock, until);
+  MutexLock lock(mutex);
+  while (!stop.stop_requested() && stopped.Wait(lock, until, clock)) {
+  }
   return !stop.stop_requested();
 }
 

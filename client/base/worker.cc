@@ -1,36 +1,37 @@
 #include "client/base/worker.h"
 
-#include <condition_variable>
-#include <mutex>
 #include <system_error>
 
+#include "client/base/guarded.h"
+#include "client/base/mutex.h"
 #include "client/base/strings.h"
 
 namespace podreg::internal {
-
-struct Worker::State {
-  std::stop_source stop;
-  // Guarded by WaitGraphMutex().
-  bool running = false;
-  const State* waiting_for = nullptr;
-  std::condition_variable finished;
-};
-
 namespace {
 
-thread_local Worker::State* current_worker = nullptr;
-
-std::mutex& WaitGraphMutex() {
-  static auto* const mutex = new std::mutex;
+// One for all workers, so that a cycle of waits can be seen whole.
+Mutex& WaitGraphMutex() {
+  static auto* const mutex = new Mutex;
   return *mutex;
 }
 
-void SetRunning(Worker::State& state, bool running) {
-  const std::lock_guard lock(WaitGraphMutex());
-  state.running = running;
-  state.finished.notify_all();
-}
+}  // namespace
 
+struct Worker::State {
+  void SetRunning(bool value) {
+    const MutexLock lock(WaitGraphMutex());
+    running = value;
+    finished.NotifyAll();
+  }
+
+  std::stop_source stop;
+  bool running ABSL_GUARDED_BY(WaitGraphMutex()) = false;
+  const State* waiting_for ABSL_GUARDED_BY(WaitGraphMutex()) = nullptr;
+  Condition finished;
+};
+
+namespace {
+thread_local Worker::State* current_worker = nullptr;
 }  // namespace
 
 Worker::Worker() : state_(std::make_shared<State>()) {}
@@ -38,24 +39,24 @@ Worker::Worker() : state_(std::make_shared<State>()) {}
 Worker::~Worker() {
   Stop();
   if (!thread_.joinable()) return;
-  std::unique_lock lock(WaitGraphMutex());
+  MutexLock lock(WaitGraphMutex());
   const bool running = state_->running;
-  lock.unlock();
+  lock.Unlock();
   running ? thread_.detach() : thread_.join();
 }
 
 absl::Status Worker::Start(std::function<void(const std::stop_token&)> body) {
-  SetRunning(*state_, true);
+  state_->SetRunning(true);
   try {
     thread_ = std::thread([state = state_, body = std::move(body)]() mutable {
       current_worker = state.get();
-      body(state->stop.get_token());
+      Guarded("a thread of podreg", [&] { body(state->stop.get_token()); });
       body = nullptr;
       current_worker = nullptr;
-      SetRunning(*state, false);
+      state->SetRunning(false);
     });
   } catch (const std::system_error& error) {
-    SetRunning(*state_, false);
+    state_->SetRunning(false);
     return absl::ResourceExhaustedError(Cat("cannot start a thread: ", error.what()));
   }
   return absl::OkStatus();
@@ -67,12 +68,12 @@ void Worker::Stop() const {
   // The body may destroy this worker while another thread waits here.
   const std::shared_ptr<State> state = state_;
   state->stop.request_stop();
-  std::unique_lock lock(WaitGraphMutex());
+  MutexLock lock(WaitGraphMutex());
   for (const State* next = state.get(); next != nullptr; next = next->waiting_for) {
     if (next == current_worker) return;
   }
   if (current_worker != nullptr) current_worker->waiting_for = state.get();
-  state->finished.wait(lock, [&] { return !state->running; });
+  while (state->running) state->finished.Wait(lock);
   if (current_worker != nullptr) current_worker->waiting_for = nullptr;
 }
 

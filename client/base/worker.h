@@ -17,7 +17,8 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // Call it once. `body` is destroyed on the new thread, before Stop returns.
+  // Call it once. `body` is destroyed on the new thread, before Stop returns. An exception
+  // from it is logged, and ends the thread.
   absl::Status Start(std::function<void(const std::stop_token&)> body);
 
   void Cancel() const;

@@ -5,7 +5,6 @@
 #include "absl/strings/ascii.h"
 #include "client/base/file.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 
 namespace podreg::internal {
 namespace {
@@ -47,20 +46,20 @@ absl::StatusOr<ExecReply> Credentials::Fetch(const Identity& last, const CallOpt
 
 absl::StatusOr<Identity> Credentials::Get(const CallOptions& call) {
   const auto wake = WakeOnStop(call.stop, mutex_, fetched_);
-  std::unique_lock lock(mutex_);
-  WaitUntil(fetched_, lock, call.deadline,
-            [&] { return !fetching_ || call.stop.stop_requested(); });
+  MutexLock lock(mutex_);
+  while (fetching_ && !call.stop.stop_requested() && fetched_.Wait(lock, call.deadline)) {
+  }
   if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
   if (fetching_) return absl::DeadlineExceededError("timed out waiting for credentials");
   if (clock_->Now() < expiry_) return identity_;
 
   fetching_ = true;
   const Identity last = identity_;
-  lock.unlock();
+  lock.Unlock();
   absl::StatusOr<ExecReply> reply = Fetch(last, call);
-  lock.lock();
+  lock.Lock();
   fetching_ = false;
-  fetched_.notify_all();
+  fetched_.NotifyAll();
   if (!reply.ok()) return reply.status();
   identity_ = std::move(reply->identity);
   expiry_ = After(reply->lifetime.value_or(Duration::max()), clock_->Now());
@@ -68,7 +67,7 @@ absl::StatusOr<Identity> Credentials::Get(const CallOptions& call) {
 }
 
 void Credentials::Refused(const Identity& identity) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (identity == identity_) expiry_ = Deadline::min();
 }
 

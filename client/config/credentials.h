@@ -1,9 +1,7 @@
 // Keeps a user's identity fresh.
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-
+#include "client/base/mutex.h"
 #include "client/config/config.h"
 #include "client/config/exec_plugin.h"
 
@@ -28,11 +26,11 @@ class Credentials {
   const std::shared_ptr<const Clock> clock_;
   const Duration exec_timeout_;
 
-  std::mutex mutex_;
-  std::condition_variable fetched_;
-  bool fetching_ = false;
-  Identity identity_;
-  Deadline expiry_ = Deadline::min();
+  Mutex mutex_;
+  Condition fetched_;
+  bool fetching_ ABSL_GUARDED_BY(mutex_) = false;
+  Identity identity_ ABSL_GUARDED_BY(mutex_);
+  Deadline expiry_ ABSL_GUARDED_BY(mutex_) = Deadline::min();
 };
 
 }  // namespace podreg::internal

@@ -8,10 +8,12 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <mutex>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/base/file.h"
+#include "client/base/guarded.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -56,11 +58,7 @@ struct Exchange {
   // An exception must not unwind through libcurl.
   template <typename Function>
   bool Read(const Function& function, std::string_view argument) {
-    try {
-      reader_status = function(argument);
-    } catch (...) {
-      reader_status = absl::InternalError("a handler threw an exception");
-    }
+    reader_status = Guarded("a handler", [&] { return function(argument); });
     return reader_status.ok();
   }
 
@@ -305,14 +303,14 @@ absl::Status Transport::SendAs(const Identity& identity, const Request& request,
                                const ResponseReader& reader, const CallOptions& call) {
   const SigpipeGuard guard;
   std::unique_ptr<Connection> connection;
-  if (const std::lock_guard lock(mutex_); !idle_.empty()) {
+  if (const MutexLock lock(mutex_); !idle_.empty()) {
     connection = std::move(idle_.back());
     idle_.pop_back();
   }
   if (!connection) connection = std::make_unique<Connection>(*this);
   absl::Status status = connection->Send(identity, request, reader, call);
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (connection->reusable()) {
     if (idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
   } else if (!absl::IsCancelled(status)) {

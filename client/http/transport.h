@@ -3,11 +3,11 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "client/base/mutex.h"
 #include "client/config/credentials.h"
 #include "client/http/route.h"
 
@@ -51,8 +51,8 @@ class Transport {
   const Duration dead_path_timeout_;
   Credentials credentials_;
 
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Connection>> idle_;
+  Mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

@@ -1,47 +1,62 @@
 #include "podreg/registry/follow.h"
 
+#include "client/base/guarded.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
-#include "registry/api/result_feed.h"
+#include "registry/api/watcher_feed.h"
 #include "watcher/cache/backoff.h"
-#include "watcher/delivery/subscription_state.h"
 
 namespace podreg {
 namespace internal {
 namespace {
 
-absl::Status FollowUntilStopped(Registry& registry, const std::string& service,
-                                const std::function<void(const std::set<std::string>&)>& on_change,
-                                const std::stop_token& stop, Progress& progress) {
-  // A built-in backend's Watch only looks at a sync that retries by itself, so it can ask often.
-  Backoff backoff({.min_retry_delay = Duration(100), .max_retry_delay = Duration(1000)});
-  std::set<std::string> changed;
-  const auto announce = [&] {
-    CallUser(on_change, std::exchange(changed, {}));
-    progress.Synced();
-  };
-  while (true) {
-    absl::StatusOr<Watcher> watcher = registry.Watch({.service = service, .stop = stop});
-    if (stop.stop_requested()) return absl::OkStatus();
-    if (watcher.ok()) {
-      announce();
-      WatcherFeed feed(*std::move(watcher));
-      return Pump(
-          feed, stop, [&](const Result& result) { changed.insert(result.service.name); },
-          [&] {
-            if (!changed.empty()) announce();
-            return true;
-          });
+using OnChange = std::function<void(const std::set<std::string>&)>;
+
+// Opens its watcher on the subscription's thread, and gathers the names in each burst of results.
+class FollowFeed final : public WatcherFeed {
+ public:
+  FollowFeed(std::shared_ptr<Registry> registry, std::string service, OnChange on_change)
+      : WatcherFeed(std::move(registry), Watcher(),
+                    [this](const Result& result) { changed_.insert(result.service.name); }),
+        service_(std::move(service)),
+        on_change_(std::move(on_change)) {}
+
+  absl::Status Sync(const std::stop_token& stop) override {
+    if (std::exchange(tried_, true) && !Sleep(*RealClock(), backoff_.Next({}), stop)) {
+      return absl::CancelledError("stopped");
     }
-    // Nothing can ever register under such a name, so its empty state is final.
-    if (absl::IsInvalidArgument(watcher.status())) {
-      announce();
+    absl::StatusOr<Watcher> watcher = registry_->Watch({.service = service_, .stop = stop});
+    if (watcher.ok()) {
+      watcher_ = *std::move(watcher);
+    } else if (absl::IsInvalidArgument(watcher.status())) {
+      // Nothing can ever register under such a name, so its empty state is final.
+      bad_name_ = watcher.status();
+    } else {
       return watcher.status();
     }
-    progress.SetSyncError(watcher.status());
-    if (!Sleep(*RealClock(), backoff.Next(watcher.status()), stop)) return absl::OkStatus();
+    if (!stop.stop_requested()) CallUser(on_change_, changed_);
+    return absl::OkStatus();
   }
-}
+
+  absl::StatusOr<Delivered> DeliverNext(bool wait, const std::stop_token& stop) override {
+    if (bad_name_.ok()) return WatcherFeed::DeliverNext(wait, stop);
+    if (wait) return bad_name_;
+    return Delivered::kNothing;
+  }
+
+  void EndBurst() {
+    if (!changed_.empty()) on_change_(std::exchange(changed_, {}));
+  }
+
+ private:
+  const std::string service_;
+  const OnChange on_change_;
+  // A built-in backend's Watch only looks at a sync that retries by itself, so it can ask often.
+  Backoff backoff_{{.min_retry_delay = Duration(100), .max_retry_delay = Duration(1000)}};
+  bool tried_ = false;
+  absl::Status bad_name_;
+  std::set<std::string> changed_;
+};
 
 }  // namespace
 }  // namespace internal
@@ -50,12 +65,10 @@ absl::StatusOr<Subscription> Follow(
     const std::shared_ptr<Registry>& registry, const std::string& service,
     std::function<void(const std::set<std::string>& changed)> on_change) {
   if (!registry || !on_change) return internal::Invalid("the registry or the callback is empty");
-  auto body = [registry, service, on_change = std::move(on_change)](const std::stop_token& stop,
-                                                                    internal::Progress& progress) {
-    return internal::FollowUntilStopped(*registry, service, on_change, stop, progress);
-  };
-  return internal::StartSubscription(
-      {.body = std::move(body), .health = internal::HealthOf(registry)});
+  auto feed = std::make_shared<internal::FollowFeed>(registry, service, std::move(on_change));
+  auto end_burst = [following = feed.get()] { following->EndBurst(); };
+  return internal::Deliver(
+      {.feed = std::move(feed), .on_burst_end = end_burst, .health = internal::HealthOf(registry)});
 }
 
 }  // namespace podreg

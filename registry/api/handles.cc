@@ -1,6 +1,7 @@
 // The handles that a registry gives out.
 #include <algorithm>
 
+#include "client/base/guarded.h"
 #include "client/base/strings.h"
 #include "podreg/registry/registry.h"
 
@@ -21,7 +22,9 @@ Watcher& Watcher::operator=(Watcher&& other) noexcept {
   return *this;
 }
 
-Watcher::~Watcher() { Stop(); }
+Watcher::~Watcher() {
+  internal::Guarded("a watcher's Stop", [this] { Stop(); });
+}
 
 absl::StatusOr<Result> Watcher::Next(Deadline deadline) const {
   // The copy lets another thread destroy this handle as soon as Stop has returned.
@@ -39,9 +42,10 @@ Announcement& Announcement::operator=(Announcement&& other) noexcept {
 }
 
 Announcement::~Announcement() {
-  if (const absl::Status status = Withdraw(); !status.ok()) {
-    Log(LogLevel::kWarning, internal::ToStd(status.message()));
-  }
+  internal::Guarded("an announcement's Withdraw", [this] {
+    const absl::Status status = Withdraw();
+    if (!status.ok()) Log(LogLevel::kWarning, internal::ToStd(status.message()));
+  });
 }
 
 std::string_view ToString(AnnouncementReport::State state) {

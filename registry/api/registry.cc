@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "client/base/status.h"
-#include "registry/api/result_feed.h"
+#include "registry/api/watcher_feed.h"
 
 namespace podreg {
 namespace internal {
@@ -54,11 +54,11 @@ absl::StatusOr<Announcement> Registry::Announce(const Service& service) {
 
 absl::StatusOr<Subscription> Registry::Subscribe(const WatchOptions& options,
                                                  std::function<void(const Result&)> callback) {
-  const auto open = [&]() -> absl::StatusOr<std::shared_ptr<internal::ResultFeed>> {
-    PODREG_ASSIGN_OR_RETURN(Watcher watcher, Watch(options));
-    return std::make_shared<internal::WatcherFeed>(std::move(watcher));
-  };
-  return internal::SubscribeToFeed(*this, open, std::move(callback));
+  if (!callback) return internal::Invalid("the callback is empty");
+  PODREG_ASSIGN_OR_RETURN(Watcher watcher, Watch(options));
+  return internal::Deliver({.feed = std::make_shared<internal::WatcherFeed>(
+                                weak_from_this().lock(), std::move(watcher), std::move(callback)),
+                            .health = internal::HealthOf(weak_from_this())});
 }
 
 HealthReport Registry::Health() { return {}; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/numbers.h"
+#include "client/base/deferred_log.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -34,8 +35,10 @@ double WeightOf(const Candidate& candidate) {
   if (text == nullptr) return kDefault;
   double weight = 0;
   if (absl::SimpleAtod(*text, &weight) && weight >= 0 && weight <= kHeaviest) return weight;
-  if (const std::string shown = Quote(*text); candidate.history->reported_weight != shown) {
-    candidate.history->reported_weight = shown;
+  CallHistory& history = *candidate.history;
+  const MutexLock lock(history.mutex);
+  if (const std::string shown = Quote(*text); history.reported_weight != shown) {
+    history.reported_weight = shown;
     Log(LogLevel::kWarning, Cat("node ", Quote(candidate.node->id), " has the weight ", shown,
                                 ", which is not a number from 0 to 1000000; it counts as 1"));
   }
@@ -76,7 +79,8 @@ std::vector<Candidate> SelectorState::Matching(const Snapshot& snapshot) {
 
 absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
   PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetService(service));
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   if (std::shared_ptr<const Roster> latest = latest_.lock(); latest && EjectionsHold(*latest)) {
     // A backend that does not track its snapshots makes a new one for every lookup.
     const bool same = snapshot.IsCurrent() ? &snapshot.versions() == &latest->snapshot.versions()
@@ -89,16 +93,18 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
         Cat("the service ", Quote(service), " has live nodes, but none matches the filters"));
   }
 
+  // Read first, so that an ejection from now on outdates this roster.
+  const uint64_t seen_epoch = epoch;
   const Deadline now = options.clock->Now();
   Deadline expiry = kNoDeadline;
-  for (const Candidate& candidate : candidates) {
-    if (candidate.history->ejected_until > now) {
-      expiry = std::min(expiry, candidate.history->ejected_until);
-    }
+  for (Candidate& candidate : candidates) {
+    const Deadline until = candidate.history->EjectedUntil();
+    candidate.ejected = until > now;
+    if (candidate.ejected) expiry = std::min(expiry, until);
   }
   const bool weighted = options.strategy == Strategy::kWeighted;
   if (weighted) Prefer(candidates, [](const Candidate& one) { return WeightOf(one) > 0; });
-  Prefer(candidates, [&](const Candidate& one) { return one.history->ejected_until <= now; });
+  Prefer(candidates, [](const Candidate& one) { return !one.ejected; });
   Prefer(candidates, [&](const Candidate& one) {
     const std::string* zone = Lookup(one.node->metadata, "zone");
     return !options.zone.empty() && zone != nullptr && *zone == options.zone;
@@ -111,13 +117,13 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
     candidate.hash = StableHash(candidate.node->id);
   }
   auto roster = std::make_shared<const Roster>(
-      Roster{shared_from_this(), std::move(snapshot), std::move(candidates), epoch, expiry});
+      Roster{shared_from_this(), std::move(snapshot), std::move(candidates), seen_epoch, expiry});
   latest_ = roster;
   return roster;
 }
 
 void SelectorState::NoteFailure(CallHistory& history) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(history.mutex);
   const Deadline now = options.clock->Now();
   // Calls that were under way when it was ejected say nothing new.
   if (now < history.ejected_until) return;
@@ -132,7 +138,7 @@ void SelectorState::NoteFailure(CallHistory& history) {
 
 void SelectorState::NoteSuccess(CallHistory& history) {
   if (history.failures.load(std::memory_order_relaxed) == 0) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(history.mutex);
   history.failures = 0;
   history.last_ejection = {};
   if (std::exchange(history.ejected_until, {}) > options.clock->Now()) ++epoch;

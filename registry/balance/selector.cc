@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "registry/balance/roster.h"
 
@@ -17,17 +18,19 @@ class alignas(64) PickerState {
         strategy_(selector_->options.strategy),
         random_(absl::Uniform<uint64_t>(absl::BitGen())) {}
 
-  absl::StatusOr<Choice> Pick(std::string_view key) {
-    if (!roster_ || !roster_->snapshot.IsCurrent() || !selector_->EjectionsHold(*roster_)) {
-      PODREG_RETURN_IF_ERROR(Refresh());
-    }
-    return Choice(roster_, Choose(roster_->candidates, key), strategy_ == Strategy::kLeastInFlight);
+  bool IsCurrent() const {
+    return roster_ && roster_->snapshot.IsCurrent() && selector_->EjectionsHold(*roster_);
   }
 
- private:
-  absl::Status Refresh() {
-    PODREG_ASSIGN_OR_RETURN(std::shared_ptr<const Roster> roster, selector_->CurrentRoster());
-    if (roster == roster_) return absl::OkStatus();
+  // It must have a roster.
+  Choice Pick(std::string_view key) {
+    return {roster_, Choose(roster_->candidates, key), strategy_ == Strategy::kLeastInFlight};
+  }
+
+  SelectorState& selector() const { return *selector_; }
+
+  void Adopt(std::shared_ptr<const Roster> roster) {
+    if (roster == roster_) return;
     // Clients that start together must not all begin with the same node.
     if (!roster_) turn_ = Below(roster->candidates.size());
     // A reference count of this picker's own, so that its choices do not contend with another's.
@@ -36,9 +39,9 @@ class alignas(64) PickerState {
     };
     const auto holder = std::make_shared<Holder>(Holder{std::move(roster)});
     roster_ = {holder, holder->roster.get()};
-    return absl::OkStatus();
   }
 
+ private:
   const Candidate& Choose(const std::vector<Candidate>& all, std::string_view key) {
     switch (strategy_) {
       case Strategy::kRandom: return all[Below(all.size())];
@@ -115,6 +118,10 @@ Picker::~Picker() = default;
 
 absl::StatusOr<Choice> Picker::Pick(std::string_view key) {
   if (!state_) return absl::CancelledError("the picker was moved");
+  if (!state_->IsCurrent()) {
+    PODREG_ASSIGN_OR_RETURN(auto roster, state_->selector().CurrentRoster());
+    state_->Adopt(std::move(roster));
+  }
   return state_->Pick(key);
 }
 
@@ -122,9 +129,9 @@ struct Selector::Shared {
   explicit Shared(std::shared_ptr<internal::SelectorState> selector)
       : picker(selector), state(std::move(selector)) {}
 
-  internal::PickerState picker;
-  std::shared_ptr<internal::SelectorState> state;
-  std::mutex picker_mutex;
+  internal::Mutex mutex;
+  internal::PickerState picker ABSL_GUARDED_BY(mutex);
+  const std::shared_ptr<internal::SelectorState> state;
 };
 
 absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry, std::string service,
@@ -142,8 +149,16 @@ absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry, st
 }
 
 absl::StatusOr<Choice> Selector::Pick(std::string_view key) const {
-  const std::lock_guard lock(shared_->picker_mutex);
-  return shared_->picker.Pick(key);
+  Shared& shared = *shared_;
+  internal::MutexLock lock(shared.mutex);
+  if (!shared.picker.IsCurrent()) {
+    // A lookup may block, and other threads must not queue up behind it.
+    lock.Unlock();
+    PODREG_ASSIGN_OR_RETURN(auto roster, shared.state->CurrentRoster());
+    lock.Lock();
+    shared.picker.Adopt(std::move(roster));
+  }
+  return shared.picker.Pick(key);
 }
 
 Picker Selector::NewPicker() const { return Picker(shared_->state); }

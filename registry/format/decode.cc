@@ -85,8 +85,7 @@ void ReadEndpoint(const Json& json, Endpoint& endpoint) {
     if (Is(field, "response")) endpoint.response = ReadValue(field.value, 1);
     if (Is(field, "metadata")) Read(field, metadata);
   }
-  metadata.Normalize();
-  Unpack(metadata.text, endpoint.metadata);
+  endpoint.metadata = Unpack(metadata.text);
 }
 
 void ReadNode(const Json& json, PackedNode& node) {
@@ -103,21 +102,6 @@ void ReadNode(const Json& json, PackedNode& node) {
   if (port > 0 && !SplitAddress(node.address)) {
     node.address = JoinHostPort(node.address, std::to_string(port));
   }
-}
-
-// The JSON array that `text` starts with, by its brackets alone. Empty if it never closes.
-std::string_view LeadingArray(std::string_view text) {
-  size_t depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] == '"') {
-      for (++at; at < text.size() && text[at] != '"'; ++at) at += text[at] == '\\' ? 1 : 0;
-    } else if (text[at] == '[') {
-      ++depth;
-    } else if (text[at] == ']' && --depth == 0) {
-      return text.substr(0, at + 1);
-    }
-  }
-  return {};
 }
 
 // Go reads half of a surrogate pair as U+FFFD. RapidJSON refuses it or makes invalid UTF-8.
@@ -142,52 +126,36 @@ void ReplaceLoneSurrogates(std::string& text) {
 
 }  // namespace
 
-struct RecordDecoder::Guess {
-  // The offset of the key's first letter.
-  size_t key = std::string_view::npos;
-  std::string_view array{};
-  std::shared_ptr<const SharedEndpoints> known{};
-};
-
-RecordDecoder::Guess RecordDecoder::GuessEndpoints(std::string_view text) const {
-  constexpr std::string_view kKey = R"("endpoints":)";
-  for (size_t at = text.find(kKey); at < text.size(); at = text.find(kKey, at + 1)) {
-    const size_t start = text.find_first_not_of(' ', at + kKey.size());
-    if (start >= text.size() || text[start] != '[') continue;
-    const std::string_view array = LeadingArray(text.substr(start));
-    return {.key = at + 1, .array = array, .known = endpoints_.Find(array)};
-  }
-  return {};
-}
-
 absl::StatusOr<PackedRecord*> RecordDecoder::Decode(std::string_view text) {
   text_.assign(text);
-  const Guess guess = GuessEndpoints(text);
-  if (guess.known) {
-    // A wrong guess does no harm: deeper in a record, nothing reads an array under such a key.
-    std::fill_n(text_.begin() + (guess.array.data() - text.data()) + 1, guess.array.size() - 2,
-                ' ');
-  }
   ReplaceLoneSurrogates(text_);
   PODREG_ASSIGN_OR_RETURN(const Json* json, parser_.ParseInPlace(text_));
   try {
-    ReadRecord(*json, guess);
+    ReadRecord(*json, text);
   } catch (const Malformed& malformed) {
     return absl::DataLossError("not a service: " + malformed.cause);
   }
   return &record_;
 }
 
-void RecordDecoder::ReadRecord(const Json& json, const Guess& guess) {
-  for (std::string* text : {&record_.name, &record_.version, &record_.metadata.text}) text->clear();
+void RecordDecoder::ReadRecord(const Json& json, std::string_view text) {
+  for (std::string* part : {&record_.name, &record_.version, &record_.metadata.text}) part->clear();
   record_.endpoints = nullptr;
   record_.stamp.reset();
   bool has_nodes = false;
-  for (const auto& field : Fields(json, "it")) {
+  const std::span<const Json::Member> fields = Fields(json, "it");
+  // Each key was parsed in place, so it tells where its member starts, and where the last ended.
+  const auto start_of = [&](const Json::Member* member) {
+    if (member == fields.data() + fields.size()) return text.size();
+    return static_cast<size_t>(member->name.GetString() - text_.data());
+  };
+  for (const auto& field : fields) {
     if (Is(field, "name")) Read(field, record_.name);
     if (Is(field, "version")) Read(field, record_.version);
     if (Is(field, "metadata")) Read(field, record_.metadata);
-    if (Is(field, "endpoints")) ReadEndpoints(field, guess);
+    if (Is(field, "endpoints")) {
+      ReadEndpoints(field, text.substr(0, start_of(&field + 1)).substr(start_of(&field)));
+    }
     if (Is(field, "nodes")) {
       ReadList(field, record_.nodes, ReadNode);
       has_nodes = true;
@@ -201,24 +169,22 @@ void RecordDecoder::ReadRecord(const Json& json, const Guess& guess) {
   record_.metadata.Normalize();
 }
 
-void RecordDecoder::ReadEndpoints(const Json::Member& member, const Guess& guess) {
-  const bool guessed = !guess.array.empty() && member.name.GetString() == &text_[guess.key];
-  record_.endpoints = guessed ? guess.known : nullptr;
+void RecordDecoder::ReadEndpoints(const Json::Member& member, std::string_view member_text) {
+  record_.endpoints = endpoints_.Find(member_text);
   if (record_.endpoints) return;
-  SharedEndpoints endpoints{.text = std::string(guessed ? guess.array : ""), .list = {}};
-  ReadList(member, endpoints.list, ReadEndpoint);
-  if (endpoints.list.empty()) return;
-  record_.endpoints = guessed ? endpoints_.Add(std::move(endpoints))
-                              : std::make_shared<const SharedEndpoints>(std::move(endpoints));
+  std::vector<Endpoint> list;
+  ReadList(member, list, ReadEndpoint);
+  if (!list.empty())
+    record_.endpoints = endpoints_.Add({std::string(member_text), std::move(list)});
 }
 
 Record PackedRecord::ToRecord() const {
   Record record{.service = {.name = name, .version = version}, .stamp = stamp};
-  Unpack(metadata.text, record.service.metadata);
+  record.service.metadata = Unpack(metadata.text);
   if (endpoints) record.service.endpoints = endpoints->list;
   for (const PackedNode& node : nodes) {
-    record.service.nodes.push_back({.id = node.id, .address = node.address});
-    Unpack(node.metadata.text, record.service.nodes.back().metadata);
+    record.service.nodes.push_back(
+        {.id = node.id, .address = node.address, .metadata = Unpack(node.metadata.text)});
   }
   return record;
 }

@@ -16,7 +16,7 @@
 namespace podreg::internal {
 
 struct SharedEndpoints {
-  // The JSON array that they were read from.
+  // The member of the annotation that they were read from.
   std::string text;
   std::vector<Endpoint> list;
 };
@@ -49,12 +49,8 @@ class RecordDecoder {
   absl::StatusOr<PackedRecord*> Decode(std::string_view text);
 
  private:
-  // Where the endpoints seem to be, before the text is parsed.
-  struct Guess;
-
-  Guess GuessEndpoints(std::string_view text) const;
-  void ReadRecord(const Json& json, const Guess& guess);
-  void ReadEndpoints(const Json::Member& member, const Guess& guess);
+  void ReadRecord(const Json& json, std::string_view text);
+  void ReadEndpoints(const Json::Member& member, std::string_view member_text);
 
   std::string text_;
   PackedRecord record_;

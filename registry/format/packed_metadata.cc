@@ -37,29 +37,18 @@ void PackedMetadata::Append(std::string_view key, std::string_view value) {
 void PackedMetadata::Normalize() {
   // Go and podreg both write them in order.
   if (KeysAscend(text)) return;
-  Metadata sorted;
-  for (std::string_view rest = text; !rest.empty();) {
-    std::string& value = sorted[std::string(TakePiece(rest))];
-    value = TakePiece(rest);
-  }
+  const Metadata sorted = Unpack(text);
   text.clear();
   for (const auto& [key, value] : sorted) Append(key, value);
 }
 
-void Unpack(std::string_view text, Metadata& out) {
-  auto next = out.begin();
+Metadata Unpack(std::string_view text) {
+  Metadata metadata;
   while (!text.empty()) {
     const std::string_view key = TakePiece(text);
-    const std::string_view value = TakePiece(text);
-    if (next != out.end() && next->first == key) {
-      if (next->second != value) next->second = value;
-      ++next;
-    } else {
-      next = out.erase(next, out.end());
-      out.emplace_hint(next, key, value);
-    }
+    metadata.try_emplace(metadata.end(), std::string(key))->second = TakePiece(text);
   }
-  out.erase(next, out.end());
+  return metadata;
 }
 
 }  // namespace podreg::internal

@@ -17,7 +17,7 @@ struct PackedMetadata {
   void Normalize();
 };
 
-// `text` must be normalized. What `out` already holds lends its memory.
-void Unpack(std::string_view text, Metadata& out);
+// Of a key that appears twice, the last value counts.
+Metadata Unpack(std::string_view text);
 
 }  // namespace podreg::internal

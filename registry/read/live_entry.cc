@@ -10,18 +10,19 @@ bool SameEndpoints(const LiveEntry& a, const LiveEntry& b) {
 
 }  // namespace
 
-void LiveEntry::FillService(Service& out) const {
-  out.name = name();
-  out.version = version();
-  Unpack(packed_metadata(), out.metadata);
+Service LiveEntry::ToService() const {
+  return {.name = std::string(name()),
+          .version = std::string(version()),
+          .metadata = Unpack(packed_metadata()),
+          .endpoints = endpoints ? endpoints->list : std::vector<Endpoint>()};
 }
 
-void LiveEntry::FillNode(const EntryNode& node, Node& out) const {
-  out.id = node.id();
-  out.address = node.address();
-  Unpack(node.metadata->text, out.metadata);
-  out.pod = pod();
-  out.namespace_name = namespace_name();
+Node LiveEntry::ToNode(const EntryNode& node) const {
+  return {.id = std::string(node.id()),
+          .address = std::string(node.address()),
+          .metadata = Unpack(node.metadata->text),
+          .pod = std::string(pod()),
+          .namespace_name = std::string(namespace_name())};
 }
 
 bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,

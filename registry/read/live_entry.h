@@ -48,13 +48,9 @@ struct LiveEntry {
   // Of the entries that claim a node, the lowest wins.
   auto origin() const { return std::tuple(namespace_name(), pod(), dialect); }
 
-  std::vector<Endpoint> endpoint_list() const {
-    return endpoints ? endpoints->list : std::vector<Endpoint>();
-  }
-
-  // Both reuse the memory of `out`. The first leaves its endpoints and nodes alone.
-  void FillService(Service& out) const;
-  void FillNode(const EntryNode& node, Node& out) const;
+  // Without its nodes.
+  Service ToService() const;
+  Node ToNode(const EntryNode& node) const;
 };
 
 using LiveEntryPtr = std::shared_ptr<const LiveEntry>;

@@ -18,10 +18,10 @@ bool SameNodes(const LiveEntry& a, const LiveEntry& b) {
          std::ranges::equal(a.nodes, b.nodes, {}, &EntryNode::id, &EntryNode::id);
 }
 
-void Push(std::span<NodeChange> batch, const std::vector<ResultQueue*>& queues) {
+void Push(std::span<NodeChange> batch, const std::vector<NodeQueue*>& queues) {
   if (queues.empty()) return;
   NodeChange::Order(batch);
-  for (ResultQueue* queue : queues) queue->Push(batch);
+  for (NodeQueue* queue : queues) queue->Push(batch);
 }
 
 }  // namespace
@@ -67,14 +67,11 @@ std::vector<Service> NodeIndex::ServiceNodes::Build() const {
     }
     Version& version = versions.back();
     if (entry.origin() < version.lowest->origin()) version.lowest = &entry;
-    entry.FillNode(*claim.node, version.nodes.emplace_back());
+    version.nodes.push_back(entry.ToNode(*claim.node));
   });
   std::vector<Service> services;
   for (Version& version : versions) {
-    Service& service = services.emplace_back();
-    version.lowest->FillService(service);
-    service.endpoints = version.lowest->endpoint_list();
-    service.nodes = std::move(version.nodes);
+    services.emplace_back(version.lowest->ToService()).nodes = std::move(version.nodes);
   }
   return services;
 }
@@ -90,7 +87,8 @@ NodeIndex::~NodeIndex() {
 
 void NodeIndex::Apply(std::span<const EntryChange<LiveEntry>> changes) {
   if (changes.empty()) return;
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  if (successor_) return;
   ServiceChanges changed;
   for (const auto& [before, after] : changes) {
     if (before && after && SameNodes(*before, *after)) {
@@ -160,7 +158,8 @@ void NodeIndex::EraseIfUnused(std::string_view name) {
 }
 
 Snapshot NodeIndex::Get(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
+  if (successor_) return successor_->Get(name);
   const auto found = services_.find(name);
   if (found == services_.end() || found->second.claims.empty()) return {};
   std::optional<Snapshot>& snapshot = found->second.snapshot;
@@ -173,7 +172,7 @@ Snapshot NodeIndex::Get(const std::string& name) {
 std::vector<Service> NodeIndex::List() {
   std::vector<Service> services;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     for (const auto& [name, service] : services_) {
       std::ranges::move(service.Build(), std::back_inserter(services));
     }
@@ -183,7 +182,7 @@ std::vector<Service> NodeIndex::List() {
 }
 
 std::map<std::string, size_t> NodeIndex::CountNodes() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::map<std::string, size_t> counts;
   for (const auto& entry : services_) {
     entry.second.ForEachWinner([&](const Claim& /*claim*/) { ++counts[entry.first]; });
@@ -191,8 +190,9 @@ std::map<std::string, size_t> NodeIndex::CountNodes() {
   return counts;
 }
 
-void NodeIndex::Attach(const std::string& name, bool replay, ResultQueue& queue) {
-  const std::lock_guard lock(mutex_);
+void NodeIndex::Attach(const std::string& name, bool replay, NodeQueue& queue) {
+  const MutexLock lock(mutex_);
+  if (successor_) return successor_->Attach(name, replay, queue);
   (name.empty() ? unnamed_queues_ : services_[name].queues).push_back(&queue);
   if (!replay) return;
   std::map<std::string_view, const ServiceNodes*> sorted;
@@ -208,10 +208,40 @@ void NodeIndex::Attach(const std::string& name, bool replay, ResultQueue& queue)
   }
 }
 
-void NodeIndex::Detach(const std::string& name, const ResultQueue& queue) {
-  const std::lock_guard lock(mutex_);
+void NodeIndex::Detach(const std::string& name, const NodeQueue& queue) {
+  const MutexLock lock(mutex_);
+  if (successor_) return successor_->Detach(name, queue);
   std::erase(name.empty() ? unnamed_queues_ : services_[name].queues, &queue);
   EraseIfUnused(name);
+}
+
+bool NodeIndex::has_unnamed_watcher() {
+  const MutexLock lock(mutex_);
+  return !unnamed_queues_.empty();
+}
+
+bool NodeIndex::HandOver(const std::string& name, const std::shared_ptr<NodeIndex>& wider,
+                         bool even_if_different) {
+  const MutexLock lock(mutex_);
+  if (successor_) return true;
+  NodeIndex& next = *wider;
+  const MutexLock next_lock(next.mutex_);
+  ServiceNodes& ours = services_[name];
+  ServiceNodes& theirs = next.services_[name];
+  ServiceChanges changed;
+  ours.ForEachWinner([&](const Claim& claim) { changed.push_back({&ours, {.before = claim}}); });
+  theirs.ForEachWinner([&](const Claim& claim) { changed.push_back({&ours, {.after = claim}}); });
+  KeepNetChanges(changed);
+  if (even_if_different ||
+      std::ranges::all_of(changed, &NodeChange::IsEmpty, &ServiceChange::change)) {
+    ours.Outdate();
+    Publish(changed);
+    theirs.queues.insert(theirs.queues.end(), ours.queues.begin(), ours.queues.end());
+    services_.clear();
+    successor_ = wider;
+  }
+  next.EraseIfUnused(name);
+  return successor_ != nullptr;
 }
 
 }  // namespace podreg::internal

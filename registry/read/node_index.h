@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
@@ -11,8 +10,9 @@
 #include "absl/container/btree_set.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
+#include "client/base/mutex.h"
 #include "podreg/registry/snapshot.h"
-#include "registry/read/result_queue.h"
+#include "registry/read/node_change.h"
 #include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
@@ -31,8 +31,14 @@ class NodeIndex {
   std::map<std::string, size_t> CountNodes();
 
   // An empty name means all. `queue` must stay alive until it is detached.
-  void Attach(const std::string& name, bool replay, ResultQueue& queue);
-  void Detach(const std::string& name, const ResultQueue& queue);
+  void Attach(const std::string& name, bool replay, NodeQueue& queue);
+  void Detach(const std::string& name, const NodeQueue& queue);
+  bool has_unnamed_watcher();
+
+  // For an index of one name: from now on `wider` serves that name, to lookups and to the queues
+  // here, which get the difference. If there is one, and that is not allowed, it returns false.
+  bool HandOver(const std::string& name, const std::shared_ptr<NodeIndex>& wider,
+                bool even_if_different);
 
  private:
   // By version, node id, namespace, pod and dialect. Of the claims to one node, the first wins.
@@ -43,7 +49,7 @@ class NodeIndex {
   struct ServiceNodes {
     absl::btree_set<Claim, ClaimOrder> claims;
     std::optional<Snapshot> snapshot;
-    std::vector<ResultQueue*> queues;
+    std::vector<NodeQueue*> queues;
 
     template <typename Visit>
     void ForEachWinner(Visit visit) const;
@@ -61,15 +67,18 @@ class NodeIndex {
   using ServiceChanges = absl::InlinedVector<ServiceChange, 1>;
 
   // As ServiceNodes::Replace, for each node of an entry.
-  void Replace(const LiveEntryPtr& before, const LiveEntryPtr& after, ServiceChanges& changed);
+  void Replace(const LiveEntryPtr& before, const LiveEntryPtr& after, ServiceChanges& changed)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Leaves each node's net change, with those of one name together.
   static void KeepNetChanges(ServiceChanges& changed);
-  void Publish(ServiceChanges& changed);
-  void EraseIfUnused(std::string_view name);
+  void Publish(ServiceChanges& changed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EraseIfUnused(std::string_view name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  std::mutex mutex_;
-  absl::node_hash_map<std::string, ServiceNodes> services_;
-  std::vector<ResultQueue*> unnamed_queues_;
+  Mutex mutex_;
+  absl::node_hash_map<std::string, ServiceNodes> services_ ABSL_GUARDED_BY(mutex_);
+  std::vector<NodeQueue*> unnamed_queues_ ABSL_GUARDED_BY(mutex_);
+  // Its mutex is taken after this one.
+  std::shared_ptr<NodeIndex> successor_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "registry/read/liveness.h"
 
 namespace podreg::internal {
 namespace {
 
-class ViewWatcher final : public Watcher::Source, public ResultFeed {
+class ViewWatcher final : public Watcher::Source {
  public:
   ViewWatcher(std::shared_ptr<View> view, const WatchOptions& options)
       : name_(options.service), view_(std::move(view)) {
@@ -17,29 +18,19 @@ class ViewWatcher final : public Watcher::Source, public ResultFeed {
 
   ~ViewWatcher() override { ViewWatcher::Stop(); }
 
-  absl::StatusOr<Result> Next(Deadline deadline) override {
-    ResultBuffer buffer;
-    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, buffer));
-    return std::move(buffer.result);
-  }
-
-  absl::StatusOr<const Result*> Borrow(Deadline deadline) override {
-    PODREG_RETURN_IF_ERROR(queue_.Next(deadline, lent_));
-    return &lent_.result;
-  }
+  absl::StatusOr<Result> Next(Deadline deadline) override { return NextResult(queue_, deadline); }
 
   void Stop() override {
     queue_.Stop();
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (view_) std::exchange(view_, nullptr)->index().Detach(name_, queue_);
   }
 
  private:
   const std::string name_;
-  ResultQueue queue_;
-  ResultBuffer lent_;
-  std::mutex mutex_;
-  std::shared_ptr<View> view_;
+  NodeQueue queue_;
+  Mutex mutex_;
+  std::shared_ptr<View> view_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace
@@ -51,12 +42,9 @@ absl::StatusOr<std::vector<Service>> Reader::ListServices() {
 
 absl::StatusOr<Watcher> Reader::Watch(const WatchOptions& options) {
   PODREG_ASSIGN_OR_RETURN(auto view, views_.Hold(options.service, {.stop = options.stop}));
-  return Watcher(std::make_shared<ViewWatcher>(std::move(view), options));
-}
-
-absl::StatusOr<std::shared_ptr<ResultFeed>> Reader::OpenFeed(const WatchOptions& options) {
-  PODREG_ASSIGN_OR_RETURN(auto view, views_.Hold(options.service, {.stop = options.stop}));
-  return std::make_shared<ViewWatcher>(std::move(view), options);
+  Watcher watcher(std::make_shared<ViewWatcher>(std::move(view), options));
+  if (options.service.empty()) views_.EndNamedViews(options.stop);
+  return watcher;
 }
 
 absl::Status Reader::WaitForSync(std::string_view name, const CallOptions& call) {

@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
-#include "registry/api/result_feed.h"
 #include "registry/read/view_table.h"
 
 namespace podreg::internal {
@@ -20,7 +19,6 @@ class Reader {
   absl::StatusOr<Snapshot> GetService(std::string_view name) { return views_.Get(name); }
   absl::StatusOr<std::vector<Service>> ListServices();
   absl::StatusOr<Watcher> Watch(const WatchOptions& options);
-  absl::StatusOr<std::shared_ptr<ResultFeed>> OpenFeed(const WatchOptions& options);
   absl::Status WaitForSync(std::string_view name, const CallOptions& call);
   HealthReport Health() { return views_.Health(); }
   RegistryStats Stats() { return views_.Stats(); }

@@ -1,18 +1,25 @@
 #include "registry/read/view_table.h"
 
+#include "client/base/deferred_log.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "registry/api/snapshot_control.h"
 #include "registry/format/dialect.h"
 #include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 
+std::shared_ptr<View> ViewTable::Binding::Lease() const {
+  return {
+      std::make_shared<std::pair<std::shared_ptr<const void>, std::shared_ptr<View>>>(token, view),
+      view.get()};
+}
+
 absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto found = bindings_.find(ToAbsl(name)); found != bindings_.end()) {
-      const std::optional<Snapshot>& snapshot = found->second->snapshot;
+      const std::optional<Snapshot>& snapshot = found->second.snapshot;
       if (snapshot && snapshot->IsCurrent()) return *snapshot;
     }
   }
@@ -23,18 +30,18 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
   if (const absl::Status invalid = CheckName(name); !invalid.ok()) {
     return absl::NotFoundError(invalid.message());
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Binding> binding, Acquire(name, {}));
-  Snapshot snapshot = binding->view->index().Get(name);
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view, Acquire(name, {}));
+  Snapshot snapshot = view->index().Get(name);
   if (snapshot.empty()) {
-    binding.reset();
+    view.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
         Cat("the service ", Quote(name), " has no live node ", pods_->DescribeScope()));
   }
   // Declared first, so that a large snapshot is freed after the lock is released.
   std::optional<Snapshot> replaced;
-  const std::lock_guard lock(mutex_);
-  replaced = std::exchange(binding->snapshot, snapshot);
+  const MutexLock lock(mutex_);
+  replaced = std::exchange(bindings_.at(name).snapshot, snapshot);
   return snapshot;
 }
 
@@ -42,9 +49,34 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Hold(const std::string& name,
                                                       const CallOptions& call) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
   // With single_view, all names share one binding, so that callers cannot grow the table.
-  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Binding> binding,
-                          Acquire(options_.single_view ? "" : name, call));
-  return std::shared_ptr<View>(binding, binding->view.get());
+  return Acquire(options_.single_view ? "" : name, call);
+}
+
+void ViewTable::EndNamedViews(const std::stop_token& stop) {
+  MutexLock lock(mutex_);
+  if (named_views_ == 0 || !EveryServiceIsWatched()) return;
+  const std::shared_ptr<View> all = bindings_.at("").Lease();
+  lock.Unlock();
+  const std::shared_ptr<NodeIndex> wider(all, &all->index());
+  const Deadline patience = After(std::chrono::seconds(1));
+  for (const auto& [name, view] : OwnViews()) {
+    if (name.empty()) continue;
+    // Two watches run a moment apart. Changing over while they agree turns no change back.
+    const auto hand_over = [&, &name = name, &view = view] {
+      const bool overdue = !view->health().synced() || std::chrono::steady_clock::now() > patience;
+      return view->index().HandOver(name, wider, overdue && all->health().synced());
+    };
+    bool done = hand_over();
+    while (!done && all->health().synced() && Sleep(*RealClock(), Duration(1), stop)) {
+      done = hand_over();
+    }
+    const MutexLock relock(mutex_);
+    const auto binding = bindings_.find(name);
+    if (!done || binding == bindings_.end() || binding->second.view != view) continue;
+    binding->second.view = all;
+    binding->second.has_own_view = false;
+    --named_views_;
+  }
 }
 
 absl::Status ViewTable::CheckName(std::string_view name) const {
@@ -56,53 +88,63 @@ absl::Status ViewTable::CheckName(std::string_view name) const {
   return status.ok() ? status : Annotate(status, Cat("no service can be called ", Quote(name)));
 }
 
-absl::StatusOr<std::shared_ptr<ViewTable::Binding>> ViewTable::Acquire(const std::string& name,
-                                                                       const CallOptions& call) {
-  std::unique_lock lock(mutex_);
-  if (!janitor_started_) {
-    PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& end) {
-      const Duration period = std::max(options_.idle_timeout / 4, Duration(1));
-      while (Sleep(clock(), period, end)) EndIdleViews();
-    }));
-    janitor_started_ = true;
+absl::StatusOr<std::shared_ptr<View>> ViewTable::Acquire(const std::string& name,
+                                                         const CallOptions& call) {
+  std::shared_ptr<View> view;
+  {
+    // A view that joins a running watch reads its pods at once.
+    const DeferredLog log;
+    const MutexLock lock(mutex_);
+    if (!janitor_started_) {
+      PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& stop) {
+        const Duration period = std::max(options_.idle_timeout / 4, Duration(1));
+        while (Sleep(clock(), period, stop)) {
+          EndIdleViews();
+          // Those that could not be ended while the wider view was stale.
+          EndNamedViews(stop);
+        }
+      }));
+      janitor_started_ = true;
+    }
+    PODREG_ASSIGN_OR_RETURN(view, Bind(name));
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Binding> binding, AcquireLocked(name));
-  lock.unlock();
-  absl::Status synced = binding->view->WaitForSync(
+  absl::Status synced = view->WaitForSync(
       {.deadline = std::min(call.deadline, After(options_.timeout)), .stop = call.stop});
-  if (synced.ok()) return binding;
-  binding.reset();
+  if (synced.ok()) return view;
+  view.reset();
   ReleaseIfEmpty(name);
   return synced;
 }
 
-absl::StatusOr<std::shared_ptr<ViewTable::Binding>> ViewTable::AcquireLocked(
-    const std::string& name) {
+absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
   if (const auto found = bindings_.find(name); found != bindings_.end()) {
-    found->second->last_used = clock().Now();
-    return found->second;
+    found->second.last_used = clock().Now();
+    return found->second.Lease();
   }
-  auto binding = std::make_shared<Binding>();
-  binding->last_used = clock().Now();
-  binding->has_own_view =
-      name.empty() || (!options_.single_view && named_views_ < options_.max_named_views);
-  if (binding->has_own_view) {
-    binding->view = std::make_shared<View>();
-    PODREG_RETURN_IF_ERROR(binding->view->Start(*pods_, options_, name, counters_));
+  Binding binding{.last_used = clock().Now()};
+  binding.has_own_view =
+      name.empty() || (!options_.single_view && named_views_ < options_.max_named_views &&
+                       !EveryServiceIsWatched());
+  if (binding.has_own_view) {
+    binding.view = std::make_shared<View>();
+    PODREG_RETURN_IF_ERROR(binding.view->Start(*pods_, options_, name, counters_));
     if (!name.empty()) ++named_views_;
   } else {
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Binding> all, AcquireLocked(""));
-    binding->view = std::shared_ptr<View>(all, all->view.get());
+    PODREG_ASSIGN_OR_RETURN(binding.view, Bind(""));
   }
-  bindings_.emplace(name, binding);
-  return binding;
+  return bindings_.emplace(name, std::move(binding)).first->second.Lease();
+}
+
+bool ViewTable::EveryServiceIsWatched() const {
+  const auto all = bindings_.find("");
+  return all != bindings_.end() && all->second.view->index().has_unnamed_watcher();
 }
 
 // Otherwise anyone who can choose names, such as a daemon's client, could grow the table at will.
 void ViewTable::ReleaseIfEmpty(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = bindings_.find(name);
-  if (found != bindings_.end() && !found->second->has_own_view && found->second.use_count() == 1) {
+  if (found != bindings_.end() && !found->second.has_own_view && !found->second.leased()) {
     bindings_.erase(found);
   }
 }
@@ -110,27 +152,27 @@ void ViewTable::ReleaseIfEmpty(const std::string& name) {
 void ViewTable::EndIdleViews() {
   // A stale view must stay: it holds the only answer there is.
   const bool stale = Health().state == HealthReport::State::kStale;
-  std::vector<std::shared_ptr<Binding>> ended;
-  const std::lock_guard lock(mutex_);
+  std::vector<Binding> ended;
+  const MutexLock lock(mutex_);
   const Deadline now = clock().Now();
   for (auto next = bindings_.begin(); next != bindings_.end();) {
-    const auto entry = next++;
-    Binding& binding = *entry->second;
+    const auto position = next++;
+    auto& [name, binding] = *position;
     const bool read = binding.snapshot && SnapshotControl::TakeUsed(*binding.snapshot);
-    const bool permanent = entry->first.empty() && options_.single_view;
-    if (read || permanent || stale || entry->second.use_count() > 1) binding.last_used = now;
+    const bool permanent = name.empty() && options_.single_view;
+    if (read || permanent || stale || binding.leased()) binding.last_used = now;
     if (now < After(options_.idle_timeout, binding.last_used)) continue;
-    if (binding.has_own_view && !entry->first.empty()) --named_views_;
-    ended.push_back(std::move(entry->second));
-    bindings_.erase(entry);
+    if (binding.has_own_view && !name.empty()) --named_views_;
+    ended.push_back(std::move(binding));
+    bindings_.erase(position);
   }
 }
 
-std::vector<std::shared_ptr<View>> ViewTable::Views() {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<View>> views;
+std::map<std::string, std::shared_ptr<View>> ViewTable::OwnViews() {
+  const MutexLock lock(mutex_);
+  std::map<std::string, std::shared_ptr<View>> views;
   for (const auto& [name, binding] : bindings_) {
-    if (binding->has_own_view) views.push_back(binding->view);
+    if (binding.has_own_view) views.emplace(name, binding.view);
   }
   return views;
 }
@@ -138,7 +180,7 @@ std::vector<std::shared_ptr<View>> ViewTable::Views() {
 HealthReport ViewTable::Health() {
   HealthReport whole;
   HealthReport started;
-  for (const std::shared_ptr<View>& view : Views()) {
+  for (const auto& [name, view] : OwnViews()) {
     const HealthReport part = view->health();
     MergeHealth(part, part.state == HealthReport::State::kStarting ? whole : started);
   }
@@ -157,7 +199,9 @@ RegistryStats ViewTable::Stats() {
     stats.stale_for = std::max(
         Duration(1), std::chrono::ceil<Duration>(std::chrono::system_clock::now() - health.since));
   }
-  for (const auto& view : Views()) stats.nodes_per_service.merge(view->index().CountNodes());
+  for (const auto& [name, view] : OwnViews()) {
+    stats.nodes_per_service.merge(view->index().CountNodes());
+  }
   return stats;
 }
 

@@ -1,14 +1,14 @@
 // Which view serves each name. Views start on demand and end when idle.
 #pragma once
 
+#include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "client/base/mutex.h"
 #include "client/base/worker.h"
 #include "registry/read/view.h"
 
@@ -26,35 +26,48 @@ class ViewTable {
   // that a name's results and snapshots agree.
   absl::StatusOr<std::shared_ptr<View>> Hold(const std::string& name, const CallOptions& call);
 
+  // Call it once a watcher of every service is attached. While there is one, its view serves every
+  // name, so that no lookup is behind its results.
+  void EndNamedViews(const std::stop_token& stop);
+
   HealthReport Health();
   RegistryStats Stats();
 
  private:
+  // Which view serves one name.
   struct Binding {
-    std::shared_ptr<View> view;
+    std::shared_ptr<View> view{};
     bool has_own_view = false;
-    std::optional<Snapshot> snapshot;
-    Deadline last_used;
+    std::optional<Snapshot> snapshot{};
+    Deadline last_used{};
+    // Each lease shares it.
+    std::shared_ptr<const void> token = std::make_shared<char>();
+
+    // The view, as a pointer that also keeps this binding in the table.
+    std::shared_ptr<View> Lease() const;
+    bool leased() const { return token.use_count() > 1; }
   };
 
   absl::Status CheckName(std::string_view name) const;
   absl::StatusOr<Snapshot> Rebuild(const std::string& name);
-  absl::StatusOr<std::shared_ptr<Binding>> Acquire(const std::string& name,
-                                                   const CallOptions& call);
-  absl::StatusOr<std::shared_ptr<Binding>> AcquireLocked(const std::string& name);
+  // Both give a lease. The first waits for the first sync.
+  absl::StatusOr<std::shared_ptr<View>> Acquire(const std::string& name, const CallOptions& call);
+  absl::StatusOr<std::shared_ptr<View>> Bind(const std::string& name)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool EveryServiceIsWatched() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void ReleaseIfEmpty(const std::string& name);
   void EndIdleViews();
-  std::vector<std::shared_ptr<View>> Views();
+  std::map<std::string, std::shared_ptr<View>> OwnViews();
   const Clock& clock() const { return *options_.connection.clock; }
 
   const std::shared_ptr<PodAccess> pods_;
   const RegistryOptions options_;
   const std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
 
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, std::shared_ptr<Binding>> bindings_;
-  size_t named_views_ = 0;
-  bool janitor_started_ = false;
+  Mutex mutex_;
+  absl::flat_hash_map<std::string, Binding> bindings_ ABSL_GUARDED_BY(mutex_);
+  size_t named_views_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool janitor_started_ ABSL_GUARDED_BY(mutex_) = false;
   Worker janitor_;
 };
 

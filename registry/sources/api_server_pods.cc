@@ -1,9 +1,8 @@
 #include "registry/sources/api_server_pods.h"
 
-#include <mutex>
-
 #include "absl/strings/str_join.h"
 #include "client/base/json.h"
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "watcher/cache/pool.h"
@@ -102,7 +101,7 @@ class ApiServerPods final : public PodAccess {
       return absl::NotFoundError(Cat("there is no pod ", Quote(own_.name), " in namespace ",
                                      own_.namespace_name, " (the name is from ", own_.source, ")"));
     }
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (pinned_uid_.empty()) pinned_uid_ = found.front()->uid();
     if (pinned_uid_ == found.front()->uid()) return found.front();
     return absl::NotFoundError(Cat("the pod with uid ", Printable(pinned_uid_),
@@ -144,8 +143,8 @@ class ApiServerPods final : public PodAccess {
   const std::shared_ptr<Client> client_;
   const std::vector<std::string> namespaces_;
   const OwnPod own_;
-  std::mutex mutex_;
-  std::string pinned_uid_;
+  Mutex mutex_;
+  std::string pinned_uid_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "registry/sources/memory_pods.h"
 
+#include "client/base/deferred_log.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -68,7 +69,8 @@ class MemoryPodAccess final : public PodAccess {
 
 absl::StatusOr<ObjectPtr> MemoryPods::Add(const std::string& name,
                                           const std::optional<std::string>& ip) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
   if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
   pod->second.ip = ip ? *ip : UnusedIp();
@@ -78,7 +80,8 @@ absl::StatusOr<ObjectPtr> MemoryPods::Add(const std::string& name,
 
 absl::StatusOr<ObjectPtr> MemoryPods::Change(
     const std::string& name, const std::function<absl::Status(MemoryPod&)>& change) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   const auto pod = pods_.find(name);
   if (pod == pods_.end()) return NoSuchPod(name);
   PODREG_RETURN_IF_ERROR(change(pod->second));
@@ -86,7 +89,8 @@ absl::StatusOr<ObjectPtr> MemoryPods::Change(
 }
 
 absl::Status MemoryPods::Remove(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   if (pods_.erase(name) == 0) return NoSuchPod(name);
   store_->Remove({kNamespace, name});
   return absl::OkStatus();

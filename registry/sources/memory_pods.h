@@ -4,11 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
 
+#include "client/base/mutex.h"
 #include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
@@ -36,15 +36,15 @@ class MemoryPods {
   absl::Status Remove(const std::string& name);
 
  private:
-  std::string UnusedIp();
-  ObjectPtr Publish(const std::string& name, MemoryPod& pod);
+  std::string UnusedIp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  ObjectPtr Publish(const std::string& name, MemoryPod& pod) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Store> store_ = std::make_shared<Store>();
-  std::mutex mutex_;
-  std::map<std::string, MemoryPod> pods_;
-  uint64_t version_ = 0;
-  std::set<std::string> used_ips_;
-  uint32_t last_host_ = 0;
+  Mutex mutex_;
+  std::map<std::string, MemoryPod> pods_ ABSL_GUARDED_BY(mutex_);
+  uint64_t version_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::set<std::string> used_ips_ ABSL_GUARDED_BY(mutex_);
+  uint32_t last_host_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 // What a process in the pod `own` sees of them.

@@ -3,8 +3,9 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "client/base/deferred_log.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "registry/format/entry.h"
 #include "registry/write/edit.h"
 #include "registry/write/patches.h"
@@ -44,20 +45,20 @@ absl::Status Announcer::Start() {
                                                       ChangeCause /*cause*/) {
     for (const ObjectChange& change : changes) {
       if (Cat(change.object()->namespace_name(), "/", change.object()->name()) != own) continue;
-      const std::lock_guard lock(mutex_);
+      const MutexLock lock(mutex_);
       seen_ = change.after;
-      changed_.notify_all();
+      changed_.NotifyAll();
     }
   };
-  writing_ = true;
   // The thread owns the watch, so that the watch ends when the announcement does.
   auto watch = std::make_shared<Store::Attachment>(std::move(store), StoreListener{note});
   PODREG_RETURN_IF_ERROR(
       worker_.Start([this, watch = std::move(watch)](const std::stop_token& stop) { Run(stop); }));
 
-  std::unique_lock lock(mutex_);
-  WaitUntil(changed_, lock, After(options_.announce_timeout),
-            [&] { return report_.state != State::kPending || !report_.error.ok(); });
+  MutexLock lock(mutex_);
+  const Deadline deadline = After(options_.announce_timeout);
+  while (report_.state == State::kPending && report_.error.ok() && changed_.Wait(lock, deadline)) {
+  }
   if (report_.state == State::kPending && report_.error.ok()) {
     report_.error = absl::DeadlineExceededError("the API server has not answered yet");
   }
@@ -85,7 +86,7 @@ void Announcer::Run(const std::stop_token& stop) {
 
 bool Announcer::WaitForWork(Deadline retry_at) {
   const Clock& clock = *options_.connection.clock;
-  std::unique_lock lock(mutex_);
+  MutexLock lock(mutex_);
   while (!IsFinal(report_.state)) {
     writing_ = clock.Now() >= retry_at;
     // An event may be older than our last write, so it only decides whether to read the pod anew.
@@ -96,15 +97,16 @@ bool Announcer::WaitForWork(Deadline retry_at) {
       writing_ = !patch.ok() || !patch->empty();
     }
     if (writing_) return true;
-    clock.WaitUntil(changed_, lock, retry_at);
+    changed_.Wait(lock, retry_at, clock);
   }
   return false;
 }
 
 void Announcer::Report(const absl::Status& outcome) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   writing_ = false;
-  changed_.notify_all();
+  changed_.NotifyAll();
   if (IsFinal(report_.state)) return;
   const bool first = report_.state == State::kPending && report_.error.ok();
   report_ = {.state = StateAfter(outcome),
@@ -135,34 +137,35 @@ bool Announcer::IsTakenOver(const Object& pod) const {
 }
 
 AnnouncementReport Announcer::report() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {.state = report_.state, .error = Unshared(report_.error)};
 }
 
 absl::Status Announcer::WaitUntilRegistered(Deadline deadline) const {
-  std::unique_lock lock(mutex_);
-  if (WaitUntil(changed_, lock, deadline, [&] { return report_.state != State::kPending; })) {
-    return Unshared(report_.error);
+  MutexLock lock(mutex_);
+  while (report_.state == State::kPending && changed_.Wait(lock, deadline)) {
   }
+  if (report_.state != State::kPending) return Unshared(report_.error);
   return absl::DeadlineExceededError(Cat("still pending: ", report_.error.message()));
 }
 
 void Announcer::Halt(Deadline deadline) {
   {
-    std::unique_lock lock(mutex_);
+    MutexLock lock(mutex_);
     if (!IsFinal(report_.state)) {
       report_ = {.state = State::kWithdrawn,
                  .error = absl::CancelledError("the announcement was withdrawn")};
     }
-    changed_.notify_all();
+    changed_.NotifyAll();
     // A patch that is abandoned in flight could land after the removal that follows.
-    WaitUntil(changed_, lock, deadline, [&] { return !writing_ || !may_have_written_; });
+    while (writing_ && may_have_written_ && changed_.Wait(lock, deadline)) {
+    }
   }
   worker_.Stop();
 }
 
 absl::Status Announcer::Withdraw() {
-  const std::lock_guard lock(withdraw_mutex_);
+  const MutexLock lock(withdraw_mutex_);
   if (std::exchange(withdrawn_, true)) return absl::OkStatus();
   const Deadline deadline = After(options_.announce_timeout);
   Halt(After(options_.announce_timeout / 2));

@@ -2,11 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 
+#include "client/base/mutex.h"
 #include "client/base/worker.h"
 #include "podreg/registry/registry.h"
 #include "registry/sources/pod_access.h"
@@ -50,15 +49,15 @@ class Announcer final : public Announcement::Source {
   std::atomic<bool> takes_over_ = true;
   std::atomic<bool> may_have_written_ = false;
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable changed_;
-  AnnouncementReport report_;
-  bool writing_ = false;
+  mutable Mutex mutex_;
+  mutable Condition changed_;
+  AnnouncementReport report_ ABSL_GUARDED_BY(mutex_);
+  bool writing_ ABSL_GUARDED_BY(mutex_) = true;
   // The own pod as its watch last showed it, if that is yet to be looked at. Null if it is gone.
-  std::optional<ObjectPtr> seen_;
+  std::optional<ObjectPtr> seen_ ABSL_GUARDED_BY(mutex_);
 
-  std::mutex withdraw_mutex_;
-  bool withdrawn_ = false;
+  Mutex withdraw_mutex_;
+  bool withdrawn_ ABSL_GUARDED_BY(withdraw_mutex_) = false;
   Worker worker_;
 };
 

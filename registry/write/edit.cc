@@ -1,7 +1,7 @@
 #include "registry/write/edit.h"
 
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "watcher/cache/backoff.h"
 
 namespace podreg::internal {

@@ -32,7 +32,7 @@ absl::StatusOr<Announcement> Writer::Announce(const Service& service) {
   Announcement announcement(announcer);
   PODREG_RETURN_IF_ERROR(announcer->Start());
   for (const auto& earlier : AnnouncersOf(service.name)) earlier->Yield();
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   announcers_.push_back(announcer);
   return announcement;
 }
@@ -68,7 +68,7 @@ bool Writer::IsAnnounced(const Object& pod, const std::string& name) const {
 }
 
 std::vector<std::shared_ptr<Announcer>> Writer::AnnouncersOf(const std::string& name) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::erase_if(announcers_, [](const auto& announcer) { return announcer.expired(); });
   std::vector<std::shared_ptr<Announcer>> found;
   for (const std::weak_ptr<Announcer>& weak : announcers_) {

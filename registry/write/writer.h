@@ -2,11 +2,11 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "client/base/mutex.h"
 #include "podreg/registry/registry.h"
 #include "registry/write/announcer.h"
 
@@ -31,8 +31,8 @@ class Writer {
 
   const std::shared_ptr<PodAccess> pods_;
   const RegistryOptions options_;
-  std::mutex mutex_;
-  std::vector<std::weak_ptr<Announcer>> announcers_;
+  Mutex mutex_;
+  std::vector<std::weak_ptr<Announcer>> announcers_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

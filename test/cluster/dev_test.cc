@@ -1,5 +1,4 @@
-// Where ./dev gets the control plane's programs. A local file server stands in for the release
-// sites.
+// The scripts behind ./dev. A local file server stands in for the release sites.
 #include "test/support/process.h"
 #include "test/support/sockets.h"
 #include "test/support/testing.h"
@@ -73,6 +72,31 @@ TEST_CASE_METHOD(Fetching, "assets come before PATH, and PATH before any downloa
   CHECK(Contains(Content(found, "etcd"), "assets"));
   CHECK(Contains(Content(found, "kube-apiserver"), "path"));
   CHECK(releases.requests().empty());
+}
+
+TEST_CASE("lint refuses an include that points up or sideways, and a lock that it cannot check",
+          "[manual]") {
+  for (const auto& [file, line, complaint] : std::vector<std::array<std::string, 3>>{
+           {"registry/read/a.cc", "#include \"registry/format/b.h\"", ""},
+           {"registry/plugins/x/a.cc", "#include \"client/base/b.h\"", ""},
+           {"registry/read/a.cc", "#include \"registry/write/b.h\"", "or sideways"},
+           {"client/base/a.h", "#include <client/b.h>", "points up"},
+           {"watcher/cache/a.cc", "#include \"podreg/registry/b.h\"", "is above"},
+           {"watcher/cache/a.cc", "#include \"../delivery/b.h\"", "from the top"},
+           {"registry/plugins/x/a.cc", "#include \"registry/api/b.h\"", "only public headers"},
+           {"registry/plugins/x/a.cc", "#include \"podreg/y/b.h\"", "only the programs"},
+           {"client/include/podreg/client/a.h", "#include \"client/base/b.h\"", "only public ones"},
+           {"registry/other/a.cc", "", "no row"},
+           {"watcher/13.cc", "", "13 sources"},
+           {"client/a.cc", "std::mutex mutex;", "use Mutex"}}) {
+    const TempDir tree;
+    for (const char* other : {"client/z.cc", "registry/z.cc"}) tree.Write(other, "");
+    for (int i = 1; i <= 12; ++i) tree.Write(Cat("watcher/", i, ".cc"), "");
+    tree.Write(file, line + "\n");
+    const Outcome outcome = Run({"env", "-C", tree.path(), SourcePath(".dev/layout.sh")});
+    INFO(file << ": " << line << "\n" << outcome.err);
+    CHECK((outcome.code == (complaint.empty() ? 0 : 1) && Contains(outcome.err, complaint)));
+  }
 }
 
 }  // namespace

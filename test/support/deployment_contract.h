@@ -20,7 +20,7 @@ class DeploymentWorld {
 
 std::unique_ptr<DeploymentWorld> MakeDeploymentWorld();
 
-TEST_CASE("a deployment cache answers Get and the JSON view", "[resources]") {
+TEST_CASE("a deployment cache answers Get and the JSON view", "[watchers]") {
   const auto world = MakeDeploymentWorld();
   const DeploymentCache cache = world->cache();
   CHECK(cache.ToJson() == "{}");
@@ -34,7 +34,7 @@ TEST_CASE("a deployment cache answers Get and the JSON view", "[resources]") {
   CHECK(cache.health().synced());
 }
 
-TEST_CASE("every watcher of a deployment gets its changes and no other's", "[resources]") {
+TEST_CASE("every watcher of a deployment gets its changes and no other's", "[watchers]") {
   using Type = DeploymentEvent::Type;
   const auto world = MakeDeploymentWorld();
   std::array<Recorder<DeploymentEvent>, 3> seen;
@@ -56,7 +56,7 @@ TEST_CASE("every watcher of a deployment gets its changes and no other's", "[res
     CHECK(recorder.Next() == DeploymentEvent{Type::kDeleted, {"web", 1, 1}});
 }
 
-TEST_CASE("WaitForReady misses nothing, and says what it timed out on", "[resources]") {
+TEST_CASE("WaitForReady misses nothing, and says what it timed out on", "[watchers]") {
   const auto world = MakeDeploymentWorld();
   const DeploymentCache cache = world->cache();
   CHECK(Fails(cache.WaitForReady("web", 0, After(1ms)), Code::kDeadlineExceeded, "does not exist"));

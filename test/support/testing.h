@@ -56,6 +56,12 @@ ErrorCheck Fails(const T& outcome, Code code, std::string_view part = "") {
   return {status, status.code() == code && Contains(internal::ToStd(status.message()), part)};
 }
 
+inline std::string Repeat(std::string_view part, int count) {
+  std::string text;
+  for (int i = 0; i < count; ++i) text += part;
+  return text;
+}
+
 // A deadline that only a failing test reaches.
 inline Deadline Soon() { return After(60s); }
 

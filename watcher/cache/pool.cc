@@ -1,8 +1,8 @@
 #include "watcher/cache/pool.h"
 
 #include <map>
-#include <mutex>
 
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
 
@@ -11,9 +11,10 @@ namespace podreg::internal {
 absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<Client>& client,
                                                           const Query& query) {
   struct Pool {
-    std::mutex mutex;
+    Mutex mutex;
     // A live informer holds its client, so the address cannot have passed to another.
-    std::map<std::pair<const Client*, Query>, std::weak_ptr<Informer>> informers;
+    std::map<std::pair<const Client*, Query>, std::weak_ptr<Informer>> informers
+        ABSL_GUARDED_BY(mutex);
   };
   static auto* const pool = new Pool;
 
@@ -22,7 +23,7 @@ absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<
   Query key = scoped;
   key.resource.kind.clear();
 
-  const std::lock_guard lock(pool->mutex);
+  const MutexLock lock(pool->mutex);
   std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Informer>& place = pool->informers[{client.get(), std::move(key)}];
   if (std::shared_ptr<Informer> running = place.lock()) return running;

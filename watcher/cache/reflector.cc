@@ -1,18 +1,14 @@
 #include "watcher/cache/reflector.h"
 
 #include "absl/strings/numbers.h"
+#include "client/base/guarded.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "client/scope.h"
 #include "podreg/client/log.h"
 
 namespace podreg::internal {
 namespace {
-
-// A watch that ends sooner than this with no progress has failed, however cleanly it ended.
-constexpr Duration kShortWatch = std::chrono::seconds(1);
-// A watch that lasts this long resets the backoff.
-constexpr Duration kSteadyWatch = std::chrono::seconds(5);
 
 bool IsAtLeast(const std::string& version, const std::string& ours) {
   uint64_t their_number = 0;
@@ -25,12 +21,8 @@ bool IsAtLeast(const std::string& version, const std::string& ours) {
 
 void Reflector::Run(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
-    absl::Status status;
-    switch (step_) {
-      case Step::kList: status = List(stop); break;
-      case Step::kWatch: status = Watch(stop); break;
-      case Step::kVerify: status = Verify(stop); break;
-    }
+    const absl::Status status =
+        Guarded("the watch's client or clock", [&] { return TakeStep(stop); });
     if (status.ok() || stop.stop_requested()) continue;
     if (!failing_since_) failing_since_ = std::chrono::system_clock::now();
     const Duration delay = backoff_.Next(status);
@@ -44,14 +36,23 @@ void Reflector::Run(const std::stop_token& stop) {
   }
 }
 
+absl::Status Reflector::TakeStep(const std::stop_token& stop) {
+  switch (step_) {
+    case Step::kWatch: return Watch(stop);
+    case Step::kVerify: return Verify(stop);
+    case Step::kList: break;
+  }
+  return List(stop);
+}
+
 void Reflector::RequestRelist() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   end_watch_.request_stop();
 }
 
 absl::Status Reflector::List(const std::stop_token& stop) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     end_watch_ = std::stop_source();
   }
   absl::StatusOr<ObjectList> list = client_.List(query_, {.stop = stop});
@@ -63,8 +64,7 @@ absl::Status Reflector::List(const std::stop_token& stop) {
   store_.Replace(std::move(list->objects));
   // A first list ends whatever kept it from arriving. After that, only an open watch does.
   if (store_.health().synced()) failing_since_.reset();
-  watched_since_list_ = false;
-  stalled_watches_ = 0;
+  history_ = {};
   step_ = Step::kWatch;
   return absl::OkStatus();
 }
@@ -78,14 +78,31 @@ bool Reflector::KindIsGone(const std::stop_token& stop) {
 }
 
 absl::Status Reflector::Watch(const std::stop_token& stop) {
-  // Only this thread replaces end_watch_, so it may read it without the lock.
+  const WatchOutcome outcome = RunWatch(stop);
+  const NextStep next = AfterWatch(outcome, history_);
+  step_ = next.step;
+  history_ = next.history;
+  if (next.worked) {
+    failing_since_.reset();
+    told_of_recovery_ = false;
+  }
+  if (next.resets_backoff) backoff_.Reset();
+  if (!next.failed) return absl::OkStatus();
+  if (!outcome.status.ok()) return outcome.status;
+  return absl::UnavailableError(Cat("the watch on ", Describe(query_), " ended at once"));
+}
+
+WatchOutcome Reflector::RunWatch(const std::stop_token& stop) {
   const std::stop_callback forward(stop, [this] { RequestRelist(); });
+  MutexLock lock(mutex_);
+  const std::stop_token end = end_watch_.get_token();
+  lock.Unlock();
   const Clock& clock = *client_.options().clock;
   const Deadline start = clock.Now();
   const std::string from = version_;
-  bool opened = false;
+  WatchOutcome outcome;
   const auto on_open = [&] {
-    opened = true;
+    outcome.opened = true;
     if (failing_since_ && !std::exchange(told_of_recovery_, true)) {
       Log(LogLevel::kInfo, Cat("the view of ", Describe(query_), " is in sync again"));
     }
@@ -94,42 +111,12 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
   const auto on_event = [this](WatchEventType type, ObjectPtr object) {
     Apply(type, std::move(object));
   };
-  absl::Status status = client_.Watch(query_, from, {.on_open = on_open, .on_event = on_event},
-                                      {.stop = end_watch_.get_token()});
-
-  const auto lasted = clock.Now() - start;
-  const bool advanced = version_ != from;
-  const bool worked = advanced || (opened && lasted >= kShortWatch);
-  if (worked) {
-    watched_since_list_ = true;
-    failing_since_.reset();
-    told_of_recovery_ = false;
-    if (lasted >= kSteadyWatch) backoff_.Reset();
-  }
-  if (advanced || (worked && status.ok())) stalled_watches_ = 0;
-  if (end_watch_.stop_requested()) {
-    step_ = Step::kList;
-    return absl::OkStatus();
-  }
-  if (absl::IsOutOfRange(status)) {
-    // An expired version is routine, unless it is the one that a list has just given.
-    step_ = Step::kList;
-    return watched_since_list_ ? absl::OkStatus() : status;
-  }
-  if (status.ok() && worked) {
-    // A server whose cache moves sends a bookmark, so total silence is rare and worth a look.
-    if (!advanced) step_ = Step::kVerify;
-    return status;
-  }
-  if (status.ok()) {
-    status = absl::UnavailableError(Cat("the watch on ", Describe(query_), " ended at once"));
-  }
-  // A server that could not be reached may come back with another history under the same version
-  // numbers. And an event that cannot be read, or that breaks every stream, would come again.
-  const bool unreadable = absl::IsDataLoss(status) || absl::IsResourceExhausted(status);
-  const bool resumable = RetryAfter(status) || (opened && !unreadable && ++stalled_watches_ < 2);
-  step_ = resumable ? Step::kVerify : Step::kList;
-  return status;
+  outcome.status =
+      client_.Watch(query_, from, {.on_open = on_open, .on_event = on_event}, {.stop = end});
+  outcome.advanced = version_ != from;
+  outcome.lasted = std::chrono::floor<Duration>(clock.Now() - start);
+  outcome.relist_requested = end.stop_requested();
+  return outcome;
 }
 
 absl::Status Reflector::Verify(const std::stop_token& stop) {

@@ -1,13 +1,14 @@
 // The one list-then-watch loop. It keeps a Store equal to the server's objects.
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
 
+#include "client/base/mutex.h"
 #include "podreg/client/client.h"
 #include "watcher/cache/backoff.h"
+#include "watcher/cache/next_step.h"
 #include "watcher/cache/store.h"
 
 namespace podreg::internal {
@@ -25,18 +26,13 @@ class Reflector {
   void RequestRelist();
 
  private:
-  enum class Step {
-    kList,
-    kWatch,
-    // After a broken or silent watch: is the server's history still the one that we know?
-    kVerify,
-  };
-
-  // Each sets the next step.
+  // Each sets the next step. An error is a failure to report, and to back off from.
+  absl::Status TakeStep(const std::stop_token& stop);
   absl::Status List(const std::stop_token& stop);
   absl::Status Watch(const std::stop_token& stop);
   absl::Status Verify(const std::stop_token& stop);
 
+  WatchOutcome RunWatch(const std::stop_token& stop);
   void Apply(WatchEventType type, ObjectPtr object);
   bool KindIsGone(const std::stop_token& stop);
 
@@ -46,17 +42,14 @@ class Reflector {
 
   Step step_ = Step::kList;
   std::string version_;
-  // Whether a watch has worked since the last list.
-  bool watched_since_list_ = false;
-  // Watches in a row that broke at the present version.
-  int stalled_watches_ = 0;
+  WatchHistory history_;
   bool kind_was_missing_ = false;
   Backoff backoff_;
   std::optional<std::chrono::system_clock::time_point> failing_since_;
   bool told_of_recovery_ = false;
 
-  std::mutex mutex_;
-  std::stop_source end_watch_;
+  Mutex mutex_;
+  std::stop_source end_watch_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "client/base/deferred_log.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 
 namespace podreg::internal {
 
@@ -12,7 +12,8 @@ using State = HealthReport::State;
 
 Store::Attachment::Attachment(std::shared_ptr<Store> store, StoreListener listener)
     : store_(std::move(store)) {
-  const std::lock_guard lock(store_->mutex_);
+  const DeferredLog log;
+  const MutexLock lock(store_->mutex_);
   std::vector<ObjectChange> replay;
   for (ObjectPtr& object : store_->Sorted()) replay.push_back({.after = std::move(object)});
   listener.on_changes(replay, ChangeCause::kFirstList);
@@ -21,12 +22,13 @@ Store::Attachment::Attachment(std::shared_ptr<Store> store, StoreListener listen
 }
 
 Store::Attachment::~Attachment() {
-  const std::lock_guard lock(store_->mutex_);
+  const MutexLock lock(store_->mutex_);
   store_->listeners_.erase(position_);
 }
 
 void Store::Replace(std::vector<ObjectPtr> objects) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   ObjectSet<ObjectPtr> next(objects.size());
   std::vector<ObjectChange> changes;
   if (objects_.empty()) changes.reserve(objects.size());
@@ -54,7 +56,8 @@ void Store::Replace(std::vector<ObjectPtr> objects) {
 }
 
 void Store::Put(ObjectPtr object) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   ObjectPtr before;
   if (auto known = objects_.extract(object)) before = std::move(known.value());
   objects_.insert(object);
@@ -68,7 +71,8 @@ void Store::Put(ObjectPtr object) {
 }
 
 void Store::Remove(const ObjectKey& key) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   const auto known = objects_.find(key);
   if (known == objects_.end()) return;
   // What the listeners were told is removed, whatever the DELETED event carried.
@@ -78,7 +82,7 @@ void Store::Remove(const ObjectKey& key) {
 }
 
 void Store::MarkSynced() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   MarkSyncedLocked();
 }
 
@@ -90,44 +94,50 @@ void Store::MarkSyncedLocked() {
 }
 
 void Store::MarkFailed(const absl::Status& error, std::chrono::system_clock::time_point since) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (health_.synced()) {
     health_.state = State::kStale;
     health_.since = since;
   }
+  ++failures_;
   health_.last_error = Unshared(error);
   PublishHealth();
 }
 
 ObjectPtr Store::Find(const ObjectKey& key) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto found = objects_.find(key);
   return found == objects_.end() ? nullptr : *found;
 }
 
 void Store::Inspect(const std::function<void(std::vector<ObjectPtr>)>& visit) const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   visit(Sorted());
 }
 
 std::vector<ObjectPtr> Store::List() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return Sorted();
 }
 
 HealthReport Store::health() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {
       .state = health_.state, .since = health_.since, .last_error = Unshared(health_.last_error)};
 }
 
 absl::Status Store::WaitForSync(const CallOptions& call) const {
+  uint64_t failures = 0;
+  return WaitForSync(call, failures);
+}
+
+absl::Status Store::WaitForSync(const CallOptions& call, uint64_t& failures) const {
   const auto wake = WakeOnStop(call.stop, mutex_, health_changed_);
-  std::unique_lock lock(mutex_);
-  WaitUntil(health_changed_, lock, call.deadline, [&] {
-    return health_.state != State::kStarting || !health_.last_error.ok() ||
-           call.stop.stop_requested();
-  });
+  MutexLock lock(mutex_);
+  while (health_.state == State::kStarting && failures_ == failures &&
+         !call.stop.stop_requested() && health_changed_.Wait(lock, call.deadline)) {
+  }
+  failures = failures_;
   if (health_.state != State::kStarting) return absl::OkStatus();
   if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
   if (!health_.last_error.ok()) return Unshared(health_.last_error);
@@ -148,7 +158,7 @@ void Store::PublishHealth() const {
   for (const StoreListener& listener : listeners_) {
     if (listener.on_health) listener.on_health(health_);
   }
-  health_changed_.notify_all();
+  health_changed_.NotifyAll();
 }
 
 }  // namespace podreg::internal

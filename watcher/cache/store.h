@@ -4,14 +4,13 @@
 // sides of a change have the same uid: a recreated object is a removal and then an addition.
 #pragma once
 
-#include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
+#include "client/base/mutex.h"
 #include "podreg/client/client.h"
 #include "podreg/watcher/health.h"
 #include "watcher/cache/object_key.h"
@@ -29,7 +28,7 @@ struct ObjectChange {
 enum class ChangeCause { kFirstList, kRelist, kEvent };
 
 // Runs on the writer's thread with the store locked. It must be quick, and must neither call the
-// store nor run a user's code.
+// store nor run a user's code. What it logs reaches the sink once the store is unlocked.
 struct StoreListener {
   std::function<void(std::span<const ObjectChange>, ChangeCause)> on_changes{};
   // Called when it is attached, on each failure, and on each recovery.
@@ -71,19 +70,23 @@ class Store {
 
   // Returns OK once there has been a list, or the cause as soon as an attempt has failed.
   absl::Status WaitForSync(const CallOptions& call) const;
+  // The same, but it passes over the first `failures` failed attempts, and updates that count.
+  absl::Status WaitForSync(const CallOptions& call, uint64_t& failures) const;
 
  private:
-  std::vector<ObjectPtr> Sorted() const;
-  void Publish(std::span<const ObjectChange> changes, ChangeCause cause) const;
-  void PublishHealth() const;
-  void MarkSyncedLocked();
+  std::vector<ObjectPtr> Sorted() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish(std::span<const ObjectChange> changes, ChangeCause cause) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void PublishHealth() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void MarkSyncedLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  mutable std::condition_variable health_changed_;
-  ObjectSet<ObjectPtr> objects_;
-  std::list<StoreListener> listeners_;
-  HealthReport health_{.state = HealthReport::State::kStarting,
-                       .since = std::chrono::system_clock::now()};
+  mutable Mutex mutex_;
+  mutable Condition health_changed_;
+  ObjectSet<ObjectPtr> objects_ ABSL_GUARDED_BY(mutex_);
+  std::list<StoreListener> listeners_ ABSL_GUARDED_BY(mutex_);
+  uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
+  HealthReport health_ ABSL_GUARDED_BY(mutex_){.state = HealthReport::State::kStarting,
+                                               .since = std::chrono::system_clock::now()};
 };
 
 }  // namespace podreg::internal

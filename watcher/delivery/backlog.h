@@ -26,26 +26,25 @@ inline constexpr size_t kExactBacklog = 128;
 template <typename Change>
 class Backlog {
  public:
+  // The changes of one batch are to distinct keys.
   void Push(std::span<const Change> batch) {
-    // What came out of a merge is never merged again, or the last of it could wait forever.
-    const bool exact = merged_.empty() && (queue_.empty() || !queue_is_final_);
-    if (exact && queue_.size() + batch.size() <= kExactBacklog) {
-      queue_is_final_ = false;
+    if (queue_.size() + merged_count_ + batch.size() <= kExactBacklog) {
+      ReleaseMerged();
       queue_.insert(queue_.end(), batch.begin(), batch.end());
       return;
     }
     if (empty()) return Seed(batch);
-    if (exact) {
-      for (const Change& change : queue_) Merge(change);
-      queue_.clear();
-    }
+    const auto unsealed = queue_.begin() + static_cast<std::ptrdiff_t>(sealed_);
+    std::for_each(unsealed, queue_.end(), [this](const Change& change) { Merge(change); });
+    queue_.erase(unsealed, queue_.end());
     for (const Change& change : batch) Merge(change);
+    if (merged_.empty()) merged_count_ = 0;
   }
 
   // Adds changes to distinct keys to a backlog that has had nothing else since it was empty.
   void Seed(std::span<const Change> part) {
     queue_.insert(queue_.end(), part.begin(), part.end());
-    queue_is_final_ = queue_.size() > kExactBacklog;
+    if (queue_.size() > kExactBacklog) sealed_ = queue_.size();
   }
 
   bool empty() const { return queue_.empty() && merged_.empty(); }
@@ -54,11 +53,15 @@ class Backlog {
   // Moves out the first change, and those after it for which `belongs(first, next)` holds.
   template <typename Predicate>
   void PopRun(std::vector<Change>& out, Predicate belongs) {
-    if (queue_.empty()) ReleaseMerged();
+    if (queue_.empty()) {
+      ReleaseMerged();
+      sealed_ = queue_.size();
+    }
     const size_t first = out.size();
     while (!queue_.empty() && (out.size() == first || belongs(out[first], queue_.front()))) {
       out.push_back(std::move(queue_.front()));
       queue_.pop_front();
+      if (sealed_ > 0) --sealed_;
     }
   }
 
@@ -69,30 +72,39 @@ class Backlog {
   }
 
  private:
+  struct Merged {
+    size_t arrival;
+    Change net;
+  };
+
   void Merge(const Change& change) {
-    const auto [slot, fresh] = merged_.try_emplace(change.Key(), ++arrivals_, change);
-    Change& net = slot->second.second;
+    const auto [known, fresh] = merged_.try_emplace(change.Key(), Merged{++merged_count_, change});
+    Change& net = known->second.net;
     if (!fresh) net.after = change.after;
-    if (net.IsEmpty()) merged_.erase(slot);
+    if (net.IsEmpty()) merged_.erase(known);
   }
 
   void ReleaseMerged() {
-    std::vector<std::pair<size_t, Change>> numbered;
-    for (auto& [key, slot] : std::exchange(merged_, {})) numbered.push_back(std::move(slot));
-    std::ranges::sort(numbered, {}, &std::pair<size_t, Change>::first);
+    if (merged_.empty()) return;
+    std::vector<Merged> arrivals;
+    for (auto& [key, merged] : std::exchange(merged_, {})) arrivals.push_back(std::move(merged));
+    std::ranges::sort(arrivals, {}, &Merged::arrival);
     std::vector<Change> batch;
-    batch.reserve(numbered.size());
-    for (auto& [arrival, change] : numbered) batch.push_back(std::move(change));
+    batch.reserve(arrivals.size());
+    for (Merged& merged : arrivals) batch.push_back(std::move(merged.net));
     Change::Order(batch);
-    queue_.assign(std::make_move_iterator(batch.begin()), std::make_move_iterator(batch.end()));
-    queue_is_final_ = true;
+    std::ranges::move(batch, std::back_inserter(queue_));
+    merged_count_ = 0;
   }
 
   std::deque<Change> queue_;
-  bool queue_is_final_ = false;
+  // So many at the queue's front are a difference already. They are never merged again, or the
+  // last of them could wait forever.
+  size_t sealed_ = 0;
   // Everything here comes after everything in the queue.
-  absl::flat_hash_map<std::string, std::pair<size_t, Change>> merged_;
-  size_t arrivals_ = 0;
+  absl::flat_hash_map<std::string, Merged> merged_;
+  // The changes that went into merged_, each of which leaves the consumer further behind.
+  size_t merged_count_ = 0;
 };
 
 }  // namespace podreg::internal

@@ -1,8 +1,9 @@
+#include "client/base/guarded.h"
+#include "client/base/mutex.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "client/base/worker.h"
 #include "watcher/cache/health_parts.h"
-#include "watcher/delivery/subscription_state.h"
+#include "watcher/delivery/progress.h"
 
 namespace podreg {
 namespace internal {
@@ -15,30 +16,43 @@ class SubscriptionState {
 };
 
 void Progress::Synced() {
-  const std::lock_guard lock(mutex_);
-  if (!std::exchange(synced_, true)) changed_.notify_all();
+  const MutexLock lock(mutex_);
+  if (!std::exchange(synced_, true)) changed_.NotifyAll();
 }
 
 void Progress::SetSyncError(const absl::Status& error) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   sync_error_ = Unshared(error);
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
 void Progress::End(const absl::Status& status) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!end_) end_ = Unshared(status);
-  changed_.notify_all();
+  changed_.NotifyAll();
 }
 
-bool Progress::ended() {
-  const std::lock_guard lock(mutex_);
-  return end_.has_value();
+HealthReport Progress::Health(const std::function<HealthReport()>& source) {
+  MutexLock lock(mutex_);
+  if (end_) {
+    HealthReport stopped = StoppedHealth();
+    if (!end_->ok()) stopped.last_error = Unshared(*end_);
+    return stopped;
+  }
+  const absl::Status sync_error = Unshared(sync_error_);
+  lock.Unlock();
+  const auto health = Guarded("a subscription's source",
+                              [&]() -> absl::StatusOr<HealthReport> { return source(); });
+  if (!health.ok()) return {.state = HealthReport::State::kStale, .last_error = health.status()};
+  if (sync_error.ok() || !health->synced()) return *health;
+  // A backend of a user's own may fail to sync, and call itself synced all the same.
+  return {.state = HealthReport::State::kStarting, .since = started_, .last_error = sync_error};
 }
 
 absl::Status Progress::WaitForSync(Deadline deadline) {
-  std::unique_lock lock(mutex_);
-  WaitUntil(changed_, lock, deadline, [&] { return synced_ || end_ || !sync_error_.ok(); });
+  MutexLock lock(mutex_);
+  while (!synced_ && !end_ && sync_error_.ok() && changed_.Wait(lock, deadline)) {
+  }
   if (synced_) return absl::OkStatus();
   if (end_) return end_->ok() ? absl::CancelledError("stopped") : Unshared(*end_);
   if (!sync_error_.ok()) return Unshared(sync_error_);
@@ -46,8 +60,9 @@ absl::Status Progress::WaitForSync(Deadline deadline) {
 }
 
 absl::Status Progress::WaitForEnd(Deadline deadline) {
-  std::unique_lock lock(mutex_);
-  WaitUntil(changed_, lock, deadline, [&] { return end_.has_value(); });
+  MutexLock lock(mutex_);
+  while (!end_ && changed_.Wait(lock, deadline)) {
+  }
   return end_ ? Unshared(*end_) : absl::DeadlineExceededError("it is still running");
 }
 
@@ -88,7 +103,7 @@ absl::Status Subscription::Wait(Deadline deadline) const {
 }
 
 HealthReport Subscription::health() const {
-  return state_ && !state_->progress->ended() ? state_->health() : internal::StoppedHealth();
+  return state_ ? state_->progress->Health(state_->health) : internal::StoppedHealth();
 }
 
 void Subscription::Cancel() const {

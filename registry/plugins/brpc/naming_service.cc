@@ -7,10 +7,10 @@
 #include <optional>
 #include <thread>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
+#include "absl/base/thread_annotations.h"
+#include "client/base/host_port.h"
 #include "podreg/registry/follow.h"
-#include "registry/balance/target.h"
+#include "podreg/registry/target.h"
 
 namespace podreg {
 namespace {
@@ -21,7 +21,7 @@ using Servers = std::vector<brpc::ServerNode>;
 class Mailbox {
  public:
   void Put(Servers servers) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     latest_ = std::move(servers);
     filled_.notify_one();
   }
@@ -29,23 +29,31 @@ class Mailbox {
   // bthread_stop also ends the wait. The timeout covers a stop that comes just before it.
   std::optional<Servers> Take() {
     constexpr long kMicroseconds = 50'000;
-    std::unique_lock lock(mutex_);
-    if (!latest_) filled_.wait_for(lock, kMicroseconds);
+    Lock lock(mutex_);
+    if (!latest_) filled_.wait_for(lock.held, kMicroseconds);
     return std::exchange(latest_, std::nullopt);
   }
 
  private:
-  bthread::Mutex mutex_;
+  // brpc's own lock, in a form that the compiler can check.
+  struct ABSL_LOCKABLE Mutex : bthread::Mutex {};
+  struct ABSL_SCOPED_LOCKABLE Lock {
+    explicit Lock(Mutex& mutex) ABSL_EXCLUSIVE_LOCK_FUNCTION(mutex) : held(mutex) {}
+    ~Lock() ABSL_UNLOCK_FUNCTION() = default;
+    std::unique_lock<bthread::Mutex> held;
+  };
+
+  Mutex mutex_;
   bthread::ConditionVariable filled_;
-  std::optional<Servers> latest_;
+  std::optional<Servers> latest_ ABSL_GUARDED_BY(mutex_);
 };
 
-Servers ToServers(const std::set<internal::IpEndpoint>& endpoints) {
+Servers ToServers(const std::set<IpEndpoint>& endpoints) {
   Servers servers;
   for (const auto& [ip, port] : endpoints) {
-    const std::string host = absl::StrContains(ip, ':') ? absl::StrCat("[", ip, "]") : ip;
+    const std::string address = internal::JoinHostPort(ip, std::to_string(port));
     butil::EndPoint point;
-    if (butil::str2endpoint(host.c_str(), port, &point) == 0) servers.emplace_back(point);
+    if (butil::str2endpoint(address.c_str(), &point) == 0) servers.emplace_back(point);
   }
   return servers;
 }
@@ -66,13 +74,14 @@ class NamingService final : public brpc::NamingService {
 
   int RunNamingService(const char* name, brpc::NamingServiceActions* actions) override {
     const auto mailbox = std::make_shared<Mailbox>();
-    internal::Target target(name);
-    if (target.service().empty()) return EINVAL;
-    auto following = Follow(registry_, target.service(),
-                            [mailbox, target, registry = registry_](const auto&) mutable {
-                              const auto endpoints = target.Resolve(*registry);
-                              if (endpoints.ok()) mailbox->Put(ToServers(*endpoints));
-                            });
+    const absl::StatusOr<Target> target = ParseTarget(name);
+    if (!target.ok()) return EINVAL;
+    auto resolve = [mailbox, resolver = TargetResolver(*target),
+                    registry = registry_](const auto& /*changed*/) mutable {
+      const auto endpoints = resolver.Resolve(*registry);
+      if (endpoints.ok()) mailbox->Put(ToServers(*endpoints));
+    };
+    auto following = Follow(registry_, target->service, std::move(resolve));
     if (!following.ok()) return EAGAIN;
     // Channel::Init waits for a first list, so a first sync that fails must give an empty one.
     bool answered = false;

@@ -45,11 +45,11 @@ absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request,
 
 absl::Status AdsSession::WantAssignments(const std::set<std::string>& names,
                                          Catalog::Retired& retired) {
-  std::erase_if(sent_, [&](const auto& entry) {
-    if (names.contains(entry.first)) return false;
-    catalog_.Unsubscribe(entry.first, reader_, retired);
-    return true;
-  });
+  for (auto sent = sent_.begin(); sent != sent_.end();) {
+    const bool dropped = !names.contains(sent->first);
+    if (dropped) catalog_.Unsubscribe(sent->first, reader_, retired);
+    sent = dropped ? sent_.erase(sent) : std::next(sent);
+  }
   for (const std::string& name : names) {
     if (sent_.contains(name)) continue;
     if (absl::Status status = catalog_.Subscribe(name, reader_); !status.ok()) return status;
@@ -85,6 +85,9 @@ std::optional<xds::DiscoveryResponse> AdsSession::NextResponse() {
   return response;
 }
 
-void AdsSession::Close(Catalog::Retired& retired) { WantAssignments({}, retired).IgnoreError(); }
+void AdsSession::Close(Catalog::Retired& retired) {
+  WantAssignments({}, retired).IgnoreError();
+  catalog_.Leave(reader_);
+}
 
 }  // namespace podreg::internal

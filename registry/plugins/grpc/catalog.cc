@@ -1,6 +1,8 @@
 #include "registry/plugins/grpc/catalog.h"
 
 #include "absl/strings/str_cat.h"
+#include "client/base/deferred_log.h"
+#include "client/base/guarded.h"
 #include "podreg/registry/follow.h"
 #include "registry/plugins/grpc/resources.h"
 
@@ -34,8 +36,8 @@ absl::Status Catalog::Subscribe(const std::string& name, Reader& reader) {
     return absl::ResourceExhaustedError(
         absl::StrCat("this server is at its limit of ", options_.max_names, " distinct names"));
   }
-  const Target target(name);
-  const std::string& service = target.service();
+  const Target target = ParseTarget(name).value_or(Target());
+  const std::string& service = target.service;
   if (!services_.contains(service)) {
     // The empty name would follow everything, and nothing can register under it.
     Followed followed{.names = {}, .synced = all_synced_ || service.empty(), .subscription = {}};
@@ -49,7 +51,7 @@ absl::Status Catalog::Subscribe(const std::string& name, Reader& reader) {
   }
   Followed& followed = services_.at(service);
   followed.names.insert(name);
-  resources_.emplace(name, Resource{.target = target, .readers = {&reader}});
+  resources_.emplace(name, Resource{.resolver = TargetResolver(target), .readers = {&reader}});
   std::set<Reader*> only_this_reader;
   if (followed.synced) Rebuild(name, only_this_reader);
   return absl::OkStatus();
@@ -59,7 +61,7 @@ void Catalog::Unsubscribe(const std::string& name, Reader& reader, Retired& reti
   const auto resource = resources_.find(name);
   resource->second.readers.erase(&reader);
   if (!resource->second.readers.empty()) return;
-  const auto followed = services_.find(resource->second.target.service());
+  const auto followed = services_.find(resource->second.resolver.target().service);
   followed->second.names.erase(name);
   resources_.erase(resource);
   if (!followed->second.names.empty()) return;
@@ -73,11 +75,12 @@ std::shared_ptr<const std::string> Catalog::Assignment(const std::string& name) 
 
 void Catalog::Rebuild(const std::string& name, std::set<Reader*>& affected) {
   Resource& resource = resources_.at(name);
-  const absl::StatusOr<std::set<IpEndpoint>> endpoints = resource.target.Resolve(*registry_);
-  if (!endpoints.ok()) {
-    Log(LogLevel::kWarning, std::string(endpoints.status().message()));
-    return;
-  }
+  const auto endpoints = Guarded("the registry", [&] {
+    auto resolved = resource.resolver.Resolve(*registry_);
+    if (!resolved.ok()) Log(LogLevel::kWarning, std::string(resolved.status().message()));
+    return resolved;
+  });
+  if (!endpoints.ok()) return;
   std::string assignment = AssignmentFor(name, *endpoints);
   if (resource.assignment && *resource.assignment == assignment) return;
   resource.assignment = std::make_shared<const std::string>(std::move(assignment));
@@ -92,7 +95,8 @@ void Catalog::RebuildService(const std::string& service, std::set<Reader*>& affe
 }
 
 void Catalog::OnChange(const std::set<std::string>& services) {
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   std::set<Reader*> affected;
   for (const std::string& service : services) RebuildService(service, affected);
   for (Reader* reader : affected) reader->Flush();
@@ -100,7 +104,8 @@ void Catalog::OnChange(const std::set<std::string>& services) {
 
 void Catalog::OnChangeToAll(const std::set<std::string>& services) {
   if (!services.empty()) return OnChange(services);
-  const std::lock_guard lock(mutex_);
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
   all_synced_ = true;
   std::set<Reader*> affected = readers_;
   for (const auto& [service, followed] : services_) RebuildService(service, affected);

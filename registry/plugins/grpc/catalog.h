@@ -3,17 +3,17 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "client/base/mutex.h"
 #include "podreg/grpc/xds_server.h"
-#include "registry/balance/target.h"
+#include "podreg/registry/target.h"
 
 namespace podreg::internal {
 
-// Its caller holds the mutex that it was given for every call but Start and the destructor.
+// Its mutex guards its readers too.
 class Catalog {
  public:
   class Reader {
@@ -26,29 +26,36 @@ class Catalog {
   // Destroy these only after releasing the mutex: their callbacks take it.
   using Retired = std::vector<Subscription>;
 
-  Catalog(std::shared_ptr<Registry> registry, XdsServerOptions options, std::mutex& mutex)
-      : registry_(std::move(registry)), options_(std::move(options)), mutex_(mutex) {}
+  Catalog(std::shared_ptr<Registry> registry, XdsServerOptions options)
+      : registry_(std::move(registry)), options_(std::move(options)) {}
   ~Catalog();
 
   absl::Status Start();
 
+  Mutex& mutex() ABSL_LOCK_RETURNED(mutex_) { return mutex_; }
+
   // Whether anything at all may be sent.
-  bool ready() const { return all_synced_ || !options_.follow_all; }
+  bool ready() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return all_synced_ || !options_.follow_all;
+  }
 
   // A reader that has joined is flushed when the catalog becomes ready.
-  absl::Status Join(Reader& reader);
-  void Leave(Reader& reader) { readers_.erase(&reader); }
-  size_t reader_count() const { return readers_.size(); }
+  absl::Status Join(Reader& reader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Leave(Reader& reader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { readers_.erase(&reader); }
+  size_t reader_count() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return readers_.size(); }
 
-  absl::Status Subscribe(const std::string& name, Reader& reader);
-  void Unsubscribe(const std::string& name, Reader& reader, Retired& retired);
+  absl::Status Subscribe(const std::string& name, Reader& reader)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Unsubscribe(const std::string& name, Reader& reader, Retired& retired)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // Null until the service has synced. The pointer changes only when the content does.
-  std::shared_ptr<const std::string> Assignment(const std::string& name) const;
+  std::shared_ptr<const std::string> Assignment(const std::string& name) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
   struct Resource {
-    Target target;
+    TargetResolver resolver;
     std::set<Reader*> readers{};
     std::shared_ptr<const std::string> assignment{};
   };
@@ -60,18 +67,20 @@ class Catalog {
   };
 
   // Both add the readers of what changed to `affected`.
-  void Rebuild(const std::string& name, std::set<Reader*>& affected);
-  void RebuildService(const std::string& service, std::set<Reader*>& affected);
+  void Rebuild(const std::string& name, std::set<Reader*>& affected)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RebuildService(const std::string& service, std::set<Reader*>& affected)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnChange(const std::set<std::string>& services);
   void OnChangeToAll(const std::set<std::string>& services);
 
   const std::shared_ptr<Registry> registry_;
   const XdsServerOptions options_;
-  std::mutex& mutex_;
-  std::set<Reader*> readers_;
-  std::map<std::string, Resource> resources_;
-  std::map<std::string, Followed> services_;
-  bool all_synced_ = false;
+  Mutex mutex_;
+  std::set<Reader*> readers_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Resource> resources_ ABSL_GUARDED_BY(mutex_);
+  std::map<std::string, Followed> services_ ABSL_GUARDED_BY(mutex_);
+  bool all_synced_ ABSL_GUARDED_BY(mutex_) = false;
   Subscription all_;
 };
 

@@ -8,6 +8,7 @@
 
 #include "absl/random/random.h"
 #include "absl/strings/str_cat.h"
+#include "client/base/guarded.h"
 #include "podreg/grpc/xds_server.h"
 
 namespace podreg {
@@ -80,7 +81,8 @@ absl::Status GrpcServing::Shutdown() const {
   absl::Status withdrawn;
   if (!state_) return withdrawn;
   std::call_once(state_->shut_down, [&] {
-    withdrawn = state_->announcement.Withdraw();
+    withdrawn = internal::Guarded("an announcement's Withdraw",
+                                  [this] { return state_->announcement.Withdraw(); });
     std::this_thread::sleep_for(state_->options.drain);
     const Duration grace = std::min<Duration>(state_->options.grace, std::chrono::years(1));
     state_->server->Shutdown(std::chrono::system_clock::now() + grace);

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "registry/balance/target.h"
+#include "podreg/registry/target.h"
 
 namespace podreg::internal {
 

@@ -3,8 +3,10 @@
 #include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "client/base/deferred_log.h"
+#include "client/base/json.h"
+#include "client/base/mutex.h"
 #include "registry/plugins/grpc/ads_session.h"
 
 namespace podreg {
@@ -14,16 +16,29 @@ namespace {
 constexpr const char* kAdsMethod =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
 
-// What the streams of one server share. The mutex guards the streams too.
+// What the streams of one server share.
 struct Hub {
   Hub(std::shared_ptr<Registry> registry, const XdsServerOptions& settings)
-      : options(settings), catalog(std::move(registry), settings, mutex) {}
+      : options(settings), catalog(std::move(registry), settings) {}
+
+  void CountStream(int change) {
+    const MutexLock lock(mutex);
+    live_streams += change;
+    streams_changed.NotifyAll();
+  }
+
+  void WaitForStreamsToEnd() {
+    MutexLock lock(mutex);
+    while (live_streams > 0) streams_changed.Wait(lock);
+  }
 
   const XdsServerOptions options;
-  std::mutex mutex;
-  std::condition_variable stream_ended;
-  size_t live_streams = 0;
-  XdsStats stats;
+  std::atomic<uint64_t> responses = 0;
+  std::atomic<uint64_t> rejections = 0;
+  Mutex mutex;
+  Condition streams_changed;
+  int live_streams ABSL_GUARDED_BY(mutex) = 0;
+  // Last: its subscriptions stop before anything else is destroyed.
   Catalog catalog;
 };
 
@@ -32,10 +47,10 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
  public:
   AdsStream(Hub& hub, const std::string& method)
       : hub_(hub), session_(hub.catalog, *this, hub.options.max_names_per_stream) {
-    const std::lock_guard lock(hub_.mutex);
-    ++hub_.live_streams;
+    hub_.CountStream(1);
+    const MutexLock lock(session_.mutex());
     const absl::Status admitted =
-        method == kAdsMethod ? hub_.catalog.Join(*this)
+        method == kAdsMethod ? session_.Open()
                              : absl::UnimplementedError("only state-of-the-world ADS v3 is served");
     admitted.ok() ? StartRead(&request_) : End(admitted);
   }
@@ -46,10 +61,11 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
     const bool parsed = ok && request_.DumpToSingleSlice(&bytes).ok() &&
                         request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()));
     Catalog::Retired retired;
-    const std::lock_guard lock(hub_.mutex);
+    const DeferredLog log;
+    const MutexLock lock(session_.mutex());
     if (!ok || ended_) return End(absl::OkStatus());
     if (!parsed) return End(absl::InvalidArgumentError("the message is not a DiscoveryRequest"));
-    if (request.has_error_detail()) ++hub_.stats.rejections;
+    if (request.has_error_detail()) ++hub_.rejections;
     if (const absl::Status status = session_.OnRequest(request, retired); !status.ok()) {
       return End(status);
     }
@@ -58,7 +74,7 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
   }
 
   void OnWriteDone(bool ok) override {
-    const std::lock_guard lock(hub_.mutex);
+    const MutexLock lock(session_.mutex());
     writing_ = false;
     ok ? Flush() : End(absl::OkStatus());
   }
@@ -67,29 +83,27 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
     Hub& hub = hub_;
     {
       Catalog::Retired retired;
-      const std::lock_guard lock(hub.mutex);
+      const MutexLock lock(session_.mutex());
       session_.Close(retired);
-      hub.catalog.Leave(*this);
     }
     delete this;
-    const std::lock_guard lock(hub.mutex);
-    --hub.live_streams;
-    hub.stream_ended.notify_all();
+    hub.CountStream(-1);
   }
 
  private:
   void Flush() override {
+    session_.mutex().AssumeHeld();
     if (writing_ || ended_) return;
     const std::optional<xds::DiscoveryResponse> response = session_.NextResponse();
     if (!response) return;
     const grpc::Slice bytes(response->SerializeAsString());
     response_ = grpc::ByteBuffer(&bytes, 1);
     writing_ = true;
-    ++hub_.stats.responses;
+    ++hub_.responses;
     StartWrite(&response_);
   }
 
-  void End(const absl::Status& status) {
+  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(session_.mutex()) {
     if (std::exchange(ended_, true)) return;
     // The two libraries number their codes alike.
     Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
@@ -98,9 +112,9 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
   Hub& hub_;
   AdsSession session_;
   grpc::ByteBuffer request_;
-  grpc::ByteBuffer response_;
-  bool writing_ = false;
-  bool ended_ = false;
+  grpc::ByteBuffer response_ ABSL_GUARDED_BY(session_.mutex());
+  bool writing_ ABSL_GUARDED_BY(session_.mutex()) = false;
+  bool ended_ ABSL_GUARDED_BY(session_.mutex()) = false;
 };
 
 }  // namespace
@@ -136,17 +150,16 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 
   void Stop() {
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
-    std::unique_lock lock(hub_.mutex);
-    hub_.stream_ended.wait(lock, [&] { return hub_.live_streams == 0; });
+    hub_.WaitForStreamsToEnd();
   }
 
   int port() const { return port_; }
 
   XdsStats stats() {
-    const std::lock_guard lock(hub_.mutex);
-    XdsStats stats = hub_.stats;
-    stats.clients = hub_.catalog.reader_count();
-    return stats;
+    const internal::MutexLock lock(hub_.catalog.mutex());
+    return {.clients = hub_.catalog.reader_count(),
+            .responses = hub_.responses,
+            .rejections = hub_.rejections};
   }
 
  private:
@@ -177,8 +190,9 @@ void XdsServer::Stop() const {
 
 std::string XdsBootstrap(const std::string& address) {
   // The JavaScript client insists on the locality.
-  return absl::StrCat(R"({"xds_servers":[{"server_uri":")", absl::CEscape(address),
-                      R"(","channel_creds":[{"type":"insecure"}],"server_features":["xds_v3"]}],)",
+  return absl::StrCat(R"({"xds_servers":[{"server_uri":)",
+                      internal::JsonWriter().String(address).str(),
+                      R"(,"channel_creds":[{"type":"insecure"}],"server_features":["xds_v3"]}],)",
                       R"("node":{"id":"podreg","locality":{}}})");
 }
 

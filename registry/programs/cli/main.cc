@@ -5,6 +5,7 @@
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
+#include "registry/programs/common/stderr_log.h"
 
 namespace podreg::cli {
 namespace {
@@ -173,6 +174,6 @@ class CommandLine {
 }  // namespace podreg::cli
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
-  podreg::program::LogToStderr("podreg");
+  const podreg::program::StderrLog log("podreg");
   return podreg::cli::CommandLine().Execute({argv + 1, argv + argc});
 }

@@ -10,12 +10,6 @@
 
 namespace podreg::program {
 
-void LogToStderr(std::string name) {
-  SetLogSink([name = std::move(name)](LogLevel /*level*/, std::string_view message) {
-    (void)std::fputs(internal::Cat(name, ": ", internal::Printable(message), "\n").c_str(), stderr);
-  });
-}
-
 int Finish(const absl::Status& status) {
   if (status.ok()) return 0;
   Log(LogLevel::kWarning, internal::ToStd(status.message()));

@@ -13,9 +13,6 @@ inline constexpr int kExitFailed = 1;
 inline constexpr int kExitBadInput = 2;
 inline constexpr int kExitNotFound = 3;
 
-// Sends the library's log to stderr, each line after "NAME: ".
-void LogToStderr(std::string name);
-
 // Logs the message of an error, and returns the exit code for `status`.
 int Finish(const absl::Status& status);
 

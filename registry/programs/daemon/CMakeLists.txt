@@ -6,6 +6,12 @@ file(CONFIGURE OUTPUT dashboard_html.h @ONLY
   CONTENT "inline constexpr const char* kDashboardHtml = R\"html(@dashboard@)html\";\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dashboard.html)
 
-podreg_add_program(podregd http_server.cc main.cc prometheus.cc routes.cc)
-target_include_directories(podregd SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(podregd PRIVATE podreg::grpc podreg_program CLI11::CLI11 PkgConfig::PODREG_HTTP)
+# It links no gRPC, so that ThreadSanitizer can run its tests.
+add_library(podreg_http STATIC http_server.cc prometheus.cc routes.cc)
+podreg_configure(podreg_http)
+target_include_directories(podreg_http PUBLIC ${PROJECT_SOURCE_DIR}/registry/plugins/grpc/include)
+target_include_directories(podreg_http SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(podreg_http PUBLIC podreg_program PRIVATE PkgConfig::PODREG_HTTP)
+
+podreg_add_program(podregd main.cc)
+target_link_libraries(podregd PRIVATE podreg_http podreg::grpc CLI11::CLI11)

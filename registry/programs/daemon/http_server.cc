@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
@@ -13,6 +14,8 @@ namespace podreg::daemon {
 namespace {
 
 using internal::Cat;
+using internal::Guarded;
+using internal::MutexLock;
 
 // For the request line and the headers; a request that needs more gets 414 or 431.
 constexpr size_t kMaxRequestBytes = size_t{32} * 1024;
@@ -33,10 +36,14 @@ struct Body {
     auto& self = *static_cast<Body*>(context);
     std::string& pending = self.response.body;
     if (self.offset == pending.size()) {
-      std::optional<std::string> next =
-          self.response.stream ? self.response.stream() : std::nullopt;
-      if (!next) return MHD_CONTENT_READER_END_OF_STREAM;
-      pending = *std::move(next);
+      if (!self.response.stream) return MHD_CONTENT_READER_END_OF_STREAM;
+      auto next = Guarded("an HTTP stream", [&]() -> absl::StatusOr<std::optional<std::string>> {
+        return self.response.stream();
+      });
+      if (!next.ok()) return MHD_CONTENT_READER_END_WITH_ERROR;
+      std::optional<std::string>& piece = *next;
+      if (!piece) return MHD_CONTENT_READER_END_OF_STREAM;
+      pending = *std::move(piece);
       self.offset = 0;
     }
     const size_t count = pending.copy(buffer, room, self.offset);
@@ -112,7 +119,11 @@ struct HttpServer::Callbacks {
     HttpRequest request{.path = path, .query = {}};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     self.SetActivity(SocketOf(connection), Activity::kResponding);
-    HttpResponse response = self.handler_(request);
+    auto handled = Guarded(
+        "an HTTP route", [&]() -> absl::StatusOr<HttpResponse> { return self.handler_(request); });
+    HttpResponse response = handled.ok() ? *std::move(handled)
+                                         : JsonError(MHD_HTTP_INTERNAL_SERVER_ERROR,
+                                                     internal::ToStd(handled.status().message()));
     // libmicrohttpd would end an empty chunked body, and so corrupt the connection.
     if (std::string_view(method) == "HEAD") response.stream = nullptr;
     if (response.stream && !self.SetActivity(SocketOf(connection), Activity::kStreaming)) {
@@ -164,7 +175,7 @@ int HttpServer::port() const {
 }
 
 void HttpServer::Opened(int fd) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (connections_.size() >= limits_.connections) {
     // Refusing the newcomer would let idle and stalled clients lock out everyone else.
     const auto oldest = std::ranges::min_element(connections_, {}, [](const auto& entry) {
@@ -187,12 +198,12 @@ void HttpServer::Opened(int fd) {
 }
 
 void HttpServer::Closed(int fd) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   connections_.erase(fd);
 }
 
 bool HttpServer::SetActivity(int fd, Activity activity) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (activity == Activity::kStreaming) {
     const auto streams =
         std::ranges::count(connections_, Activity::kStreaming,

@@ -4,11 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "client/base/mutex.h"
 #include "podreg/client/clock.h"
 
 struct MHD_Daemon;
@@ -71,8 +71,8 @@ class HttpServer {
   const HttpLimits limits_;
   const Handler handler_;
   MHD_Daemon* daemon_ = nullptr;
-  std::mutex mutex_;
-  std::map<int, Connection> connections_;
+  internal::Mutex mutex_;
+  std::map<int, Connection> connections_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::daemon

@@ -4,10 +4,11 @@
 #include <csignal>
 
 #include "client/base/host_port.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/base/wait.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
+#include "registry/programs/common/stderr_log.h"
 #include "registry/programs/daemon/routes.h"
 
 namespace podreg::daemon {
@@ -49,7 +50,9 @@ absl::Status Serve(const Settings& settings) {
   registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
 
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
-  const auto route = [&](const HttpRequest& request) { return Route(*registry, xds, request); };
+  const auto route = [&](const HttpRequest& request) {
+    return Route(*registry, [&] { return xds.stats(); }, request);
+  };
   PODREG_ASSIGN_OR_RETURN(const auto http,
                           HttpServer::Start(settings.http_address, settings.http, route));
   Log(LogLevel::kInfo, internal::Cat("xDS on ", WithPort(settings.xds.address, xds.port()),
@@ -99,6 +102,6 @@ int Main(int argc, char** argv) {
 }  // namespace podreg::daemon
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
-  podreg::program::LogToStderr("podregd");
+  const podreg::program::StderrLog log("podregd");
   return podreg::daemon::Main(argc, argv);
 }

@@ -108,7 +108,8 @@ HttpResponse RouteToView(Registry& registry, const HttpRequest& request) {
 
 }  // namespace
 
-HttpResponse Route(Registry& registry, const XdsServer& xds, const HttpRequest& request) {
+HttpResponse Route(Registry& registry, const std::function<XdsStats()>& xds_stats,
+                   const HttpRequest& request) {
   const std::string& path = request.path;
   if (path == "/healthz") return Text("ok\n");
   if (path == "/") return {.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
@@ -116,7 +117,7 @@ HttpResponse Route(Registry& registry, const XdsServer& xds, const HttpRequest& 
   if (path == "/v1/health") return {.body = HealthJson(health)};
   if (path == "/metrics") {
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = MetricsText(registry.Stats(), health, xds.stats())};
+            .body = MetricsText(registry.Stats(), health, xds_stats())};
   }
   if (health.state != State::kStarting) return RouteToView(registry, request);
   return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",

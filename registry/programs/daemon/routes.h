@@ -8,6 +8,7 @@ namespace podreg::daemon {
 
 // `registry` must have single_view set and that view started. No route then waits for the API
 // server. Thread-safe.
-HttpResponse Route(Registry& registry, const XdsServer& xds, const HttpRequest& request);
+HttpResponse Route(Registry& registry, const std::function<XdsStats()>& xds_stats,
+                   const HttpRequest& request);
 
 }  // namespace podreg::daemon

@@ -34,7 +34,7 @@ class [[nodiscard]] Subscription {
   absl::Status Wait(Deadline deadline = kNoDeadline) const;
 
   // That of the views it reads; for a registry's subscription, of the whole registry. Once it has
-  // ended, it is stale.
+  // ended, it is stale, with the error that ended it.
   HealthReport health() const;
 
   // Asks it to stop and returns at once.

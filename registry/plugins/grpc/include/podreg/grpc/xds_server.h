@@ -15,8 +15,8 @@ namespace podreg {
 struct XdsServerOptions {
   // As gRPC takes it. Port 0 picks a free one. There is no TLS and no authentication.
   std::string address = "127.0.0.1:0";
-  // For a registry that was opened with single_view: follow every service on one thread, and send
-  // nothing before the first sync. Otherwise each service is followed while a client wants it.
+  // Follow every service on one watch and one thread, and send nothing before the first sync.
+  // Otherwise each service is followed while a client wants it.
   bool follow_all = false;
 
   // Past any of these, the stream ends with RESOURCE_EXHAUSTED and a message that names the limit.

@@ -1,0 +1,176 @@
+#include "podreg/grpc/grpc.h"
+
+#include <filesystem>
+
+#include "podreg/grpc/xds_server.h"
+#include "podreg/registry/memory.h"
+#include "test/cluster/fixture.h"
+#include "test/cluster/plugins/ads_client.h"
+#include "test/support/greeters.h"
+
+namespace podreg::test {
+namespace {
+
+struct Xds {
+  MemoryCluster pods;
+  std::shared_ptr<Registry> a = Must(pods.AddPod("a"));
+  std::shared_ptr<Registry> b = Must(pods.AddPod("b"));
+
+  static Service At(const std::string& name, const std::string& version, const Lines& addresses) {
+    Service service{.name = name, .version = version};
+    for (const std::string& address : addresses)
+      service.nodes.push_back({.id = address, .address = address});
+    return service;
+  }
+};
+
+// The processes whose environment holds `marker`.
+long ProcessesWith(const std::string& marker) {
+  return std::ranges::count_if(
+      std::filesystem::directory_iterator("/proc"),
+      [&](const auto& entry) { return Contains(ReadFile(entry.path() / "environ"), marker); });
+}
+
+TEST_CASE_METHOD(Xds, "a target has each IP address once, of all versions or of one", "[grpc]") {
+  const LogCapture log;
+  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
+  Must(a->Register(At("s", "1", {"127.0.0.2:1", "[0:0::1]:1", "db.invalid:1"})));
+  Must(b->Register(At("s", "1.2", {"127.0.0.2:1", "[::1]:1", "127.0.0.3:1"})));
+  for (const auto& [name, expected] : Strings{{"s", "s[127.0.0.2:1 127.0.0.3:1 ::1:1]"},
+                                              {"s@1", "s@1[127.0.0.2:1 ::1:1]"},
+                                              {"s@9", "s@9[]"},
+                                              {"unknown", "unknown[]"},
+                                              {"not a key!", "not a key![]"},
+                                              {"@", "@[]"}}) {
+    AdsClient client(server.port());
+    client.Want(kAssignmentType, {name});
+    CHECK(client.Next() == expected);
+  }
+  CHECK(log.Count("\"db.invalid:1\" is not an IP address") == 2);
+}
+
+TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscription", "[grpc]") {
+  const LogCapture log;
+  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
+  AdsClient client(server.port());
+  client.Want(kListenerType, {"s"});
+  CHECK(client.Next() == "s");
+  client.Want(kListenerType, {"s"});
+  client.Want(kListenerType, {"s", "t"});
+  CHECK(client.Next() == "s t");
+  client.Want(kClusterType, {"t"});
+  CHECK(client.Next() == "t");
+  client.Want(kAssignmentType, {"s"});
+  CHECK(client.Next() == "s[]");
+  client.Want(kAssignmentType, {"s", "t"});
+  CHECK(client.Next() == "t[]");
+
+  Service service = At("t", "1", {"127.0.0.2:1"});
+  Must(a->Register(service));
+  CHECK(client.Next() == "t[127.0.0.2:1]");
+  client.Want(kAssignmentType, {"s", "t"}, "I do not like it");
+  service.metadata["unseen"] = "by xDS";
+  Must(a->Register(service));
+  client.Want(kAssignmentType, {"t"});
+  client.Want(kAssignmentType, {"s", "t"});
+  CHECK(client.Next() == "s[]");
+  CHECK(log.Count("\"tester\" rejected") == 1);
+  Must(a->Deregister({.name = "t"}));
+  CHECK(client.Next() == "t[]");
+  CHECK((server.stats().responses == 8 && server.stats().rejections == 1));
+
+  server.Stop();
+  CHECK(client.Next().starts_with("ended"));
+  CHECK(server.stats().clients == 0);
+}
+
+TEST_CASE_METHOD(Xds, "past a limit an xDS stream is refused with the limit's name", "[grpc]") {
+  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = true,
+                                                     .max_streams = 2,
+                                                     .max_names_per_stream = 2,
+                                                     .max_names = 3,
+                                                     .max_request_bytes = 2000}));
+  const auto refusal = [&](const Lines& names) {
+    Await("the last stream to end", [&] { return server.stats().clients == 1; });
+    AdsClient client(server.port());
+    client.Want(kAssignmentType, names);
+    return client.Next();
+  };
+  AdsClient first(server.port());
+  first.Want(kAssignmentType, {"a", "b"});
+  CHECK(first.Next() == "a[] b[]");
+  CHECK(refusal({"a", "b", "c"}) == "ended 8: a stream is limited to 2 names of 512 bytes each");
+  CHECK(refusal({std::string(513, 'n')}).starts_with("ended 8"));
+  CHECK(refusal({"c", "d"}) == "ended 8: this server is at its limit of 3 distinct names");
+  CHECK(Contains(refusal({std::string(3000, 'n')}), "ended 8: Received message larger than max"));
+  Await("the last stream to end", [&] { return server.stats().clients == 1; });
+  AdsClient second(server.port());
+  second.Want(kAssignmentType, {"e"});
+  CHECK(second.Next() == "e[]");
+  CHECK(AdsClient(server.port()).Next() == "ended 8: this server is at its limit of 2 streams");
+  CHECK(Fails(XdsServer::Start(a, {.address = Cat("127.0.0.1:", server.port())}),
+              Code::kUnavailable, "cannot listen"));
+}
+
+TEST_CASE_METHOD(Xds, "a backend that throws on one of gRPC's threads is logged", "[grpc]") {
+  struct Throwing final : Registry {
+    absl::Status Register(const Service&) override { return {}; }
+    absl::Status Deregister(const Service&) override { return {}; }
+    absl::StatusOr<std::vector<Service>> ListServices() override { return inner->ListServices(); }
+    absl::StatusOr<Watcher> Watch(const WatchOptions& options) override {
+      return inner->Watch(options);
+    }
+    absl::StatusOr<Snapshot> GetService(std::string_view name) override {
+      if (name == "bad") throw std::runtime_error("no lookup");
+      return inner->GetService(name);
+    }
+    std::shared_ptr<Registry> inner = Must(OpenRegistry("memory"));
+  };
+  const LogCapture log;
+  const XdsServer server =
+      Must(XdsServer::Start(std::make_shared<Throwing>(), {.follow_all = true}));
+  AdsClient client(server.port());
+  client.Want(kAssignmentType, {"s"});
+  CHECK(client.Next() == "s[]");
+  client.Want(kAssignmentType, {"bad", "s", "t"});
+  CHECK(client.Next() == "t[]");
+  CHECK(Eventually([&] { return log.Count("threw an exception: no lookup") == 1; }));
+}
+
+TEST_CASE_METHOD(Xds, "the resolver refuses to replace an xDS bootstrap", "[grpc]") {
+  const std::string variable = GENERATE("GRPC_XDS_BOOTSTRAP", "GRPC_XDS_BOOTSTRAP_CONFIG");
+  const ScopedEnv bootstrap(variable, "theirs");
+  CHECK(Fails(EnableGrpcResolver(a), Code::kFailedPrecondition, variable + " is set"));
+  CHECK(internal::Env(variable.c_str()) == "theirs");
+}
+
+TEST_CASE_METHOD(InCluster, "a stock client dials one version, from before it exists", "[grpc]") {
+  Greeters greeters(space);
+  greeters.Start("old", "1");
+  Process client({BuiltProgram("greeter_client"), "xds:///greeter@1.2"},
+                 {.env = {{"KUBECONFIG", space.kubeconfig()}}});
+  client.AwaitOutput("failed with code 14");
+  const std::string reply = greeters.Start("new", "1.2");
+  client.AwaitOutput(reply);
+  const Lines lines = client.lines();
+  CHECK(std::set(lines.begin(), lines.end()) ==
+        std::set<std::string>{"failed with code 14", reply});
+}
+
+TEST_CASE("the demo's rolling update fails no call, and leaves nothing behind", "[demo]") {
+  const bool interrupt = GENERATE(false, true);
+  const TempDir scratch;
+  Process demo({BuiltProgram("demo")}, {.env = {{"TMPDIR", scratch.path()}}});
+  demo.AwaitOutput("client: ");
+  CHECK(ProcessesWith(scratch.path()) >= 6);
+  if (interrupt) demo.Signal(SIGINT);
+  const int code = demo.Wait();
+  INFO(demo.out() << demo.err());
+  CHECK(code == (interrupt ? 128 + SIGINT : 0));
+  CHECK(Contains(demo.out(), " 0 failed.") != interrupt);
+  CHECK(ProcessesWith(scratch.path()) == 0);
+  CHECK(std::filesystem::is_empty(scratch.path()));
+}
+
+}  // namespace
+}  // namespace podreg::test

@@ -1,0 +1,112 @@
+// podregd's HTTP server and routes, in this process, where the sanitizers see them.
+#include "test/support/http.h"
+
+#include <sys/socket.h>
+
+#include <future>
+#include <list>
+
+#include "registry/programs/daemon/routes.h"
+#include "test/support/sockets.h"
+#include "test/support/testing.h"
+
+namespace podreg::test {
+namespace {
+
+using internal::Descriptor;
+
+struct Serving {
+  std::shared_ptr<Registry> registry = Must(OpenRegistry("memory"));
+  std::unique_ptr<daemon::HttpServer> server;
+
+  void Start(daemon::HttpLimits limits, daemon::HttpServer::Handler handler = {}) {
+    Must(registry->WaitForSync(""));
+    if (!handler) {
+      handler = [this](const daemon::HttpRequest& request) {
+        return daemon::Route(*registry, [] { return XdsStats(); }, request);
+      };
+    }
+    server = Must(daemon::HttpServer::Start("127.0.0.1:0", limits, std::move(handler)));
+  }
+
+  std::string Url(const std::string& path) const {
+    return Cat("http://127.0.0.1:", server->port(), path);
+  }
+
+  // Sends a request on a new connection, and gives the status line.
+  std::string Open(Descriptor& socket, const std::string& path) const {
+    socket.Reset(Dial(server->port()));
+    SendAll(socket.get(), "GET " + path + " HTTP/1.1\r\nHost: x\r\n\r\n");
+    return ReadUntil(socket.get(), "\r\n");
+  }
+};
+
+TEST_CASE_METHOD(Serving, "a request past a limit is refused, and one within it is not", "[http]") {
+  Start({});
+  CHECK(Fetch({.url = Url("/"), .method = "DELETE"}).code == 405);
+  CHECK(Fetch({.url = Url("/"), .body = "x"}).code == 413);
+  CHECK(Fetch({.url = Url("/"), .body = "x", .headers = {"Transfer-Encoding: chunked"}}).code ==
+        413);
+  CHECK(Fetch({.url = Url("/"), .headers = {"X: " + std::string(40000, 'x')}}).code == 431);
+  CHECK(Fetch({.url = Url("/" + std::string(40000, 'x'))}).code == 414);
+  CHECK(Fetch({.url = Url("/"), .headers = {"X: " + std::string(8000, 'x')}}).code == 200);
+}
+
+TEST_CASE_METHOD(Serving, "streams take at most half of the connections, and keep them", "[http]") {
+  Start({.connections = 6, .streams = 100});
+  std::array<Descriptor, 3> streams;
+  for (Descriptor& stream : streams) CHECK(Contains(Open(stream, "/v1/watch"), " 200 "));
+  CHECK(Contains(Fetch({.url = Url("/v1/watch")}).body, "limit of 3 event streams"));
+  std::list<Descriptor> stalled;
+  for (int i = 0; i < 20; ++i) SendAll(stalled.emplace_back(Dial(server->port())).get(), "GET /");
+  CHECK(Contains(ReadUntil(stalled.front().get(), "}"), "limit of 6 connections"));
+  Must(registry->Register({.name = "s", .nodes = {{.address = ":1"}}}));
+  for (const Descriptor& stream : streams) {
+    CHECK(ReadUntil(stream.get(), "\"create\"").ends_with("\"create\""));
+  }
+  streams[0].Reset();
+  CHECK(Eventually([&] { return Contains(Open(streams[0], "/v1/watch"), " 200 "); }));
+}
+
+TEST_CASE_METHOD(Serving, "clients come and go during changes, and the server stops under them",
+                 "[http]") {
+  Start({.connections = 8});
+  std::vector<std::future<int>> clients;
+  for (const char* path : {"/v1/watch?replay=true", "/v1/services", "/metrics", "/v1/not-live"}) {
+    clients.push_back(std::async(std::launch::async, [this, path] {
+      int served = 0;
+      for (int i = 0; i < 40; ++i) {
+        Descriptor socket;
+        served += Contains(Open(socket, path), " 200 ") ? 1 : 0;
+      }
+      return served;
+    }));
+  }
+  for (int i = 1; i <= 200; ++i) {
+    Must(registry->Register({.name = "s", .nodes = {{.address = Cat(":", i)}}}));
+  }
+  for (auto& client : clients) CHECK(client.get() > 0);
+  Descriptor open;
+  REQUIRE(Eventually([&] { return Contains(Open(open, "/v1/watch"), " 200 "); }));
+  server.reset();
+  ReadUntil(open.get(), "never sent");
+  char byte = 0;
+  CHECK(recv(open.get(), &byte, 1, MSG_DONTWAIT) == 0);
+}
+
+TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[http]") {
+  const LogCapture log;
+  Start({}, [](const daemon::HttpRequest& request) -> daemon::HttpResponse {
+    if (request.path == "/route") throw std::runtime_error("in a route");
+    if (request.path != "/stream") return {};
+    return {
+        .stream = []() -> std::optional<std::string> { throw std::runtime_error("in a stream"); }};
+  });
+  CHECK(Fetch({.url = Url("/route")}).code == 500);
+  CHECK(Fetch({.url = Url("/stream")}).code == 0);
+  CHECK(Fetch({.url = Url("/")}).code == 200);
+  CHECK((log.Count("in a route") == 1 && log.Count("in a stream") > 0));
+}
+
+}  // namespace
+}  // namespace podreg::test
