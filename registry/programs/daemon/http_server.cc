@@ -19,7 +19,6 @@ using internal::MutexLock;
 
 // For the request line and the headers; a request that needs more gets 414 or 431.
 constexpr size_t kMaxRequestBytes = size_t{32} * 1024;
-constexpr unsigned kIdleSeconds = 30;
 // For connections that were told to make room and have yet to close.
 constexpr size_t kClosingConnections = 256;
 
@@ -158,7 +157,7 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
       MHD_OPTION_SOCK_ADDR, found->ai_addr,                            //
       MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(limits.connections + kClosingConnections),
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxRequestBytes,                 //
-      MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                          //
+      MHD_OPTION_CONNECTION_TIMEOUT, limits.idle_seconds,                   //
       MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, server.get(),  //
       MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, server.get(), MHD_OPTION_END);
   if (server->daemon_ != nullptr) return server;

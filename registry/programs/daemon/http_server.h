@@ -37,6 +37,8 @@ struct HttpLimits {
   size_t connections = 512;
   // Of those; past it a stream is refused. At most half of them.
   size_t streams = 256;
+  // A connection that makes no progress for this long is closed.
+  unsigned idle_seconds = 30;
 };
 
 class HttpServer {

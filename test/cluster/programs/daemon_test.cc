@@ -72,6 +72,8 @@ TEST_CASE_METHOD(WithDaemon, "nothing is served before the first sync, and all t
   relay.Cut();
   Launch();
   AdsClient early(xds_port);
+  // The second request adds nothing, and must not cancel what the first is owed.
+  early.Want(kListenerType, {"s"});
   early.Want(kListenerType, {"s"});
   early.Want(kAssignmentType, {"s"});
   REQUIRE(HasMetric("podreg_xds_clients 1"));

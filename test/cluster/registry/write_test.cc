@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "registry/sources/api_server_pods.h"
 #include "test/cluster/fixture.h"
 #include "test/support/sockets.h"
 
@@ -122,6 +123,27 @@ TEST_CASE_METHOD(Announcing, "withdrawing from a frozen server gives up", "[writ
   const absl::Status status = announcement.Withdraw();
   cluster.SignalApiServer(SIGCONT);
   CHECK(Fails(status, Code::kDeadlineExceeded, "cannot withdraw"));
+}
+
+TEST_CASE_METHOD(Announcing, "a patch does not land on what another writer has changed",
+                 "[write]") {
+  RegistryOptions options = space.Options("p");
+  options.client = Must(Connect(options.connection));
+  const auto pods = Must(internal::MakeApiServerPods(options));
+  if (GENERATE(false, true)) space.Annotate("p", "micro.mu/service-s", "at first");
+  const ObjectPtr read = Must(pods->ReadOwnPod({}));
+  space.Annotate("p", "micro.mu/service-s", "theirs");
+  CHECK_FALSE(
+      pods->PatchOwnPod(*read, {.labels = {}, .annotations = {{"micro.mu/service-s", "ours"}}}, {})
+          .ok());
+  CHECK(space.Annotations("p").at("micro.mu/service-s") == "theirs");
+}
+
+TEST_CASE_METHOD(Announcing, "the labels of a new entry do not bring a leftover to life",
+                 "[write]") {
+  space.Annotate("p", "micro.mu/service-s", R"({"name":"s","nodes":[{"address":"leftover:1"}]})");
+  Must(space.Open("p")->Register(kService));
+  CHECK(NextLine(watch) == created);
 }
 
 TEST_CASE_METHOD(Announcing, "run passes on signals and the exit code", "[write]") {

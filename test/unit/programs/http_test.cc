@@ -94,6 +94,14 @@ TEST_CASE_METHOD(Serving, "clients come and go during changes, and the server st
   CHECK(recv(open.get(), &byte, 1, MSG_DONTWAIT) == 0);
 }
 
+TEST_CASE_METHOD(Serving, "a connection that makes no progress is closed", "[http]") {
+  Start({.idle_seconds = 1});
+  const Descriptor stalled(Dial(server->port()));
+  SendAll(stalled.get(), "GET /");
+  char byte = 0;
+  CHECK(recv(stalled.get(), &byte, 1, 0) == 0);
+}
+
 TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[http]") {
   const LogCapture log;
   Start({}, [](const daemon::HttpRequest& request) -> daemon::HttpResponse {

@@ -122,6 +122,17 @@ TEST_CASE_METHOD(Delivered, "a burst never ends within a relist, however slow it
   CHECK(held_at_ends.Next() == 2);
 }
 
+TEST_CASE_METHOD(Delivered, "a stop ends a batch after the callback that is running") {
+  std::unique_lock hold(gate);
+  store->Replace({Make("a", "1", 1), Make("b", "2", 1)});
+  const Subscription subscription = Subscribe();
+  Await("the handler", [&] { return calls == 1; });
+  subscription.Cancel();
+  hold.unlock();
+  subscription.Stop();
+  CHECK(calls == 1);
+}
+
 TEST_CASE_METHOD(Delivered, "a first sync that fails is reported until one succeeds") {
   const Subscription subscription = Subscribe();
   store->MarkFailed(absl::UnavailableError("down"), {});
