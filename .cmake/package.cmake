@@ -18,7 +18,7 @@ function(podreg_install_pkg_config name libraries public private)
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)
 endfunction()
 
-podreg_install_pkg_config(podreg "-lpodreg_registry -lpodreg_watcher -lpodreg_client -pthread"
+podreg_install_pkg_config(podreg "-lpodreg_registry -lpodreg_watcher -lpodreg_client -pthread -ldl"
   "absl_status absl_statusor"
   "libcurl yaml-cpp absl_cord absl_flat_hash_map absl_random_random absl_strings absl_time")
 if(PODREG_BUILD_GRPC)

@@ -10,4 +10,5 @@ target_compile_definitions(podreg_client PRIVATE PODREG_VERSION="${PROJECT_VERSI
 target_include_directories(podreg_client SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(podreg_client
   PUBLIC absl::status absl::statusor Threads::Threads
-  PRIVATE CURL::libcurl ${PODREG_YAML_TARGET} absl::cord absl::random_random absl::strings absl::time)
+  PRIVATE CURL::libcurl ${PODREG_YAML_TARGET} ${CMAKE_DL_LIBS}
+    absl::cord absl::random_random absl::strings absl::time)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "client/base/fork.h"
 #include "client/base/sleep.h"
 #include "client/base/status.h"
 #include "client/decode/decoder.h"
@@ -207,9 +208,9 @@ class HttpClient final : public Client {
       return absl::ResourceExhaustedError(
           Cat("a page is larger than the limit of ", kMaxPageBytes / kMiB, " MiB"));
     };
-    PODREG_RETURN_IF_ERROR(transport_.Send(
-        {.path = path + suffix, .accept = Accept(query, shape), .merge_patch = patch},
-        {.on_headers = on_headers, .on_body = on_body}, call));
+    PODREG_RETURN_IF_ERROR(
+        transport_.Send({.path = path + suffix, .accept = Accept(query, shape), .patch = patch},
+                        {.on_headers = on_headers, .on_body = on_body}, call));
     if (!decoder) return CutShort();
     return decoder->Finish();
   }
@@ -239,7 +240,7 @@ absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));
   PODREG_ASSIGN_OR_RETURN(internal::Config config, internal::LoadConfig(options));
   PODREG_ASSIGN_OR_RETURN(internal::Route route, internal::ChooseRoute(config));
-  return std::make_shared<internal::HttpClient>(options, std::move(config), std::move(route));
+  return internal::MakeForkSafe<internal::HttpClient>(options, std::move(config), std::move(route));
 }
 
 }  // namespace podreg

@@ -12,7 +12,7 @@ template <typename Visit>
 void ForEachPiece(const ObjectFields& fields, Visit visit) {
   for (const std::string_view piece :
        {fields.namespace_name, fields.name, fields.uid, fields.resource_version, fields.pod_phase,
-        fields.pod_ip, fields.json}) {
+        fields.pod_ip, fields.pod_second_ip, fields.json}) {
     visit(piece);
   }
   for (const auto* pairs : {&fields.labels, &fields.annotations}) {
@@ -67,6 +67,8 @@ std::string_view PieceOf(const char* block, size_t index) {
 Object::Object(const ObjectFields& fields)
     : block_(Pack(fields)),
       pod_restarts_(fields.pod_restarts),
+      pod_containers_(fields.pod_containers),
+      pod_last_start_(fields.pod_last_start),
       label_count_(static_cast<uint32_t>(fields.labels.size())),
       annotation_count_(static_cast<uint32_t>(fields.annotations.size())),
       replicas_(fields.replicas),
@@ -81,8 +83,9 @@ std::string_view Object::Piece(size_t index) const {
 
 bool Object::SameState(const Object& other) const {
   const auto scalars = [](const Object& object) {
-    return std::tie(object.pod_restarts_, object.label_count_, object.annotation_count_,
-                    object.replicas_, object.ready_replicas_, object.deleting_, object.pod_ready_);
+    return std::tie(object.pod_restarts_, object.pod_containers_, object.pod_last_start_,
+                    object.label_count_, object.annotation_count_, object.replicas_,
+                    object.ready_replicas_, object.deleting_, object.pod_ready_);
   };
   if (scalars(*this) != scalars(other)) return false;
   const size_t pieces = kFixedPieces + (2 * (size_t{label_count_} + annotation_count_));

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "client/base/fork.h"
 #include "client/base/status.h"
 #include "registry/read/reader.h"
+#include "registry/write/announcer.h"
 #include "registry/write/writer.h"
+#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 namespace {
@@ -13,15 +16,17 @@ namespace {
 class PodRegistry final : public Registry {
  public:
   PodRegistry(const std::shared_ptr<PodAccess>& pods, const RegistryOptions& options)
-      : reader_(pods, options), writer_(pods, options) {}
+      : reader_(pods, options), writer_(MakeForkSafe<Writer>(pods, options)) {}
 
-  absl::Status Register(const Service& service) override { return writer_.Register({&service, 1}); }
-  absl::Status RegisterAll(const std::vector<Service>& services) override {
-    return writer_.Register(services);
+  absl::Status Register(const Service& service) override {
+    return writer_->Register({&service, 1});
   }
-  absl::Status Deregister(const Service& service) override { return writer_.Deregister(service); }
+  absl::Status RegisterAll(const std::vector<Service>& services) override {
+    return writer_->Register(services);
+  }
+  absl::Status Deregister(const Service& service) override { return writer_->Deregister(service); }
   absl::StatusOr<Announcement> Announce(const Service& service) override {
-    return writer_.Announce(service);
+    return internal::Announce(writer_, service);
   }
 
   absl::StatusOr<Snapshot> GetService(std::string_view name) override {
@@ -34,7 +39,12 @@ class PodRegistry final : public Registry {
   absl::Status WaitForSync(std::string_view name, const CallOptions& call) override {
     return reader_.WaitForSync(name, call);
   }
-  HealthReport Health() override { return reader_.Health(); }
+  HealthReport Health() override {
+    HealthReport whole = reader_.Health();
+    if (const HealthReport writing = writer_->Health(); !writing.synced())
+      MergeHealth(writing, whole);
+    return whole;
+  }
   RegistryStats Stats() override { return reader_.Stats(); }
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {
     return reader_.Explain(name);
@@ -42,7 +52,7 @@ class PodRegistry final : public Registry {
 
  private:
   Reader reader_;
-  Writer writer_;
+  const std::shared_ptr<Writer> writer_;
 };
 
 }  // namespace
@@ -55,7 +65,7 @@ absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(const std::shared_ptr<
   }
   const std::set<Dialect> distinct(options.dialects.begin(), options.dialects.end());
   options.dialects.assign(distinct.begin(), distinct.end());
-  return std::make_shared<PodRegistry>(pods, options);
+  return MakeForkSafe<PodRegistry>(pods, options);
 }
 
 }  // namespace podreg::internal

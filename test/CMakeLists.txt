@@ -85,7 +85,7 @@ podreg_add_tool(unit_tests
   unit/watcher/cache_test.cc unit/watcher/delivery_test.cc unit/watcher/notifier_test.cc
   unit/registry/api_test.cc unit/registry/balance_test.cc unit/registry/format_test.cc
   unit/registry/memory_test.cc unit/registry/read_model_test.cc unit/registry/read_test.cc
-  unit/programs/cli_text_test.cc)
+  unit/registry/write_test.cc unit/programs/cli_text_test.cc)
 target_link_libraries(unit_tests PRIVATE podreg_test_main rapidcheck)
 target_include_directories(unit_tests SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_precompile_headers(unit_tests PRIVATE support/testing.h)
@@ -102,7 +102,7 @@ if(PODREG_BUILD_CLI)
   podreg_add_tool(cluster_tests
     cluster/client/connect_test.cc cluster/watcher/fault_test.cc cluster/watcher/watchers_test.cc
     cluster/registry/compat_test.cc cluster/registry/registry_test.cc
-    cluster/registry/write_test.cc cluster/programs/cli_test.cc)
+    cluster/registry/write_test.cc cluster/programs/cli_test.cc cluster/programs/run_test.cc)
   target_link_libraries(cluster_tests PRIVATE podreg_test_main)
   target_precompile_headers(cluster_tests PRIVATE support/testing.h)
   foreach(program IN ITEMS echo_0_1 release_0_1)
@@ -110,7 +110,10 @@ if(PODREG_BUILD_CLI)
     target_compile_options(${program} PRIVATE -O0)
     target_link_libraries(${program} PRIVATE podreg::registry)
   endforeach()
-  add_dependencies(cluster_tests podreg echo_0_1 release_0_1)
+  podreg_add_tool(exits tools/exits.cc)
+  target_compile_options(exits PRIVATE -O0)
+  target_link_libraries(exits PRIVATE podreg::registry)
+  add_dependencies(cluster_tests podreg exits echo_0_1 release_0_1)
   podreg_add_test(registry cluster_tests "[contract],[registry],[cli]")
   foreach(group IN ITEMS compaction connect faults watchers write)
     podreg_add_test(${group} cluster_tests "[${group}]")

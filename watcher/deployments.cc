@@ -1,5 +1,6 @@
 #include "podreg/watcher/deployments.h"
 
+#include "client/base/fork.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
 #include "client/base/sleep.h"
@@ -50,7 +51,7 @@ absl::StatusOr<DeploymentCache> DeploymentCache::Open(const std::shared_ptr<Clie
   const Query query{.resource = Resource::Deployments(), .namespace_name = options.namespace_name};
   PODREG_ASSIGN_OR_RETURN(const auto informer, internal::AcquireInformer(client, query));
   PODREG_RETURN_IF_ERROR(informer->WaitForSync(options.call));
-  auto state = std::make_shared<State>();
+  auto state = internal::MakeForkSafe<State>();
   state->store = informer;
   state->namespace_name = internal::Scoped(*client, query).namespace_name;
   if (options.relist_period > Duration::zero()) {
@@ -139,7 +140,7 @@ absl::Status DeploymentCache::WaitForReady(std::string_view name, int replicas, 
 
 HealthReport DeploymentCache::health() const { return state_->store->health(); }
 
-MemoryDeploymentCache::MemoryDeploymentCache() : DeploymentCache(std::make_shared<State>()) {
+MemoryDeploymentCache::MemoryDeploymentCache() : DeploymentCache(internal::MakeForkSafe<State>()) {
   state_->namespace_name = "default";
   state_->store = std::make_shared<Store>();
   state_->store->Replace({});

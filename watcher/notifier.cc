@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "client/base/fork.h"
 #include "client/base/guarded.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
@@ -88,6 +89,7 @@ struct Notifier::State {
   std::shared_ptr<Subscription> source;
   internal::Worker timer;
   internal::Worker monitor;
+  internal::Origin origin;
 };
 
 absl::StatusOr<Notifier> Notifier::Start(
@@ -124,21 +126,21 @@ Notifier::Notifier(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Notifier::Notifier(Notifier&& other) noexcept = default;
 
 Notifier& Notifier::operator=(Notifier&& other) noexcept {
-  if (this != &other) {
-    Kill();
-    state_ = std::move(other.state_);
-  }
+  const Notifier replaced(std::exchange(state_, std::exchange(other.state_, nullptr)));
   return *this;
 }
 
-Notifier::~Notifier() { Kill(); }
+Notifier::~Notifier() {
+  if (state_ && state_->origin.forked()) std::ignore = state_.release();
+  Kill();
+}
 
 absl::Status Notifier::Next(Deadline deadline) const {
   return state_ ? state_->signals->Next(deadline) : absl::CancelledError("the notifier was moved");
 }
 
 void Notifier::Kill() const {
-  if (!state_) return;
+  if (!state_ || state_->origin.forked()) return;
   state_->signals->End(absl::OkStatus());
   state_->source->Cancel();
 }

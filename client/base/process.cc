@@ -10,17 +10,14 @@
 #include "client/base/strings.h"
 
 namespace podreg::internal {
-namespace {
 
-std::vector<char*> Pointers(std::vector<std::string>& strings) {
+std::vector<char*> PointersTo(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   pointers.reserve(strings.size() + 1);
   for (std::string& text : strings) pointers.push_back(text.data());
   pointers.push_back(nullptr);
   return pointers;
 }
-
-}  // namespace
 
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv, const SpawnOptions& options) {
   std::vector<std::string> env;
@@ -46,13 +43,16 @@ absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv, const SpawnOptions& o
 
   pid_t pid = 0;
   const int error = posix_spawnp(&pid, argv.front().c_str(), &actions, &attributes,
-                                 Pointers(argv).data(), Pointers(env).data());
+                                 PointersTo(argv).data(), PointersTo(env).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error == 0) return pid;
-  return absl::Status(
-      error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
-      Cat("cannot run ", Printable(argv.front()), ": ", ErrnoText(error)));
+  return CannotRun(argv.front(), error);
+}
+
+absl::Status CannotRun(const std::string& program, int error) {
+  return {error == ENOENT ? absl::StatusCode::kNotFound : absl::StatusCode::kFailedPrecondition,
+          Cat("cannot run ", Printable(program), ": ", ErrnoText(error))};
 }
 
 int ExitCode(int wait_status) {

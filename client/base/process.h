@@ -24,6 +24,12 @@ struct SpawnOptions {
 // NotFound if there is no such program.
 absl::StatusOr<pid_t> Spawn(std::vector<std::string> argv, const SpawnOptions& options);
 
+// The error for a program that exec refused with the errno `error`.
+absl::Status CannotRun(const std::string& program, int error);
+
+// The strings as exec takes them.
+std::vector<char*> PointersTo(std::vector<std::string>& strings);
+
 // A status from waitpid as a shell reports it: the exit code, or 128 plus the signal.
 int ExitCode(int wait_status);
 

@@ -1,5 +1,6 @@
 #include "client/decode/decoder.h"
 
+#include "client/base/hash.h"
 #include "client/base/status.h"
 #include "client/decode/limits.h"
 
@@ -11,6 +12,16 @@ absl::StatusOr<std::unique_ptr<Decoder>> MakeDecoder(std::string_view content_ty
   if (content_type.starts_with(kProtobufType)) return MakeProtobufDecoder(std::move(options));
   return absl::UnavailableError(Cat("the answer has the type ", Quote(content_type),
                                     ", so it is not an API server's; is a proxy in the way?"));
+}
+
+void AddContainer(const ContainerStatus& container, ObjectFields& pod) {
+  pod.pod_restarts += container.restarts;
+  // A finished init container's id may be forgotten, which is no restart.
+  if (!container.id.empty() && (!container.init || container.started)) {
+    pod.pod_containers += StableHash(container.id);
+  }
+  pod.pod_last_start =
+      std::max(pod.pod_last_start, static_cast<uint32_t>(container.started.value_or(0)));
 }
 
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -56,6 +57,14 @@ absl::StatusOr<std::unique_ptr<Decoder>> MakeDecoder(std::string_view content_ty
                                                      DecodeOptions options);
 
 // What the encodings have in common.
+struct ContainerStatus {
+  bool init = false;
+  int32_t restarts = 0;
+  std::string_view id{};
+  // In Unix seconds. Unset unless it is running.
+  std::optional<int64_t> started{};
+};
+void AddContainer(const ContainerStatus& container, ObjectFields& pod);
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type);
 absl::Status Emit(const DecodeOptions& options, WatchEventType type, const ObjectFields& fields);
 absl::Status ObjectTooLarge();

@@ -1,3 +1,4 @@
+#include "absl/time/time.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "client/decode/decoder.h"
@@ -13,6 +14,13 @@ std::vector<KeyValue> Pairs(const Json& map) {
   return pairs;
 }
 
+std::optional<int64_t> StartOf(const Json& running) {
+  if (!running.IsObject()) return std::nullopt;
+  absl::Time start = absl::UnixEpoch();
+  absl::ParseTime(absl::RFC3339_full, ToAbsl(Text(Member(running, "startedAt"))), &start, nullptr);
+  return absl::ToUnixSeconds(start);
+}
+
 void ReadPodStatus(const Json& status, ObjectFields& fields) {
   fields.pod_phase = Text(Member(status, "phase"));
   fields.pod_ip = Text(Member(status, "podIP"));
@@ -20,9 +28,17 @@ void ReadPodStatus(const Json& status, ObjectFields& fields) {
     if (Text(Member(condition, "type")) != "Ready") continue;
     fields.pod_ready = Text(Member(condition, "status")) == "True";
   }
-  for (const char* list : {"containerStatuses", "initContainerStatuses"}) {
-    for (const Json& container : Items(Member(status, list))) {
-      fields.pod_restarts += Int32(Member(container, "restartCount"));
+  if (const auto ips = Items(Member(status, "podIPs")); ips.size() > 1) {
+    fields.pod_second_ip = Text(Member(ips[1], "ip"));
+  }
+  for (const bool init : {false, true}) {
+    for (const Json& container :
+         Items(Member(status, init ? "initContainerStatuses" : "containerStatuses"))) {
+      AddContainer({.init = init,
+                    .restarts = Int32(Member(container, "restartCount")),
+                    .id = Text(Member(container, "containerID")),
+                    .started = StartOf(Member(Member(container, "state"), "running"))},
+                   fields);
     }
   }
 }

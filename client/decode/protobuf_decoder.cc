@@ -73,7 +73,29 @@ void ReadMetadata(std::string_view message, ObjectFields& fields) {
   }
 }
 
+// ContainerState{running=2{startedAt=1{seconds=1}}}
+std::optional<int64_t> StartOf(std::string_view state) {
+  pbf_reader reader = Reader(state);
+  if (!reader.next(2, protozero::pbf_wire_type::length_delimited)) return std::nullopt;
+  pbf_reader time = Reader(BytesField(View(reader), 1));
+  return time.next(1, protozero::pbf_wire_type::varint) ? time.get_int64() : 0;
+}
+
+void ReadContainer(std::string_view message, bool init, ObjectFields& fields) {
+  ContainerStatus container{.init = init};
+  for (pbf_reader reader = Reader(message); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case Bytes(2): container.started = StartOf(View(reader)); break;
+      case Varint(5): container.restarts = reader.get_int32(); break;
+      case Bytes(8): container.id = View(reader); break;
+      default: reader.skip();
+    }
+  }
+  AddContainer(container, fields);
+}
+
 void ReadPodStatus(std::string_view message, ObjectFields& fields) {
+  int ips = 0;
   for (pbf_reader reader = Reader(message); reader.next();) {
     switch (reader.tag_and_type()) {
       case Bytes(1): fields.pod_phase = View(reader); break;
@@ -83,8 +105,12 @@ void ReadPodStatus(std::string_view message, ObjectFields& fields) {
         }
         break;
       case Bytes(6): fields.pod_ip = View(reader); break;
-      case Bytes(8):
-      case Bytes(10): fields.pod_restarts += IntField(View(reader), 5); break;
+      case Bytes(8): ReadContainer(View(reader), false, fields); break;
+      case Bytes(10): ReadContainer(View(reader), true, fields); break;
+      case Bytes(12):
+        if (const std::string_view ip = View(reader); ++ips == 2)
+          fields.pod_second_ip = BytesField(ip, 1);
+        break;
       default: reader.skip();
     }
   }

@@ -1,6 +1,7 @@
 #include "client/http/transport.h"
 
 #include <curl/curl.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -10,6 +11,7 @@
 #include <csignal>
 #include <mutex>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/base/file.h"
@@ -21,6 +23,17 @@ namespace {
 
 constexpr size_t kMaxIdleConnections = 4;
 constexpr size_t kMaxErrorBodyBytes = 4 * kMiB;
+
+// OpenSSL would free its state in an atexit handler: under threads that are still connecting, and
+// before a global's destructor can withdraw. Only its first caller can forbid that, so this runs
+// before any global is constructed. libcurl may be built on another library, hence the lookup.
+[[gnu::constructor(101)]] void KeepOpenSslThroughExit() {
+  constexpr uint64_t kNoAtexit = 0x80000;
+  using Initialize = int (*)(uint64_t options, const void* settings);
+  if (void* found = dlsym(RTLD_DEFAULT, "OPENSSL_init_crypto")) {
+    reinterpret_cast<Initialize>(found)(kNoAtexit, nullptr);
+  }
+}
 
 // Some builds of libcurl let OpenSSL write to a closed socket. Holding SIGPIPE back on this thread
 // spares the host without touching its handlers.
@@ -119,12 +132,16 @@ class Transport::Connection {
     std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
                                       "Accept: " + request.accept, "Host: " + route.host_header};
     if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
-    if (!request.merge_patch.empty()) {
-      lines.insert(lines.end(), {"Content-Type: application/merge-patch+json", "Expect:"});
+    if (!request.patch.empty()) {
+      const bool is_array =
+          absl::StartsWith(absl::StripLeadingAsciiWhitespace(ToAbsl(request.patch)), "[");
+      lines.insert(lines.end(),
+                   {Cat("Content-Type: application/", is_array ? "json" : "merge", "-patch+json"),
+                    "Expect:"});
       curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PATCH");
-      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.merge_patch.size()));
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.patch.size()));
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above
-      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.merge_patch.data());
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.patch.data());
     }
     const StringList headers = MakeList(lines);
     const StringList connect_to = MakeList({"::" + route.authority});

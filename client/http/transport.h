@@ -17,7 +17,7 @@ struct Request {
   std::string path{};
   std::string accept = "application/json";
   // If not empty, the request is a PATCH.
-  std::string_view merge_patch{};
+  std::string_view patch{};
 };
 
 // Sees only successful responses. An error from either function ends the request with that error.

@@ -43,7 +43,7 @@ Announcement& Announcement::operator=(Announcement&& other) noexcept {
 
 Announcement::~Announcement() {
   internal::Guarded("an announcement's Withdraw", [this] {
-    const absl::Status status = Withdraw();
+    const absl::Status status = source_ ? source_->WithdrawAtEnd() : absl::OkStatus();
     if (!status.ok()) Log(LogLevel::kWarning, internal::ToStd(status.message()));
   });
 }
@@ -68,6 +68,15 @@ AnnouncementReport Announcement::report() const {
 
 absl::Status Announcement::WaitUntilRegistered(Deadline deadline) const {
   return source_ ? source_->WaitUntilRegistered(deadline) : report().error;
+}
+
+absl::Status Announcement::Source::Update(const Service& /*service*/) {
+  return absl::UnimplementedError("this backend's announcements cannot be updated");
+}
+
+absl::Status Announcement::Update(const Service& service) const {
+  return source_ ? source_->Update(service)
+                 : absl::FailedPreconditionError("the announcement is empty");
 }
 
 absl::Status Announcement::Withdraw() const {

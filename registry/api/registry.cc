@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "registry/api/watcher_feed.h"
 
@@ -22,14 +23,31 @@ class PlainAnnouncement final : public Announcement::Source {
             .error = absl::CancelledError("the announcement was withdrawn")};
   }
   absl::Status WaitUntilRegistered(Deadline /*deadline*/) const override { return report().error; }
+
+  absl::Status Update(const Service& service) override {
+    const MutexLock lock(mutex_);
+    if (service.name != service_.name) return Invalid("an update cannot change the name");
+    if (withdrawn_) return absl::FailedPreconditionError("the announcement was withdrawn");
+    PODREG_RETURN_IF_ERROR(registry_->Register(service));
+    service_ = service;
+    return absl::OkStatus();
+  }
+
   absl::Status Withdraw() override {
-    return withdrawn_.exchange(true) ? absl::OkStatus() : registry_->Deregister(service_);
+    const MutexLock lock(mutex_);
+    withdrawn_ = true;
+    if (!gone_) PODREG_RETURN_IF_ERROR(registry_->Deregister(service_));
+    gone_ = true;
+    return absl::OkStatus();
   }
 
  private:
   const std::shared_ptr<Registry> registry_;
-  const Service service_;
   std::atomic<bool> withdrawn_ = false;
+  // Held through each call to the backend, so that they take effect in order.
+  Mutex mutex_;
+  Service service_ ABSL_GUARDED_BY(mutex_);
+  bool gone_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace

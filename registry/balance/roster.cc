@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "client/base/deferred_log.h"
+#include "client/base/hash.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -52,13 +53,6 @@ void Prefer(std::vector<Candidate>& candidates, Predicate preferred) {
 }
 
 }  // namespace
-
-uint64_t StableHash(std::string_view text) {
-  // FNV-1a. Abseil's hash is seeded anew in each process.
-  uint64_t hash = 0xcbf29ce484222325U;
-  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3U;
-  return Scramble(hash);
-}
 
 std::vector<Candidate> SelectorState::Matching(const Snapshot& snapshot) {
   std::vector<Candidate> candidates;

@@ -83,14 +83,4 @@ struct SelectorState : std::enable_shared_from_this<SelectorState> {
   std::weak_ptr<const Roster> latest_ ABSL_GUARDED_BY(mutex_);
 };
 
-// The same in every process, so that all clients send a key to the same node.
-uint64_t StableHash(std::string_view text);
-
-// SplitMix64's finalizer.
-inline uint64_t Scramble(uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
-}
-
 }  // namespace podreg::internal

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "client/base/hash.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "registry/balance/roster.h"

@@ -90,6 +90,7 @@ void ReadEndpoint(const Json& json, Endpoint& endpoint) {
 
 void ReadNode(const Json& json, PackedNode& node) {
   for (std::string* text : {&node.id, &node.address, &node.metadata.text}) text->clear();
+  node.filled_in = Wildcard::kNone;
   int32_t port = 0;
   for (const auto& field : Fields(json, "a node")) {
     if (Is(field, "id")) Read(field, node.id);
@@ -101,6 +102,22 @@ void ReadNode(const Json& json, PackedNode& node) {
   // go-micro 1.7 and older keep the port apart.
   if (port > 0 && !SplitAddress(node.address)) {
     node.address = JoinHostPort(node.address, std::to_string(port));
+  }
+}
+
+// Go readers ignore this member, so what makes no sense in it counts as absent.
+void ReadOurMember(const Json& json, PackedRecord& record) {
+  if (const Json& restarts = Member(json, "restarts"); restarts.IsInt64()) {
+    record.stamp = Stamp{.restarts = restarts.GetInt64(),
+                         .owner = std::string(Text(Member(json, "owner"))),
+                         .containers = std::string(Text(Member(json, "containers")))};
+  }
+  const std::string_view wildcards = Text(Member(json, "wildcards"));
+  if (wildcards.size() != record.nodes.size()) return;
+  for (size_t i = 0; i < wildcards.size(); ++i) {
+    const auto wildcard = static_cast<Wildcard>(wildcards[i]);
+    if (wildcard == Wildcard::kFirstIp || wildcard == Wildcard::kIpv4)
+      record.nodes[i].filled_in = wildcard;
   }
 }
 
@@ -143,6 +160,7 @@ void RecordDecoder::ReadRecord(const Json& json, std::string_view text) {
   record_.endpoints = nullptr;
   record_.stamp.reset();
   bool has_nodes = false;
+  const Json* ours = nullptr;
   const std::span<const Json::Member> fields = Fields(json, "it");
   // Each key was parsed in place, so it tells where its member starts, and where the last ended.
   const auto start_of = [&](const Json::Member* member) {
@@ -160,12 +178,10 @@ void RecordDecoder::ReadRecord(const Json& json, std::string_view text) {
       ReadList(field, record_.nodes, ReadNode);
       has_nodes = true;
     }
-    if (Is(field, "podreg") && Member(field.value, "restarts").IsInt64()) {
-      record_.stamp = Stamp{.restarts = Member(field.value, "restarts").GetInt64(),
-                            .owner = std::string(Text(Member(field.value, "owner")))};
-    }
+    if (Is(field, "podreg")) ours = &field.value;
   }
   if (!has_nodes) record_.nodes.clear();
+  if (ours != nullptr) ReadOurMember(*ours, record_);
   record_.metadata.Normalize();
 }
 
@@ -185,6 +201,7 @@ Record PackedRecord::ToRecord() const {
   for (const PackedNode& node : nodes) {
     record.service.nodes.push_back(
         {.id = node.id, .address = node.address, .metadata = Unpack(node.metadata.text)});
+    record.wildcards.push_back(node.filled_in);
   }
   return record;
 }

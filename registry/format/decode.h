@@ -25,6 +25,7 @@ struct PackedNode {
   std::string id;
   std::string address;
   PackedMetadata metadata;
+  Wildcard filled_in = Wildcard::kNone;
 };
 
 struct PackedRecord {

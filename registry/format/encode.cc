@@ -49,9 +49,18 @@ void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& 
 std::string EncodeRecord(const Record& record) {
   JsonWriter out;
   BeginService(record.service, {}, out);
-  if (record.stamp) {
-    out.Key("podreg").BeginObject().Key("restarts").Int(record.stamp->restarts);
-    out.Field("owner", record.stamp->owner).EndObject();
+  std::string wildcards;
+  for (const Wildcard wildcard : record.wildcards) wildcards += static_cast<char>(wildcard);
+  const bool filled_in =
+      wildcards.find_first_not_of(static_cast<char>(Wildcard::kNone)) != std::string::npos;
+  if (record.stamp || filled_in) {
+    out.Key("podreg").BeginObject();
+    if (const std::optional<Stamp>& stamp = record.stamp) {
+      out.Key("restarts").Int(stamp->restarts).Field("owner", stamp->owner);
+      if (!stamp->containers.empty()) out.Field("containers", stamp->containers);
+    }
+    if (filled_in) out.Field("wildcards", wildcards);
+    out.EndObject();
   }
   return out.EndObject().str();
 }

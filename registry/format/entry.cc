@@ -43,11 +43,9 @@ absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& 
   return record;
 }
 
-std::optional<Record> StoredRecord(const Object& pod, Dialect dialect, std::string_view service) {
-  const DialectKeys& keys = KeysOf(dialect);
-  const std::string key = keys.Annotation(KeyName(service));
+std::optional<Record> RecordIn(KeyValue annotation, const DialectKeys& keys) {
   RecordDecoder decoder;
-  const auto record = ReadEntry({key, pod.annotations().Find(key).value_or("")}, keys, decoder);
+  const auto record = ReadEntry(annotation, keys, decoder);
   return record.ok() ? std::optional((*record)->ToRecord()) : std::nullopt;
 }
 

@@ -18,7 +18,7 @@ AnnotationList FindEntries(const Object& pod, const DialectKeys& keys);
 absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& keys,
                                         RecordDecoder& decoder);
 
-// The record of the valid entry under the key that `service` gives. It may have another name.
-std::optional<Record> StoredRecord(const Object& pod, Dialect dialect, std::string_view service);
+// The same as a plain record, or nothing. Its name may be any that gives the key.
+std::optional<Record> RecordIn(KeyValue annotation, const DialectKeys& keys);
 
 }  // namespace podreg::internal

@@ -6,8 +6,16 @@
 namespace podreg::internal {
 namespace {
 
-bool NeedsPodIp(const std::optional<HostPort>& address) {
-  return address && (address->host.empty() || address->host == "0.0.0.0" || address->host == "::");
+Wildcard WildcardIn(const std::optional<HostPort>& address) {
+  if (!address) return Wildcard::kNone;
+  if (address->host == "0.0.0.0") return Wildcard::kIpv4;
+  return address->host.empty() || address->host == "::" ? Wildcard::kFirstIp : Wildcard::kNone;
+}
+
+std::string_view IpFor(Wildcard wildcard, const Object& pod) {
+  const bool second_is_ipv4 =
+      !pod.pod_second_ip().empty() && pod.pod_second_ip().find(':') == std::string_view::npos;
+  return wildcard == Wildcard::kIpv4 && second_is_ipv4 ? pod.pod_second_ip() : pod.pod_ip();
 }
 
 }  // namespace
@@ -19,19 +27,21 @@ std::string IdOnPod(std::string_view id, const Object& pod) {
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod) {
   const std::optional<HostPort> parts = SplitAddress(address);
   if (id.empty()) return Cat(pod.name(), ".", pod.namespace_name(), ":", parts ? parts->port : "");
-  return NeedsPodIp(parts) ? IdOnPod(id, pod) : id;
+  return WildcardIn(parts) == Wildcard::kNone ? id : IdOnPod(id, pod);
 }
 
-bool CompleteNode(std::string& id, std::string& address, const Object& pod) {
+bool CompleteNode(std::string& id, std::string& address, Wildcard& filled_in, const Object& pod) {
   const std::optional<HostPort> parts = SplitAddress(address);
-  if (!parts || !NeedsPodIp(parts)) {
+  const Wildcard wildcard = WildcardIn(parts) == Wildcard::kNone ? filled_in : WildcardIn(parts);
+  if (!parts || wildcard == Wildcard::kNone) {
     if (id.empty()) id = CompletedId(id, address, pod);
     return true;
   }
-  const std::string completed = JoinHostPort(pod.pod_ip(), parts->port);
-  if (NeedsPodIp(SplitAddress(completed))) return false;
+  std::string completed = JoinHostPort(IpFor(wildcard, pod), parts->port);
+  if (WildcardIn(SplitAddress(completed)) != Wildcard::kNone) return false;
   id = CompletedId(id, address, pod);
-  address = completed;
+  address = std::move(completed);
+  filled_in = wildcard;
   return true;
 }
 

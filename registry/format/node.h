@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "podreg/client/object.h"
+#include "registry/format/record.h"
 
 namespace podreg::internal {
 
@@ -15,7 +16,8 @@ std::string IdOnPod(std::string_view id, const Object& pod);
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod);
 
 // Fills in the pod's IP and the id. Writers and readers share it, and applying it twice changes
-// nothing. Returns false, with both untouched, if it needs an IP that the pod does not have.
-bool CompleteNode(std::string& id, std::string& address, const Object& pod);
+// nothing. `filled_in` is what the address had before an earlier call, and gets what it had before
+// this one. Returns false, with all untouched, if it needs an IP that the pod does not have.
+bool CompleteNode(std::string& id, std::string& address, Wildcard& filled_in, const Object& pod);
 
 }  // namespace podreg::internal

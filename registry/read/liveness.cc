@@ -4,6 +4,7 @@
 #include <map>
 
 #include "client/base/status.h"
+#include "registry/format/fence.h"
 #include "registry/format/node.h"
 
 namespace podreg::internal {
@@ -48,13 +49,12 @@ PodState StateOf(const Object& pod, bool include_not_ready) {
 
 std::string KeepLiveNodes(PackedRecord& record, const Object& pod) {
   std::vector<PackedNode>& nodes = record.nodes;
-  if (record.stamp && record.stamp->restarts != pod.pod_restarts()) {
+  if (std::string reason = record.stamp ? WhyFenced(*record.stamp, pod) : ""; !reason.empty()) {
     nodes.clear();
-    return Cat("it was announced at ", record.stamp->restarts, " container restarts, and the pod ",
-               "has had ", pod.pod_restarts(), "; its process has not announced it again");
+    return reason;
   }
   for (PackedNode& node : nodes) {
-    if (!CompleteNode(node.id, node.address, pod)) node.address.clear();
+    if (!CompleteNode(node.id, node.address, node.filled_in, pod)) node.address.clear();
   }
   std::erase_if(nodes, [](const PackedNode& node) { return node.address.empty(); });
   if (nodes.size() > 1) {

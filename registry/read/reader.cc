@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/base/fork.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "registry/read/liveness.h"
@@ -21,12 +22,14 @@ class ViewWatcher final : public Watcher::Source {
   absl::StatusOr<Result> Next(Deadline deadline) override { return NextResult(queue_, deadline); }
 
   void Stop() override {
+    if (origin_.forked()) return;
     queue_.Stop();
     const MutexLock lock(mutex_);
     if (view_) std::exchange(view_, nullptr)->index().Detach(name_, queue_);
   }
 
  private:
+  const Origin origin_;
   const std::string name_;
   NodeQueue queue_;
   Mutex mutex_;
@@ -42,7 +45,7 @@ absl::StatusOr<std::vector<Service>> Reader::ListServices() {
 
 absl::StatusOr<Watcher> Reader::Watch(const WatchOptions& options) {
   PODREG_ASSIGN_OR_RETURN(auto view, views_.Hold(options.service, {.stop = options.stop}));
-  Watcher watcher(std::make_shared<ViewWatcher>(std::move(view), options));
+  Watcher watcher(MakeForkSafe<ViewWatcher>(std::move(view), options));
   if (options.service.empty()) views_.EndNamedViews(options.stop);
   return watcher;
 }

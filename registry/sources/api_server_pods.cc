@@ -1,58 +1,66 @@
 #include "registry/sources/api_server_pods.h"
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
+#include "registry/sources/own_pod.h"
 #include "watcher/cache/pool.h"
 
 namespace podreg::internal {
 namespace {
 
-struct OwnPod {
-  std::string name;
-  // Where the name came from, for messages.
-  std::string source;
-  std::string namespace_name;
-  std::string uid;
-};
-
-OwnPod FindOwnPod(const RegistryOptions& options) {
-  OwnPod pod{.name = Env("POD_NAME"),
-             .source = "POD_NAME",
-             .namespace_name = Env("POD_NAMESPACE"),
-             .uid = Env("POD_UID")};
-  if (pod.name.empty()) {
-    pod.name = Env("HOSTNAME");
-    pod.source = "HOSTNAME";
-  }
-  if (pod.namespace_name.empty()) pod.namespace_name = options.client->default_namespace();
-  // POD_UID speaks of the pod that the environment names, and of no other.
-  if (!options.pod.empty()) {
-    if (pod.name != options.pod) pod.uid.clear();
-    pod.name = options.pod;
-    pod.source = "the pod option, --pod";
-  }
-  if (!options.pod_namespace.empty()) {
-    if (pod.namespace_name != options.pod_namespace) pod.uid.clear();
-    pod.namespace_name = options.pod_namespace;
-  }
-  return pod;
+std::string PathOf(std::string_view section, const std::string& key) {
+  return Cat("/metadata/", section, "/", absl::StrReplaceAll(key, {{"~", "~0"}, {"/", "~1"}}));
 }
 
-std::string MergePatch(const Object& current, const PodPatch& patch) {
+// The server compares a tested value as text, so it must be spelled as Go spells it.
+std::string AsGoSpellsIt(std::string_view value) {
+  return absl::StrReplaceAll(JsonWriter().String(value).str(), {{"<", "\\u003c"},
+                                                                {">", "\\u003e"},
+                                                                {"&", "\\u0026"},
+                                                                {"\u2028", "\\u2028"},
+                                                                {"\u2029", "\\u2029"}});
+}
+
+// Go's spelling of these differs from release to release.
+bool HasRareControls(std::string_view value) {
+  return std::ranges::any_of(
+      value, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\r' && c != '\t'; });
+}
+
+// It tests the uid and what it overwrites, and not the version, which any controller may move.
+std::string JsonPatch(const Object& current, const PodPatch& patch) {
   JsonWriter out;
-  out.BeginObject().Key("metadata").BeginObject();
-  out.Field("uid", current.uid()).Field("resourceVersion", current.resource_version());
-  for (const auto& [section, changes] :
-       {std::pair{"labels", &patch.labels}, {"annotations", &patch.annotations}}) {
-    if (changes->empty()) continue;
-    out.Key(section).BeginObject();
-    for (const auto& [key, value] : *changes) value ? out.Field(key, *value) : out.Key(key).Null();
-    out.EndObject();
+  const auto add = [&](std::string_view operation, std::string_view path, std::string_view json) {
+    out.BeginObject().Field("op", operation).Field("path", path).Key("value").Raw(json).EndObject();
+  };
+  out.BeginArray();
+  add("test", "/metadata/uid", AsGoSpellsIt(current.uid()));
+  for (const auto& [section, before, changes] :
+       {std::tuple("labels", current.labels(), &patch.labels),
+        std::tuple("annotations", current.annotations(), &patch.annotations)}) {
+    // The server takes a test for null as one for absence.
+    if (before.empty() && !changes->empty()) {
+      add("test", Cat("/metadata/", section), "null");
+      add("add", Cat("/metadata/", section), "{}");
+    }
+    for (const auto& [key, value] : *changes) {
+      const std::string path = PathOf(section, key);
+      const std::optional<std::string_view> old = before.Find(key);
+      if (old && HasRareControls(*old)) {
+        add("test", "/metadata/resourceVersion", AsGoSpellsIt(current.resource_version()));
+      } else {
+        add("test", path, old ? AsGoSpellsIt(*old) : "null");
+      }
+      out.BeginObject().Field("op", value ? "add" : "remove").Field("path", path);
+      if (value) out.Field("value", *value);
+      out.EndObject();
+    }
   }
-  return out.EndObject().EndObject().str();
+  return out.EndArray().str();
 }
 
 class ApiServerPods final : public PodAccess {
@@ -93,6 +101,10 @@ class ApiServerPods final : public PodAccess {
     return Printable(Cat(own_.namespace_name, "/", own_.name.empty() ? "?" : own_.name), 320);
   }
 
+  std::chrono::system_clock::time_point OwnContainerCreation() const override {
+    return ContainerCreation();
+  }
+
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) override {
     PODREG_ASSIGN_OR_RETURN(const Query query, OwnPodQuery());
     // A list, because the Role has no "get".
@@ -105,7 +117,7 @@ class ApiServerPods final : public PodAccess {
     if (pinned_uid_.empty()) pinned_uid_ = found.front()->uid();
     if (pinned_uid_ == found.front()->uid()) return found.front();
     return absl::NotFoundError(Cat("the pod with uid ", Printable(pinned_uid_),
-                                   own_.uid.empty() ? "" : " (from POD_UID)",
+                                   own_.uid.empty() ? "" : " (from POD_UID or the token)",
                                    " is gone, and another pod has its name"));
   }
 
@@ -113,7 +125,7 @@ class ApiServerPods final : public PodAccess {
                                         const CallOptions& call) override {
     auto patched =
         client_->Patch({.resource = Resource::Pods(), .namespace_name = own_.namespace_name},
-                       own_.name, MergePatch(current, patch), call);
+                       own_.name, JsonPatch(current, patch), call);
     return patched.ok() ? std::move(patched) : AsServerFault(patched.status());
   }
 

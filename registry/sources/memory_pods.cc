@@ -50,7 +50,9 @@ class MemoryPodAccess final : public PodAccess {
   absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
                                         const CallOptions& /*call*/) override {
     return pods_->Change(name_, [&](MemoryPod& pod) {
-      if (pod.version != current.resource_version()) return absl::AbortedError("the pod changed");
+      if (!patch.StillApplies(current, *pods_->store()->Find({kNamespace, name_}))) {
+        return absl::AbortedError("the pod changed");
+      }
       ApplyChanges(patch.labels, pod.labels);
       ApplyChanges(patch.annotations, pod.annotations);
       return absl::OkStatus();
@@ -105,13 +107,12 @@ std::string MemoryPods::UnusedIp() {
   }
 }
 
-ObjectPtr MemoryPods::Publish(const std::string& name, MemoryPod& pod) {
-  pod.version = Cat(++version_);
+ObjectPtr MemoryPods::Publish(const std::string& name, const MemoryPod& pod) {
   auto object = std::make_shared<const Object>(
       ObjectFields{.namespace_name = kNamespace,
                    .name = name,
                    .uid = pod.uid,
-                   .resource_version = pod.version,
+                   .resource_version = Cat(++version_),
                    .labels{pod.labels.begin(), pod.labels.end()},
                    .annotations{pod.annotations.begin(), pod.annotations.end()},
                    .pod_phase = "Running",

@@ -19,7 +19,6 @@ struct MemoryPod {
   bool ready = true;
   std::map<std::string, std::string> labels{};
   std::map<std::string, std::string> annotations{};
-  std::string version{};
 };
 
 // Plays the API server: it keeps the pods and writes each change straight into one store.
@@ -37,7 +36,8 @@ class MemoryPods {
 
  private:
   std::string UnusedIp() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  ObjectPtr Publish(const std::string& name, MemoryPod& pod) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  ObjectPtr Publish(const std::string& name, const MemoryPod& pod)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Store> store_ = std::make_shared<Store>();
   Mutex mutex_;

@@ -1,6 +1,8 @@
 // All that a registry needs from a cluster. The two built-in backends differ only in this.
 #pragma once
 
+#include <algorithm>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <optional>
@@ -18,6 +20,17 @@ struct PodPatch {
   std::map<std::string, std::optional<std::string>> annotations;
 
   bool empty() const { return labels.empty() && annotations.empty(); }
+
+  // Whether a patch that was made for `read` may be applied to `present`.
+  bool StillApplies(const Object& read, const Object& present) const {
+    const auto alike = [](const auto& changes, Object::Pairs a, Object::Pairs b) {
+      return std::ranges::all_of(changes, [&](const auto& change) {
+        return a.Find(change.first) == b.Find(change.first);
+      });
+    };
+    return read.uid() == present.uid() && alike(labels, read.labels(), present.labels()) &&
+           alike(annotations, read.annotations(), present.annotations());
+  }
 };
 
 // Thread-safe.
@@ -38,10 +51,14 @@ class PodAccess {
   // "NAMESPACE/NAME".
   virtual std::string OwnPodName() const = 0;
 
+  // When this process's container was made, if it is in one.
+  virtual std::chrono::system_clock::time_point OwnContainerCreation() const { return {}; }
+
   // NotFound, and only that, if the pod is gone or a successor has its name.
   virtual absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) = 0;
 
-  // Fails unless the pod is still as `current` has it.
+  // Fails with FailedPrecondition or Aborted unless the pod has the uid of `current`, and its
+  // values under the keys that the patch changes.
   virtual absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
                                                 const CallOptions& call) = 0;
 

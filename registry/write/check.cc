@@ -83,15 +83,9 @@ absl::Status CheckIds(const Service& service, const Object& pod) {
   return CheckIdsOn(service, &pod);
 }
 
-absl::Status CheckSize(const Object& pod, const PodPatch& patch) {
-  size_t total = 0;
-  for (const auto& [key, value] : pod.annotations()) {
-    if (!patch.annotations.contains(std::string(key))) total += key.size() + value.size();
-  }
-  for (const auto& [key, value] : patch.annotations)
-    total += value ? key.size() + value->size() : 0;
-  if (total <= kMaxAnnotationBytes) return absl::OkStatus();
-  return Invalid("the pod's annotations would take ", total, " bytes, and Kubernetes allows ",
+absl::Status CheckSize(size_t bytes) {
+  if (bytes <= kMaxAnnotationBytes) return absl::OkStatus();
+  return Invalid("the pod's annotations would take ", bytes, " bytes, and Kubernetes allows ",
                  kMaxAnnotationBytes, " (256 KiB)");
 }
 

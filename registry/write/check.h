@@ -4,9 +4,9 @@
 #include <span>
 
 #include "absl/status/status.h"
+#include "podreg/client/object.h"
 #include "podreg/registry/options.h"
 #include "podreg/registry/service.h"
-#include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
 
@@ -16,7 +16,7 @@ absl::Status CheckServices(std::span<const Service> services, std::span<const Di
 // Whether the nodes' ids stay distinct once `pod` has completed them.
 absl::Status CheckIds(const Service& service, const Object& pod);
 
-// Whether the pod's annotations fit after the patch.
-absl::Status CheckSize(const Object& pod, const PodPatch& patch);
+// `bytes` counts the keys and values of all of a pod's annotations.
+absl::Status CheckSize(size_t bytes);
 
 }  // namespace podreg::internal

@@ -140,8 +140,27 @@ void FirstAfterChange(benchmark::State& state) {
   }
 }
 
+// Removes every given node of an entry but one.
+void DeregisterNodes(benchmark::State& state) {
+  const auto registry = OpenRegistry("memory").value();
+  Service service{.name = "s"};
+  for (int64_t node = 0; node <= state.range(); ++node) {
+    service.nodes.push_back({.id = std::to_string(node), .address = "h:1"});
+  }
+  Service given = service;
+  given.nodes.pop_back();
+  for ([[maybe_unused]] auto iteration : state) {
+    if (!registry->Register(service).ok()) std::abort();
+    const auto start = std::chrono::steady_clock::now();
+    if (!registry->Deregister(given).ok()) std::abort();
+    state.SetIterationTime(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+}
+
 void Sizes(benchmark::internal::Benchmark* benchmark) { benchmark->Arg(5)->Arg(5000); }
 
+BENCHMARK(DeregisterNodes)->Arg(300)->Arg(3000)->UseManualTime()->Iterations(10);
 BENCHMARK(MutexAndHashMap)->Apply(Sizes);
 BENCHMARK(GetService)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kRoundRobin>)->Apply(Sizes);

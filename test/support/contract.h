@@ -278,6 +278,39 @@ TEST_CASE_METHOD(Contract, "a later announcement replaces an earlier one", "[con
   CHECK(second.report().state == State::kRegistered);
 }
 
+TEST_CASE_METHOD(Contract, "an update changes an announcement in place", "[contract]") {
+  Service service = Orders({"n1", "n2"});
+  const Announcement announcement = Must(a->Announce(service));
+  CHECK(NextLine(watch) == "create orders@1 n1=h:1 n2=h:1");
+  service.nodes[0].metadata["weight"] = "2";
+  Must(announcement.Update(service));
+  CHECK(NextLine(watch) == "update orders@1 n1=h:1");
+  Must(announcement.Update(Orders({"n2", "n3"})));
+  CHECK(Lines{NextLine(watch), NextLine(watch)} ==
+        Lines{"create orders@1 n3=h:1", "delete orders@1 n1=h:1"});
+
+  CHECK(Fails(announcement.Update(Orders({})), Code::kInvalidArgument, "no nodes"));
+  CHECK(Fails(announcement.Update(Orders({"n"}, std::string(262144, 'v'))), Code::kInvalidArgument,
+              "256 KiB"));
+  CHECK(Fails(announcement.Update({.name = "other", .nodes = service.nodes}),
+              Code::kInvalidArgument, "the name"));
+  CHECK(announcement.report().state == AnnouncementReport::State::kRegistered);
+  CHECK(NothingElseCame());
+  Must(announcement.Withdraw());
+  CHECK(Fails(announcement.Update(service), Code::kFailedPrecondition, "has ended"));
+}
+
+TEST_CASE_METHOD(Contract, "health shows an announcement that has failed, until it is withdrawn",
+                 "[contract]") {
+  const Announcement announcement = Must(a->Announce(Orders({"n"})));
+  CHECK(a->Health().synced());
+  world->RemovePod("a");
+  CHECK(Eventually([&] { return a->Health().state == HealthReport::State::kStale; }));
+  CHECK(Fails(a->Health().last_error, Code::kNotFound, "cannot announce \"orders\""));
+  Must(announcement.Withdraw());
+  CHECK(a->Health().synced());
+}
+
 TEST_CASE_METHOD(Contract, "Deregister ends the same registry's announcement", "[contract]") {
   const Announcement announcement = Must(a->Announce(Orders({"n"})));
   Must(a->Deregister({.name = "orders"}));

@@ -125,9 +125,11 @@ void Space::AddPod(const std::string& pod, const PodSpec& spec) const {
   if (spec.running) StartPod(pod, spec.ip);
 }
 
-void Space::StartPod(const std::string& pod, const std::string& ip) const {
+void Space::StartPod(const std::string& pod, const std::string& ip,
+                     const std::string& second_ip) const {
   cluster_.Call("PATCH", Path("pods/" + pod + "/status"),
                 Cat(R"({"status":{"phase":"Running","podIP":")", ip, R"(","podIPs":[{"ip":")", ip,
+                    second_ip.empty() ? "" : R"("},{"ip":")", second_ip,
                     R"("}],"conditions":[{"type":"Ready","status":"True"}]}})"));
 }
 
@@ -142,6 +144,13 @@ void Space::SetRestarts(const std::string& pod, int app, int sidecar, int init) 
                 Cat(R"({"status":{"containerStatuses":[)", ContainerStatus("app", app), ",",
                     ContainerStatus("sidecar", sidecar), R"(],"initContainerStatuses":[)",
                     ContainerStatus("init", init), "]}}"));
+}
+
+void Space::SetContainer(const std::string& pod, const std::string& id, int restarts) const {
+  cluster_.Call("PATCH", Path("pods/" + pod + "/status"),
+                Cat(R"({"status":{"containerStatuses":[{"name":"app","image":"none","imageID":"",)",
+                    R"("ready":true,"containerID":"containerd://)", id, R"(","restartCount":)",
+                    restarts, R"(,"state":{"running":{"startedAt":"2100-01-01T00:00:00Z"}}}]}})"));
 }
 
 void Space::Annotate(const std::string& pod, const std::string& key,

@@ -53,9 +53,12 @@ class Space {
              std::string user = "", bool everywhere = false) const;
 
   void AddPod(const std::string& pod, const PodSpec& spec = {}) const;
-  void StartPod(const std::string& pod, const std::string& ip) const;
+  void StartPod(const std::string& pod, const std::string& ip,
+                const std::string& second_ip = "") const;
   void SetReady(const std::string& pod, bool ready) const;
   void SetRestarts(const std::string& pod, int app, int sidecar = 0, int init = 0) const;
+  // The running container "app", with its restart count.
+  void SetContainer(const std::string& pod, const std::string& id, int restarts) const;
   void Annotate(const std::string& pod, const std::string& key, const std::string& value) const;
   void DeletePod(const std::string& pod, bool gracefully = false) const;
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <tuple>
 
 #include "absl/container/inlined_vector.h"
 #include "watcher/cache/object_key.h"
@@ -24,7 +25,7 @@ template <typename Entry>
 using EntryChanges = absl::InlinedVector<EntryChange<Entry>, 1>;
 
 // An entry is an annotation that the rules pick out. It is decoded when its pod is first live,
-// and again only if its text, the pod's IP or the pod's restart sum changes. Not thread-safe.
+// and again only if its text, the pod's IPs or the pod's containers change. Not thread-safe.
 template <typename Entry>
 class PodMap {
  public:
@@ -71,13 +72,16 @@ class PodMap {
     KeyValue Text(const KnownEntry& known) const { return object->annotations()[known.annotation]; }
   };
 
+  static auto ContextOf(const Object& pod) {
+    return std::tuple(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers());
+  }
+
   // Takes the entries that carry over out of `old`.
   Pod Read(const ObjectPtr& object, Pod& old, EntryChanges<Entry>& out) {
     Pod now{.object = object};
     const bool live = rules_.IsLive(*object);
     const bool same_pod = old.object && old.object->uid() == object->uid();
-    const bool same_context = same_pod && old.object->pod_ip() == object->pod_ip() &&
-                              old.object->pod_restarts() == object->pod_restarts();
+    const bool same_context = same_pod && ContextOf(*old.object) == ContextOf(*object);
     auto* previous = same_pod ? old.entries.begin() : old.entries.end();
     for (const uint32_t annotation : rules_.FindEntries(*object)) {
       KnownEntry& known =

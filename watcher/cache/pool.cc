@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "client/base/fork.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
@@ -27,7 +28,7 @@ absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<
   std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Informer>& place = pool->informers[{client.get(), std::move(key)}];
   if (std::shared_ptr<Informer> running = place.lock()) return running;
-  auto informer = std::make_shared<Informer>(client, scoped);
+  auto informer = MakeForkSafe<Informer>(client, scoped);
   PODREG_RETURN_IF_ERROR(informer->Start());
   place = informer;
   return informer;

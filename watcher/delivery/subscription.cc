@@ -1,3 +1,4 @@
+#include "client/base/fork.h"
 #include "client/base/guarded.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
@@ -13,6 +14,7 @@ class SubscriptionState {
   std::shared_ptr<Progress> progress;
   std::function<HealthReport()> health;
   Worker worker;
+  Origin origin;
 };
 
 void Progress::Synced() {
@@ -86,13 +88,17 @@ Subscription::Subscription(Subscription&& other) noexcept = default;
 
 Subscription& Subscription::operator=(Subscription&& other) noexcept {
   if (this != &other) {
+    // Before the move: a callback that is still running may be using this handle.
     Stop();
-    state_ = std::move(other.state_);
+    const Subscription replaced(std::exchange(state_, std::move(other.state_)));
   }
   return *this;
 }
 
-Subscription::~Subscription() { Stop(); }
+Subscription::~Subscription() {
+  if (state_ && state_->origin.forked()) std::ignore = state_.release();
+  Stop();
+}
 
 absl::Status Subscription::WaitForSync(Deadline deadline) const {
   return state_ ? state_->progress->WaitForSync(deadline) : absl::CancelledError("stopped");
@@ -107,14 +113,14 @@ HealthReport Subscription::health() const {
 }
 
 void Subscription::Cancel() const {
-  if (!state_) return;
+  if (!state_ || state_->origin.forked()) return;
   state_->progress->End(absl::OkStatus());
   state_->worker.Cancel();
 }
 
 void Subscription::Stop() const {
   Cancel();
-  if (state_) state_->worker.Stop();
+  if (state_ && !state_->origin.forked()) state_->worker.Stop();
 }
 
 }  // namespace podreg

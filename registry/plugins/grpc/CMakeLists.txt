@@ -1,4 +1,4 @@
-podreg_add_library(grpc ads_session.cc catalog.cc grpc.cc resources.cc xds_server.cc)
+podreg_add_library(grpc ads_session.cc catalog.cc resolver.cc resources.cc serving.cc xds_server.cc)
 podreg_add_proto(podreg_grpc podreg_xds.proto)
 target_link_libraries(podreg_grpc
   PUBLIC podreg::registry gRPC::grpc++ protobuf::libprotobuf

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/base/deferred_log.h"
+#include "client/base/fork.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
 #include "registry/plugins/grpc/ads_session.h"
@@ -149,6 +150,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   }
 
   void Stop() {
+    if (origin_.forked()) return;
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
     hub_.WaitForStreamsToEnd();
   }
@@ -163,6 +165,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   }
 
  private:
+  const internal::Origin origin_;
   internal::Hub hub_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
@@ -171,12 +174,12 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 absl::StatusOr<XdsServer> XdsServer::Start(std::shared_ptr<Registry> registry,
                                            const XdsServerOptions& options) {
   if (!registry) return absl::InvalidArgumentError("the registry is null");
-  auto state = std::make_unique<State>(std::move(registry), options);
+  auto state = internal::MakeForkSafe<State>(std::move(registry), options);
   if (absl::Status status = state->Start(); !status.ok()) return status;
   return XdsServer(std::move(state));
 }
 
-XdsServer::XdsServer(std::unique_ptr<State> state) : state_(std::move(state)) {}
+XdsServer::XdsServer(std::shared_ptr<State> state) : state_(std::move(state)) {}
 XdsServer::XdsServer(XdsServer&& other) noexcept = default;
 XdsServer& XdsServer::operator=(XdsServer&& other) noexcept = default;
 XdsServer::~XdsServer() = default;

@@ -1,6 +1,7 @@
 // The commands, and the parsed command line that they work from.
 #pragma once
 
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ struct Arguments {
   // What follows "--".
   std::vector<std::string> command;
   Duration drain = std::chrono::seconds(2);
+  std::vector<int> stop_signals{SIGTERM, SIGINT};
 
   std::vector<std::string> resources;
   bool watch = false;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "registry/programs/cli/child.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
@@ -80,7 +81,8 @@ class CommandLine {
         command.add_option("-f,--file", arguments_.file, "YAML or JSON; - is stdin");
     file->type_name("FILE")->excludes(AddName(command, "The service"));
     file->excludes(AddRepeatable(command, "--id", arguments_.ids, "ID", id_help));
-    command.add_option("--pod", arguments_.registry.pod, "Else $POD_NAME, else $HOSTNAME")
+    command
+        .add_option("--pod", arguments_.registry.pod, "Else $POD_NAME, the token's pod, $HOSTNAME")
         ->type_name("POD");
     return file;
   }
@@ -112,7 +114,16 @@ class CommandLine {
                         {"run orders --address :8080 -- ./server --port 8080"}, nullptr);
     AddService(run);
     AddDuration(run, "--drain", arguments_.drain,
-                "From withdrawing to passing on SIGTERM or SIGINT (default 2s)");
+                "From withdrawing to passing on a stop signal (default 2s)");
+    const auto add_stop_signal = [this](const std::string& name) {
+      const absl::StatusOr<int> number = ParseSignal(name);
+      if (!number.ok())
+        throw CLI::ValidationError("--stop-signal", std::string(number.status().message()));
+      arguments_.stop_signals.push_back(*number);
+    };
+    run.add_option_function<std::string>("--stop-signal", add_stop_signal,
+                                         "Withdraws and drains first, as TERM and INT do")
+        ->type_name("SIG");
     run.callback([this] {
       action_ = [this] {
         const absl::StatusOr<int> code = Run(arguments_);

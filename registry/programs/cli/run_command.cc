@@ -1,14 +1,10 @@
 // podreg run: announces for as long as a child process lives.
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <csignal>
 #include <future>
 #include <optional>
 
-#include "absl/time/time.h"
-#include "client/base/process.h"
 #include "client/base/status.h"
+#include "registry/programs/cli/child.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/write/check.h"
 
@@ -19,31 +15,8 @@ namespace {
 constexpr int kCannotExecute = 126;
 constexpr int kCommandNotFound = 127;
 
-sigset_t BlockSignals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH, SIGCHLD}) {
-    sigaddset(&signals, number);
-  }
-  // If it were ignored, as a parent may have left it, the exit code would be lost.
-  (void)std::signal(SIGCHLD, SIG_DFL);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  return signals;
-}
-
-// Returns 0 at the deadline.
-int NextSignal(const sigset_t& signals, Deadline deadline) {
-  while (true) {
-    const auto left = std::min<Deadline::duration>(deadline - std::chrono::steady_clock::now(),
-                                                   std::chrono::hours(1));
-    if (left <= Deadline::duration::zero()) return 0;
-    const timespec timeout = absl::ToTimespec(absl::FromChrono(left));
-    if (const int number = sigtimedwait(&signals, nullptr, &timeout); number > 0) return number;
-  }
-}
-
-// Each announcement waits for the server on a thread of its own, so that an outage costs one
-// timeout and not one for each service.
+// Each call waits on a thread of its own, so that the services share patches and timeouts, and so
+// that signals are passed on meanwhile.
 class Announcements {
  public:
   Announcements() = default;
@@ -86,36 +59,31 @@ class Announcements {
   std::vector<std::future<void>> withdrawals_;
 };
 
-// The child's exit code, if it has exited. As a container's first process it also reaps orphans.
-std::optional<int> Reap(pid_t child) {
-  int status = 0;
-  for (pid_t ended = 0; (ended = waitpid(getpid() == 1 ? -1 : child, &status, WNOHANG)) > 0;) {
-    if (ended == child) return internal::ExitCode(status);
-  }
-  return std::nullopt;
-}
-
-int Supervise(pid_t child, const sigset_t& signals, Announcements& announcements, Duration drain) {
+int Supervise(Child& child, Announcements& announcements, const Arguments& arguments) {
   constexpr Duration kWithdrawalPoll(10);
   // The child goes on serving until the withdrawal is written, and clients have heard of it.
-  int held_signal = 0;
+  std::optional<siginfo_t> held;
   bool draining = false;
   Deadline next_look = kNoDeadline;
   while (true) {
-    const int number = NextSignal(signals, next_look);
-    const bool ends = number == SIGTERM || number == SIGINT;
+    const std::optional<siginfo_t> signal = Child::NextSignal(next_look);
+    const int number = signal ? signal->si_signo : 0;
+    const bool stops = std::ranges::count(arguments.stop_signals, number) > 0;
     if (number == SIGCHLD) {
-      if (const std::optional<int> code = Reap(child)) return *code;
-    } else if (ends && held_signal == 0) {
-      held_signal = number;
+      if (const std::optional<int> code = child.Reap()) return *code;
+    } else if (stops && !held) {
+      held = signal;
       announcements.StartWithdrawing();
       next_look = After(kWithdrawalPoll);
-    } else if (number == 0 && !draining) {
+    } else if (signal) {
+      child.PassOn(*signal);
+      if (stops) next_look = kNoDeadline;
+    } else if (!draining) {
       draining = announcements.Withdrawn();
-      next_look = After(draining ? drain : kWithdrawalPoll);
-    } else {
-      kill(child, number == 0 ? held_signal : number);
-      if (number == 0 || ends) next_look = kNoDeadline;
+      next_look = After(draining ? arguments.drain : kWithdrawalPoll);
+    } else if (held) {
+      child.PassOn(*held);
+      next_look = kNoDeadline;
     }
   }
 }
@@ -127,14 +95,15 @@ absl::StatusOr<int> Run(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, ServicesToRegister(arguments));
   PODREG_RETURN_IF_ERROR(internal::Annotate(
       internal::CheckServices(services, arguments.registry.dialects), "cannot announce"));
-  const sigset_t signals = BlockSignals();
+  Child child;
+  PODREG_RETURN_IF_ERROR(child.Prepare(arguments.command));
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenForWriting(arguments));
   Announcements announcements;
   PODREG_RETURN_IF_ERROR(announcements.Make(*registry, services));
-  const absl::StatusOr<pid_t> child = internal::Spawn(arguments.command, {});
-  if (child.ok()) return Supervise(*child, signals, announcements, arguments.drain);
-  Log(LogLevel::kWarning, internal::ToStd(child.status().message()));
-  return absl::IsNotFound(child.status()) ? kCommandNotFound : kCannotExecute;
+  const absl::Status started = child.Start();
+  if (started.ok()) return Supervise(child, announcements, arguments);
+  Log(LogLevel::kWarning, internal::ToStd(started.message()));
+  return absl::IsNotFound(started) ? kCommandNotFound : kCannotExecute;
 }
 
 }  // namespace podreg::cli

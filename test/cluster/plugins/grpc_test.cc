@@ -1,5 +1,7 @@
 #include "podreg/grpc/grpc.h"
 
+#include <grpcpp/generic/async_generic_service.h>
+
 #include <filesystem>
 
 #include "podreg/grpc/xds_server.h"
@@ -135,6 +137,25 @@ TEST_CASE_METHOD(Xds, "a backend that throws on one of gRPC's threads is logged"
   client.Want(kAssignmentType, {"bad", "s", "t"});
   CHECK(client.Next() == "t[]");
   CHECK(Eventually([&] { return log.Count("threw an exception: no lookup") == 1; }));
+}
+
+TEST_CASE_METHOD(Xds, "a server that is announced again, or updated, keeps serving", "[grpc]") {
+  grpc::CallbackGenericService unimplemented;
+  grpc::ServerBuilder builder;
+  int port = 0;
+  builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
+  builder.RegisterCallbackGenericService(&unimplemented);
+  const std::shared_ptr<grpc::Server> server = builder.BuildAndStart();
+  const auto serves = [&] { return AdsClient(port).Next().starts_with("ended 12"); };
+  auto serving = AnnounceGrpcServer(*a, At("s", "1", {"h:1"}), server, {.drain = 0s});
+  serving = AnnounceGrpcServer(*a, At("s", "2", {"h:1"}), server, {.drain = 0s});
+  CHECK((serves() && Resolve(*a, "s") == Lines{"s@2 h:1=h:1"}));
+  serving = AnnounceGrpcServer(*a, At("t", "1", {"h:1"}), server, {.drain = 0s});
+  CHECK((serves() && Resolve(*a, "s").empty()));
+  Must(serving->Update(At("t", "1", {"h:2"})));
+  CHECK((serves() && Resolve(*a, "t") == Lines{"t@1 h:2=h:2"}));
+  serving = GrpcServing();
+  CHECK((!serves() && Resolve(*a, "t").empty()));
 }
 
 TEST_CASE_METHOD(Xds, "the resolver refuses to replace an xDS bootstrap", "[grpc]") {

@@ -248,6 +248,27 @@ TEST_CASE_METHOD(InCluster, "the pod is the option, else POD_NAME, else HOSTNAME
   CHECK(space.Open()->Register(service).ok());
 }
 
+TEST_CASE_METHOD(InCluster, "the token's pod comes before HOSTNAME, with its uid", "[registry]") {
+  const Service service{.name = "s", .nodes = {{.address = ":1"}}};
+  for (const char* pod : {"mine", "other"}) space.AddPod(pod, {.account = "app"});
+  const TempDir mounted;
+  mounted.Write("token", space.IssueToken("app", "mine"));
+  RegistryOptions options = space.Options();
+  options.connection.service_account_dir = mounted.path();
+  const auto registered = [&] {
+    return Must(OpenRegistry("kubernetes", options))->Register(service);
+  };
+  const ScopedEnv host("HOSTNAME", "other");
+  Must(registered());
+  CHECK((space.Annotations("mine").size() == 1 && space.Annotations("other").empty()));
+  space.DeletePod("mine");
+  space.AddPod("mine");
+  CHECK(Fails(registered(), Code::kNotFound, "another pod has its name"));
+  mounted.Write("token", GENERATE(false, true) ? space.token() : "not.a.token");
+  Must(registered());
+  CHECK(space.Annotations("other").size() == 1);
+}
+
 TEST_CASE_METHOD(InCluster, "an entry may fill the pod's 256 KiB to the byte", "[registry]") {
   space.AddPod("p", {.annotations = {{"other", std::string(100000, 'o')}}});
   const auto registry = space.Open("p");
@@ -332,6 +353,19 @@ TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same pods, in any page s
   CHECK((listed[0]->pod_phase() == "Pending" && listed[1]->pod_restarts() == 321 &&
          listed[1]->pod_ready()));
   CHECK((listed[2]->deleting() && !listed[3]->pod_ready() && listed[3]->pod_ip() == "fd00::1"));
+}
+
+TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same containers and IPs", "[registry]") {
+  space.AddPod("p", {.running = false});
+  space.StartPod("p", "fd00::1", "127.0.0.2");
+  space.SetContainer("p", "one", 0);
+  ClientOptions options = space.Options().connection;
+  options.protobuf = GENERATE(false, true);
+  const ObjectPtr pod =
+      Must(Must(Connect(options))->List({.resource = Resource::Pods()})).objects.at(0);
+  CHECK((pod->pod_second_ip() == "127.0.0.2" && pod->pod_last_start() == 4102444800));
+  // Stamps store it, so it must never change.
+  CHECK(pod->pod_containers() == 0x8dca15f3bf5874ec);
 }
 
 }  // namespace podreg::test

@@ -1,7 +1,9 @@
 #include <csignal>
+#include <future>
 
+#include "podreg/watcher/informer.h"
 #include "registry/sources/api_server_pods.h"
-#include "test/cluster/fixture.h"
+#include "test/cluster/registry/announcing.h"
 #include "test/support/sockets.h"
 
 namespace podreg::test {
@@ -11,22 +13,26 @@ using State = AnnouncementReport::State;
 
 const Service kService{.name = "s", .version = "1", .nodes = {{.address = ":8080"}}};
 
-struct Announcing : InCluster {
-  Announcing() { space.AddPod("p"); }
+struct Outage : Announcing {
+  Relay relay{cluster.port()};
+  RegistryOptions options = space.Options("p");
+  std::shared_ptr<Registry> registry;
 
-  Argv RunScript(const std::string& script, const std::string& drain = "2s") const {
-    return Podreg({"run", "s", "--version", "1", "--address", ":8080", "--pod", "p", "--drain",
-                   drain, "--", "sh", "-c", script});
+  Outage() {
+    options.connection.server = relay.url();
+    options.announce_timeout = 300ms;
+    registry = Must(OpenRegistry("kubernetes", options));
   }
 
-  std::string Stamp() const {
-    return JsonAt(space.Annotations("p").at("micro.mu/service-s"), "podreg/restarts");
+  std::vector<Announcement> AnnounceForty() const {
+    std::vector<Announcement> announcements;
+    for (int i = 0; i < 40; ++i) {
+      announcements.push_back(
+          Must(registry->Announce({.name = Cat("s", i), .nodes = kService.nodes})));
+      Must(announcements.back().WaitUntilRegistered(Soon()));
+    }
+    return announcements;
   }
-
-  std::shared_ptr<Registry> reader = space.Open();
-  Watcher watch = Must(reader->Watch({.service = "s"}));
-  std::string created = "create s@1 " + NodeOf("p");
-  std::string deleted = "delete s@1 " + NodeOf("p");
 };
 
 TEST_CASE_METHOD(Announcing, "a killed process's entry expires with its container", "[write]") {
@@ -146,51 +152,175 @@ TEST_CASE_METHOD(Announcing, "the labels of a new entry do not bring a leftover 
   CHECK(NextLine(watch) == created);
 }
 
-TEST_CASE_METHOD(Announcing, "run passes on signals and the exit code", "[write]") {
-  Process process(RunScript("trap 'exit 7' USR1; echo up; while :; do sleep 0.05; done"));
-  process.AwaitOutput("up");
-  process.Signal(SIGUSR1);
-  CHECK(process.Wait() == 7);
-  CHECK(Lines{NextLine(watch), NextLine(watch)} == Lines{created, deleted});
-  CHECK(Run(RunScript("kill -9 $$")).code == 128 + SIGKILL);
-  CHECK(Refused(Run(Podreg({"run", "s", "--address", ":1", "--pod", "p", "--", "/no/such"})), 127,
-                "cannot run"));
-  CHECK(Refused(Run(Podreg({"run", "s", "--address", ":1", "--pod", "q", "--", "echo", "ran"})), 3,
-                "no pod"));
+TEST_CASE_METHOD(Announcing, "an entry stays dead when the restart count falls back", "[write]") {
+  space.SetContainer("p", "first", 0);
+  std::optional<Process> process(RunScript("sleep 600"));
+  CHECK(NextLine(watch) == created);
+  process.reset();
+  space.SetContainer("p", "second", 1);
+  CHECK(NextLine(watch) == deleted);
+  space.SetContainer("p", "third", 0);
+  CHECK(Contains(Must(reader->Explain("s")).at(0).reason, "had other containers"));
+  CHECK(Resolve(*space.Open(), "s").empty());
+  const Announcement successor = Must(space.Open("p")->Announce(kService));
+  CHECK(NextLine(watch) == created);
+  space.SetContainer("p", "a sidecar's", 0);
+  CHECK(Lines{NextLine(watch), NextLine(watch)} == Lines{deleted, created});
+}
+
+TEST_CASE_METHOD(Announcing, "a wildcard address follows the pod's IPs", "[write]") {
+  space.AddPod("dual", {.running = false});
+  space.StartPod("dual", "fd00::1", "127.0.0.2");
+  Must(space.Open("dual")->Register(
+      {.name = "s",
+       .nodes = {
+           {"a", ":1"}, {"b", "[::]:2"}, {"c", "0.0.0.0:3"}, {"d", "127.0.0.2:4"}, {"e", ":5"}}}));
+  const auto addresses = [&](Action action) {
+    const Result result = Must(watch.Next(Soon()));
+    CHECK(result.action == action);
+    Lines all;
+    for (const Node& node : result.service.nodes) all.push_back(node.address);
+    return all;
+  };
+  CHECK(addresses(Action::kCreate) ==
+        Lines{"[fd00::1]:1", "[fd00::1]:2", "127.0.0.2:3", "127.0.0.2:4", "[fd00::1]:5"});
+  Must(space.Open("dual")->Deregister({.name = "s", .nodes = {{.id = "b"}}}));
+  CHECK(addresses(Action::kDelete) == Lines{"[fd00::1]:2"});
+  space.StartPod("dual", "fd00::9", "127.0.0.9");
+  CHECK(addresses(Action::kUpdate) == Lines{"[fd00::9]:1", "127.0.0.9:3", "[fd00::9]:5"});
+  space.StartPod("dual", "fd00::9");
+  CHECK(addresses(Action::kUpdate) == Lines{"[fd00::9]:3"});
+  CHECK(JsonAt(space.Annotations("dual").at("micro.mu/service-s"), "nodes/1/address") ==
+        "127.0.0.2:3");
+}
+
+TEST_CASE_METHOD(Announcing,
+                 "Go readers get a delete for a dead process's nodes, and no live node has a gap",
+                 "[write]") {
+  const auto [restarted, port, version, removed] =
+      GENERATE(std::tuple(true, ":8081", "1", true), std::tuple(true, ":8080", "2", true),
+               std::tuple(true, ":8080", "1", false), std::tuple(false, ":8081", "1", false));
+  std::optional<Process> process(RunScript("sleep 600"));
+  CHECK(NextLine(watch) == created);
+  process.reset();
+  if (restarted) space.SetRestarts("p", 1);
+  // As go-micro's watcher has it: an annotation that goes is a delete.
+  Recorder<bool> present;
+  const Subscription go =
+      Must(Inform(Must(Connect(space.Options().connection)), {.resource = Resource::Pods()},
+                  {.on_update = [&](const ObjectPtr&, const ObjectPtr& pod) {
+                    present.Add(!pod->annotations().empty());
+                  }}));
+  Must(go.WaitForSync(Soon()));
+  const Announcement successor = Must(
+      space.Open("p")->Announce({.name = "s", .version = version, .nodes = {{.address = port}}}));
+  if (removed) CHECK_FALSE(present.Next());
+  CHECK(present.Next());
+}
+
+TEST_CASE_METHOD(Outage, "a withdrawal that failed is OK only once the entry is gone", "[write]") {
+  const Announcement announcement = Must(registry->Announce(kService));
+  Must(announcement.WaitUntilRegistered(Soon()));
+  relay.Cut();
+  for (int call = 0; call < 2; ++call) CHECK_FALSE(announcement.Withdraw().ok());
+  CHECK(NextLine(watch) == created);
+  relay.Restore();
+  CHECK(NextLine(watch) == deleted);
+  CHECK(Eventually([&] { return announcement.Withdraw().ok(); }));
+}
+
+TEST_CASE_METHOD(Outage, "a later Register wins over an announcement that is pending", "[write]") {
+  relay.Cut();
+  const Announcement announcement = Must(registry->Announce(kService));
+  CHECK(registry->Health().state == HealthReport::State::kStale);
+  CHECK(Contains(registry->Health().last_error.ToString(), "cannot announce \"s\""));
+  relay.Restore();
+  Must(registry->Register({.name = "s", .version = "later", .nodes = {{"n", "h:1"}}}));
+  CHECK(announcement.report().state == State::kReplaced);
+  CHECK(registry->Health().synced());
+  Must(announcement.Withdraw());
+  CHECK(Resolve(*space.Open(), "s") == Lines{"s@later n=h:1"});
+}
+
+TEST_CASE_METHOD(Outage, "40 announcements share their patches", "[write]") {
+  const auto patches = [&] {
+    return cluster.Metric("apiserver_request_total{",
+                          {"resource=\"pods\"", "verb=\"PATCH\"", "subresource=\"\""});
+  };
+  const auto live = [&] { return Must(reader->ListServices()).size(); };
+  std::vector<Announcement> announcements = AnnounceForty();
+  REQUIRE(Eventually([&] { return live() == 40; }));
+  double before = patches();
+  space.SetRestarts("p", 0, 1);
+  REQUIRE(Eventually([&] {
+    return std::ranges::all_of(Must(reader->Explain("s39")), &Explanation::live) && live() == 40;
+  }));
+  CHECK(patches() - before <= 3);
+
+  // The server stands still until all have asked.
+  before = patches();
+  cluster.SignalApiServer(SIGSTOP);
+  {
+    std::vector<std::jthread> threads;
+    for (const Announcement& one : announcements)
+      threads.emplace_back([&] { one.Withdraw().IgnoreError(); });
+  }
+  cluster.SignalApiServer(SIGCONT);
+  CHECK(Eventually([&] { return space.Annotations("p").empty(); }));
+  CHECK(patches() - before <= 3);
+}
+
+TEST_CASE_METHOD(Outage, "announcements that end in an outage wait for one timeout, not one each",
+                 "[write]") {
+  options.announce_timeout = 3s;
+  registry = Must(OpenRegistry("kubernetes", options));
+  std::vector<Announcement> announcements = AnnounceForty();
+  relay.Cut();
+  // Forty timeouts would outlast this wait.
+  auto ending = std::async(std::launch::async, [&] { announcements.clear(); });
+  const bool ended = ending.wait_for(60s) == std::future_status::ready;
+  relay.Restore();
+  CHECK(ended);
+  CHECK(Eventually([&] { return space.Annotations("p").empty(); }));
+}
+
+TEST_CASE_METHOD(Announcing, "a patch lands although another controller has changed the pod",
+                 "[write]") {
+  RegistryOptions options = space.Options("p");
+  options.client = Must(Connect(options.connection));
+  const auto pods = Must(internal::MakeApiServerPods(options));
+  // The server compares what it overwrites as text.
+  space.Annotate("p", "micro.mu/service-s", "<a href=\"x\">&\\ é\u2028\u2029😀\n\t\r\x7f/");
+  const ObjectPtr read = Must(pods->ReadOwnPod({}));
+  space.Annotate("p", "theirs", "1");
+  space.SetReady("p", false);
+  Must(pods->PatchOwnPod(*read, {.labels = {}, .annotations = {{"micro.mu/service-s", "\b\x1b"}}},
+                         {}));
+  Must(space.Open("p")->Register(kService));
+  CHECK(space.Annotations("p").at("theirs") == "1");
+  CHECK(JsonAt(space.Annotations("p").at("micro.mu/service-s"), "name") == "s");
+}
+
+TEST_CASE_METHOD(Announcing, "a program ends cleanly with a global registry, or while it connects",
+                 "[write]") {
+  const std::string way = GENERATE("global", "connecting");
+  for (int run = 0; run < (way == "global" ? 20 : 200); ++run) {
+    const Outcome outcome = Run({BuiltProgram("exits"), way},
+                                {.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", "p"}}});
+    INFO(way << " " << run << ": " << outcome.err);
+    REQUIRE(outcome.code == 0);
+  }
   CHECK(space.Annotations("p").empty());
 }
 
-TEST_CASE_METHOD(Announcing, "run passes on signals while a withdrawal is stuck", "[write]") {
-  Process process(
-      RunScript("trap 'echo stopping; exit 0' TERM; trap 'echo serving' USR1; echo up; while :; do "
-                "sleep 0.05; done"));
-  process.AwaitOutput("up");
-  cluster.SignalApiServer(SIGSTOP);
-  process.Signal(SIGINT);
-  process.Signal(SIGTERM);
-  const bool stopped = Eventually([&] { return Contains(process.out(), "stopping"); });
-  cluster.SignalApiServer(SIGCONT);
-  CHECK((stopped && process.Wait() == 0));
-  CHECK_FALSE(Contains(process.err(), "cannot withdraw"));
-}
-
-TEST_CASE_METHOD(Announcing, "run withdraws, drains, and only then stops the command", "[write]") {
-  const bool endless_drain = GENERATE(false, true);
-  Process process(
-      RunScript("trap 'echo stopping; exit 0' TERM; trap 'echo serving' USR1; echo up; "
-                "while :; do sleep 0.05; done",
-                endless_drain ? "24h" : "10ms"));
-  process.AwaitOutput("up");
-  process.Signal(SIGTERM);
-  CHECK(Lines{NextLine(watch), NextLine(watch)} == Lines{created, deleted});
-  if (endless_drain) {
-    process.Signal(SIGUSR1);
-    process.AwaitOutput("serving");
-    CHECK_FALSE(Contains(process.out(), "stopping"));
-    process.Signal(SIGTERM);
-  }
-  CHECK(process.Wait() == 0);
-  CHECK(Contains(process.out(), "stopping"));
+TEST_CASE_METHOD(Announcing, "a child of fork exits at once, and leaves its parent's entry",
+                 "[write]") {
+  space.Grant("apps", "deployments", R"(["list","watch"])");
+  CHECK(MustRun({BuiltProgram("exits"), "fork"},
+                {.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", "p"}}}) ==
+        "create update\n");
+  CHECK(Lines{NextLine(watch), NextLine(watch), NextLine(watch)} ==
+        Lines{created, "update s@1 " + NodeOf("p"), deleted});
 }
 
 }  // namespace

@@ -68,9 +68,11 @@ TEST_CASE("a backend with five operations gets all the others") {
     CHECK(Must(registry->Explain("orders")).at(0).live);
     CHECK(registry->Stats().nodes_per_service.at("orders") == 1);
     CHECK(registry->Health().synced());
+    CHECK(announcement.Update({.name = "orders", .version = "1", .nodes = {{"n", "h:2"}}}).ok());
   }
   CHECK(seen.Next() == "create orders@1 n=h:1");
-  CHECK(seen.Next() == "delete orders@1 n=h:1");
+  CHECK(seen.Next() == "update orders@1 n=h:2");
+  CHECK(seen.Next() == "delete orders@1 n=h:2");
 }
 
 TEST_CASE("a subscription has synced once all of its replay is in, even if changes never end") {
@@ -158,6 +160,21 @@ TEST_CASE("a watcher that throws ends its subscription, and nothing else") {
   Must(running.WaitForSync(Soon()));
   running.Stop();
   CHECK(log.Count("no stop") == 3);
+}
+
+TEST_CASE("an announcement's source needs only the functions that it had in release 0.1") {
+  struct Old final : Announcement::Source {
+    AnnouncementReport report() const override { return {}; }
+    absl::Status WaitUntilRegistered(Deadline) const override { return {}; }
+    absl::Status Withdraw() override {
+      ++withdrawals;
+      return {};
+    }
+    int withdrawals = 0;
+  };
+  const auto source = std::make_shared<Old>();
+  CHECK(Fails(Announcement(source).Update(kOrders), Code::kUnimplemented));
+  CHECK(source->withdrawals == 1);
 }
 
 TEST_CASE("a withdrawal that throws does not unwind out of a destructor") {

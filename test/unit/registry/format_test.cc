@@ -110,15 +110,25 @@ TEST_CASE("a result prints as one line") {
 TEST_CASE("completing a node twice changes nothing") {
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "fd00::7"});
   Node node{.id = "x", .address = "[::]:80"};
-  REQUIRE(internal::CompleteNode(node.id, node.address, pod));
+  internal::Wildcard filled_in = internal::Wildcard::kNone;
+  for (int time = 0; time < 2; ++time) {
+    REQUIRE(internal::CompleteNode(node.id, node.address, filled_in, pod));
+    CHECK(node == Node{"x-p.ns", "[fd00::7]:80"});
+  }
+  CHECK_FALSE(internal::CompleteNode(node.id, node.address, filled_in, Object({.name = "no-ip"})));
   CHECK(node == Node{"x-p.ns", "[fd00::7]:80"});
-  REQUIRE(internal::CompleteNode(node.id, node.address, pod));
-  CHECK(node == Node{"x-p.ns", "[fd00::7]:80"});
+}
 
-  Node waiting{.id = "x", .address = ":80"};
-  CHECK_FALSE(internal::CompleteNode(waiting.id, waiting.address,
-                                     Object({.namespace_name = "ns", .name = "p"})));
-  CHECK(waiting == Node{"x", ":80"});
+TEST_CASE("a note on wildcards that does not fit the nodes counts as absent") {
+  using enum internal::Wildcard;
+  const auto read = [](const char* note) {
+    return Must(Read(Cat(R"({"podreg":{"wildcards":)", note,
+                         R"(},"name":"s","nodes":[{"address":"h:1"},{"address":"h:2"}]})")))
+        .wildcards;
+  };
+  CHECK(read(R"("4*")") == std::vector{kIpv4, kFirstIp});
+  for (const char* note : {R"("*")", R"("***")", R"("-?")", "7"})
+    CHECK(read(note) == std::vector{kNone, kNone});
 }
 
 }  // namespace

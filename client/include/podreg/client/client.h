@@ -87,7 +87,8 @@ class Client {
   virtual absl::Status Watch(const Query& query, std::string_view resource_version,
                              const WatchHandlers& handlers, const CallOptions& call = {}) = 0;
 
-  // Applies a JSON merge patch to the object `name` and returns it. Selectors are ignored.
+  // Applies a JSON merge patch, or a JSON Patch if it is an array, to the object `name` and returns
+  // it. Selectors are ignored.
   virtual absl::StatusOr<ObjectPtr> Patch(const Query& query, std::string_view name,
                                           std::string_view patch, const CallOptions& call = {}) = 0;
 

@@ -31,6 +31,9 @@ struct ObjectFields {
   int32_t replicas = 0;
   int32_t ready_replicas = 0;
   std::string_view json{};
+  std::string_view pod_second_ip{};
+  uint64_t pod_containers = 0;
+  uint32_t pod_last_start = 0;
 };
 
 // Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
@@ -94,9 +97,16 @@ class Object {
 
   std::string_view pod_phase() const { return Piece(kPhase); }
   std::string_view pod_ip() const { return Piece(kIp); }
+  // That of the other family, in a dual-stack pod.
+  std::string_view pod_second_ip() const { return Piece(kSecondIp); }
   bool pod_ready() const { return pod_ready_; }
   // The sum over the pod's containers and init containers.
   int64_t pod_restarts() const { return pod_restarts_; }
+  // A digest of the ids of its containers and its running init containers, which changes with
+  // every restart. 0 while the status shows no id.
+  uint64_t pod_containers() const { return pod_containers_; }
+  // When the youngest of its running containers started, in Unix seconds. 0 if none is running.
+  uint32_t pod_last_start() const { return pod_last_start_; }
 
   // spec.replicas and status.readyReplicas, for kinds that have them.
   int32_t replicas() const { return replicas_; }
@@ -109,13 +119,15 @@ class Object {
   bool SameState(const Object& other) const;
 
  private:
-  enum : uint8_t { kNamespace, kName, kUid, kVersion, kPhase, kIp, kJson, kFixedPieces };
+  enum : uint8_t { kNamespace, kName, kUid, kVersion, kPhase, kIp, kSecondIp, kJson, kFixedPieces };
 
   std::string_view Piece(size_t index) const;
 
   // A table of offsets, and then the pieces that it points to.
   std::unique_ptr<char[]> block_;
   int64_t pod_restarts_;
+  uint64_t pod_containers_;
+  uint32_t pod_last_start_;
   uint32_t label_count_;
   uint32_t annotation_count_;
   int32_t replicas_;

@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "podreg/client/clock.h"
+#include "podreg/registry/service.h"
 
 namespace podreg {
 
@@ -43,6 +44,10 @@ class [[nodiscard]] Announcement {
     virtual AnnouncementReport report() const = 0;
     virtual absl::Status WaitUntilRegistered(Deadline deadline) const = 0;
     virtual absl::Status Withdraw() = 0;
+    // The default is Unimplemented.
+    virtual absl::Status Update(const Service& service);
+    // For the handle's destructor. Many may end in a row, so in an outage each need not wait anew.
+    virtual absl::Status WithdrawAtEnd() { return Withdraw(); }
   };
 
   Announcement() = default;
@@ -56,8 +61,14 @@ class [[nodiscard]] Announcement {
   // Blocks while it is pending. OK if it is registered.
   absl::Status WaitUntilRegistered(Deadline deadline = kNoDeadline) const;
 
-  // Removes the entry, unless another writer has taken it over. It gives up after
-  // RegistryOptions::announce_timeout. Idempotent and final.
+  // Changes anything but the name, in one step: readers get the difference, and no gap. It waits as
+  // Announce does, and in an outage leaves the announcement pending. After a refusal the entry is
+  // as it was. FailedPrecondition once the announcement has ended.
+  absl::Status Update(const Service& service) const;
+
+  // Removes the entry, unless another writer has taken it over. OK means that it is gone. After an
+  // error, as when RegistryOptions::announce_timeout has passed, the registry goes on trying, and
+  // this may be called again. Final.
   absl::Status Withdraw() const;
 
  private:

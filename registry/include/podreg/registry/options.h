@@ -31,9 +31,11 @@ struct RegistryOptions {
   // Whether a running pod's entries are live even while it is not Ready.
   bool include_not_ready = false;
 
-  // The pod to write to. If empty: $POD_NAME, else $HOSTNAME.
+  // The pod to write to. If empty: $POD_NAME, else the pod that the mounted service account token
+  // is bound to, else $HOSTNAME.
   std::string pod{};
-  // If empty: $POD_NAMESPACE, else the client's default.
+  // If empty: $POD_NAMESPACE, else the token's if the name is from there, else the client's
+  // default.
   std::string pod_namespace{};
 
   // Bounds a write, and the wait for a first sync.

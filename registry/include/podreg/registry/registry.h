@@ -95,7 +95,8 @@ class Registry : public std::enable_shared_from_this<Registry> {
   virtual absl::StatusOr<Subscription> Subscribe(const WatchOptions& options,
                                                  std::function<void(const Result&)> callback);
 
-  // The worst of the running watches; with none, it is synced. A readiness probe wants WaitForSync.
+  // The worst of the running watches; with none, it is synced. It is stale too while an
+  // announcement is pending or has failed. A readiness probe wants WaitForSync.
   virtual HealthReport Health();
 
   virtual RegistryStats Stats();

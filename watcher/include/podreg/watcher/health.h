@@ -12,7 +12,8 @@ namespace podreg {
 struct HealthReport {
   enum class State {
     kSynced,
-    // The view is the last one seen, and changes are not arriving.
+    // The view is the last one seen, and changes are not arriving. For a registry, also: one of
+    // its announcements is pending or has failed.
     kStale,
     // There is no view yet.
     kStarting,

@@ -25,7 +25,8 @@ struct GrpcServingOptions {
   Duration grace = std::chrono::seconds(10);
 };
 
-// A running server and its announcement. Thread-safe. It shuts down when it is destroyed.
+// A running server and its announcement. Thread-safe. When it is destroyed or assigned to it shuts
+// down, or only withdraws if another GrpcServing has the same server.
 class [[nodiscard]] GrpcServing {
  public:
   // An empty one, which acts as if shut down.
@@ -36,6 +37,9 @@ class [[nodiscard]] GrpcServing {
 
   AnnouncementReport report() const;
 
+  // As Announcement::Update.
+  absl::Status Update(const Service& service) const;
+
   // Withdraws, drains, and then shuts the server down, whether or not the withdrawal worked; it
   // returns how that went. Not from one of the server's own calls. Idempotent and final.
   absl::Status Shutdown() const;
@@ -45,9 +49,9 @@ class [[nodiscard]] GrpcServing {
                                                         std::shared_ptr<grpc::Server> server,
                                                         const GrpcServingOptions& options);
   struct State;
-  explicit GrpcServing(std::unique_ptr<State> state);
+  explicit GrpcServing(std::shared_ptr<State> state);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 // Announces `service` for a server that is already started. The result shares the server, and may

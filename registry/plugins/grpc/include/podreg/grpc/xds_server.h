@@ -54,9 +54,9 @@ class [[nodiscard]] XdsServer {
 
  private:
   class State;
-  explicit XdsServer(std::unique_ptr<State> state);
+  explicit XdsServer(std::shared_ptr<State> state);
 
-  std::unique_ptr<State> state_;
+  std::shared_ptr<State> state_;
 };
 
 // A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client at the server at `address`.
