@@ -133,6 +133,12 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
   set_tests_properties(interop PROPERTIES LABELS interop)
+
+  podreg_add_tool(node_tests node/node_test.cc)
+  target_link_libraries(node_tests PRIVATE podreg_test_main)
+  add_dependencies(node_tests podreg podregd greeter_client greeter_server)
+  podreg_add_test(node node_tests "*")
+  set_tests_properties(node PROPERTIES LABELS node)
 endif()
 
 if(PODREG_BUILD_BRPC AND PODREG_BUILD_EXAMPLES)

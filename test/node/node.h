@@ -1,0 +1,109 @@
+// The node that ./dev node-test has started, and a namespace on it with the shipped rights.
+#pragma once
+
+#include <filesystem>
+
+#include "test/support/process.h"
+#include "test/support/space.h"
+#include "test/support/testing.h"
+
+namespace podreg::test {
+
+inline Argv Inside(Argv argv) {
+  argv.insert(argv.begin(), {SourcePath(".dev/node.sh"), "exec"});
+  return argv;
+}
+
+// Loads the images, and puts the own-pod policy in force.
+inline void PrepareNode() {
+  const std::string script = SourcePath(".dev/node.sh");
+  MustRun({script, "image", "app:1", BuiltProgram("podreg"), BuiltProgram("greeter_server"),
+           BuiltProgram("greeter_client")});
+  const std::string manifest = ReadFile(SourcePath("docs/deploy/podregd.yaml"));
+  const size_t image = manifest.find("podregd:", manifest.find(" image: "));
+  MustRun({script, "image", manifest.substr(image, manifest.find('\n', image) - image),
+           BuiltProgram("podregd")},
+          {.env = {{"ENTRYPOINT", "podregd"}}});
+  std::filesystem::copy(BuiltProgram("podreg"), internal::Env("STATE") + "/bin");
+  MustRun(Inside({"kubectl", "apply", "-f", "-"}),
+          {.input = ReadFile(SourcePath("docs/deploy/own-pod-policy.yaml"))});
+}
+
+struct OnNode {
+  std::string space;
+  std::optional<Process> watch;
+
+  OnNode() {
+    static int spaces = 0;
+    if (spaces++ == 0) PrepareNode();
+    space = Cat("test-", spaces);
+    Kubectl({"create", "namespace", space});
+    Apply(ReadFile(SourcePath("docs/deploy/rbac.yaml")));
+    watch.emplace(Inside({"podreg", "-n", space, "watch", "-o", "json"})).AwaitOutput("watching");
+  }
+  OnNode(const OnNode&) = delete;
+  OnNode& operator=(const OnNode&) = delete;
+  ~OnNode() {
+    Run(Inside({"kubectl", "-n", space, "delete", "deployments,pods", "--all", "--grace-period=1",
+                "--wait=false"}));
+  }
+
+  std::string Kubectl(Argv arguments, const std::string& input = "") const {
+    arguments.insert(arguments.begin(), {"kubectl", "-n", space});
+    return MustRun(Inside(arguments), {.input = input});
+  }
+  void Apply(const std::string& yaml) const { Kubectl({"apply", "-f", "-"}, "---\n" + yaml); }
+
+  // `spec` holds the fields of the pod's spec, as a YAML map does.
+  void AddPod(const std::string& name, const std::string& spec) const {
+    Apply(Cat("{apiVersion: v1, kind: Pod, metadata: {name: ", name,
+              "}, spec: {serviceAccountName: podreg, ", spec, "}}"));
+  }
+  static std::string Container(const std::string& name, const std::string& script,
+                               const std::string& more = "") {
+    return Cat("{name: ", name, ", image: 'app:1', command: [sh, -c, '", script, "'], ", more, "}");
+  }
+
+  std::string Status(const std::string& pod, const std::string& path) const {
+    return JsonAt(Kubectl({"get", "pod", pod, "-o", "json"}), "status/" + path);
+  }
+
+  // A container cannot kill its own first process, so this does it from the node.
+  void Kill(const std::string& container_id) const {
+    MustRun(Inside({"sh", "-c", "kill -9 $(cat /run/containerd/*.task/k8s.io/${0#*//}/init.pid)",
+                    container_id}));
+  }
+  void KillContainer(const std::string& pod, int index = 0) const {
+    Kill(Status(pod, Cat("containerStatuses/", index, "/containerID")));
+  }
+
+  // Until the container has restarted once and is ready.
+  void AwaitRestart(const std::string& pod, int index = 0) const {
+    Await("a restart", [&] {
+      const std::string status = Status(pod, Cat("containerStatuses/", index));
+      return JsonAt(status, "restartCount") == "1" && JsonAt(status, "ready") == "true";
+    });
+  }
+
+  // The actions of the results for the pod's nodes, once they end as `last`.
+  Lines History(const std::string& pod, const Lines& last) const {
+    Lines actions;
+    Eventually([&] {
+      actions.clear();
+      for (const std::string& line : watch.value().lines()) {
+        if (JsonAt(line, "service/nodes/0/pod") == pod) actions.push_back(JsonAt(line, "action"));
+      }
+      return actions.size() >= last.size() &&
+             std::equal(last.rbegin(), last.rend(), actions.rbegin());
+    });
+    return actions;
+  }
+
+  // From a fresh list. Empty if the service has no live node.
+  std::string Address(const std::string& service) const {
+    const Outcome got = Run(Inside({"podreg", "-n", space, "get", service, "-o", "json"}));
+    return got.code == 0 ? JsonAt(got.out, "0/nodes/0/address") : "";
+  }
+};
+
+}  // namespace podreg::test
