@@ -55,5 +55,31 @@ TEST_CASE_METHOD(InCluster, "entries that release 0.1 stored open whole", "[regi
   CHECK(Eventually([&] { return Must(registry->ListServices()) == std::vector{expected[1]}; }));
 }
 
+TEST_CASE_METHOD(InCluster,
+                 "what is written today is what release 0.1 stored, but for our own member",
+                 "[registry]") {
+  const std::string stored = ReadFile(SourcePath("test/compat/stored_0_1.json"));
+  space.AddPod("pod-a", {.ip = "127.0.0.2"});
+  space.SetContainer("pod-a", "one", 3);
+  RegistryOptions options = space.Options("pod-a");
+  options.dialects = {Dialect::kMicroMu, Dialect::kGoMicro};
+  const std::string old = JsonAt(stored, "metadata/annotations/micro.mu~1service-orders");
+  const Service orders = Must(cli::ParseServiceFile(old)).at(0);
+  const Announcement announcement =
+      Must(Must(OpenRegistry("kubernetes", options))->Announce(orders));
+  for (const auto& [key, text] : space.Annotations("pod-a")) {
+    CHECK(text.substr(0, text.find(R"(,"podreg")")) == old.substr(0, old.find(R"(,"podreg")")));
+    // This is all that release 0.1 fences by.
+    CHECK(JsonAt(text, "podreg/restarts") == "3");
+  }
+
+  // It takes a count for a stamp, so an entry that is only registered must have none.
+  Must(space.Open("pod-a")->Register({.name = "s", .nodes = {{"n", ":1"}}}));
+  CHECK(space.Annotations("pod-a").at("micro.mu/service-s") ==
+        Cat(R"({"name":"s","version":"","metadata":{},"endpoints":[],"nodes":[{"id":"n-pod-a.)",
+            space.name(),
+            R"(","address":"127.0.0.2:1","metadata":{}}],"podreg":{"wildcards":"*"}})"));
+}
+
 }  // namespace
 }  // namespace podreg::test
