@@ -1,5 +1,7 @@
 #include "registry/write/announcer.h"
 
+#include <random>
+
 #include "absl/random/random.h"
 #include "client/base/fork.h"
 #include "client/base/status.h"
@@ -7,8 +9,10 @@
 namespace podreg::internal {
 namespace {
 
+// Not from Abseil's pool, of which a forked process has a copy.
 std::string RandomOwner() {
-  return Cat(absl::Hex(absl::Uniform<uint64_t>(absl::BitGen()), absl::kZeroPad16));
+  std::random_device device;
+  return Cat(absl::Hex(absl::Uniform<uint64_t>(device), absl::kZeroPad16));
 }
 
 class Announcer final : public Announcement::Source {

@@ -56,8 +56,13 @@ WishPtr Wishes::Register(std::vector<Service> services) {
 }
 
 WishPtr Wishes::Deregister(const Service& service) {
-  const bool ours = std::ranges::count(announcements_, service.name, &Announced::name) > 0;
-  for (const AnnouncedPtr& announced : std::vector(announcements_)) {
+  std::vector<AnnouncedPtr> known = announcements_;
+  // One whose first call still waits is not among those.
+  for (const WishPtr& wish : wishes_) {
+    if (wish->announced && !wish->accepted) known.push_back(wish->announced);
+  }
+  const bool ours = std::ranges::count(known, service.name, &Announced::name) > 0;
+  for (const AnnouncedPtr& announced : known) {
     if (announced->name != service.name) continue;
     End(announced, State::kWithdrawn, absl::CancelledError("the announcement was withdrawn"));
     if (service.nodes.empty()) WantWithdrawal(*announced);
@@ -110,22 +115,29 @@ absl::Status Wishes::Apply(const Wish& wish, Draft& draft) const {
 
 PodPatch Wishes::NextPatch(std::vector<WishPtr>& batch, const Object& pod) {
   Draft draft(pod, dialects_);
+  std::vector<WishPtr> undecided;
   for (const WishPtr& wish : batch) {
     if (!wish->wanted) continue;
     const size_t edits = draft.edits();
     const bool announced = wish->warns && IsAnnounced(draft, wish->services.front().name, pod);
     if (const absl::Status refusal = Apply(*wish, draft); !refusal.ok()) {
-      Settle(wish, refusal);
+      // What takes the entry over may be an earlier wish of this batch, which can still fail.
+      Draft stored(pod, dialects_);
+      const bool only_drafted =
+          absl::IsCancelled(refusal) && !absl::IsCancelled(Apply(*wish, stored));
+      only_drafted ? undecided.push_back(wish) : Settle(wish, refusal);
     } else if (wish->announced) {
       wish->announced->may_be_stored = true;
     } else if (announced && draft.edits() > edits) {
       wish->warns = false;
       Log(LogLevel::kWarning,
           Cat("a process on pod ", pod_name_, " announced ", Quote(wish->services.front().name),
-              "; if it is still running, it will restore the entry"));
+              "; if it is still running, it will restore the entry; podreg cordon keeps it out"));
     }
   }
-  std::erase_if(batch, [](const WishPtr& wish) { return !wish->wanted; });
+  std::erase_if(batch, [&](const WishPtr& wish) {
+    return !wish->wanted || std::ranges::count(undecided, wish) > 0;
+  });
   return draft.NextPatch();
 }
 

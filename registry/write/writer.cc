@@ -80,17 +80,27 @@ absl::Status Writer::Withdraw(const AnnouncedPtr& announced, bool at_end) {
     PODREG_RETURN_IF_ERROR(WakeLoop());
     // Announcements that end one after another in an outage share one timeout.
     const bool patient = tries_again || std::chrono::steady_clock::now() >= impatient_until_;
-    const Deadline deadline = patient ? After(options_.announce_timeout) : Deadline();
+    hurried_ = true;
     wish->outcome.reset();
-    while (!wish->fulfilled && (!wish->outcome || IsTransient(*wish->outcome))) {
-      if (changed_.Wait(lock, deadline)) continue;
-      if (patient) impatient_until_ = After(options_.announce_timeout);
-      break;
+    const Deadline deadline = After(options_.announce_timeout);
+    if (patient && !AwaitWithdrawal(*wish, After(options_.announce_timeout / 2), lock)) {
+      // An earlier request may hang on a dead connection, where a new one would work.
+      if (due_) attempt_.request_stop();
+      if (!AwaitWithdrawal(*wish, deadline, lock))
+        impatient_until_ = After(options_.announce_timeout);
     }
   }
   if (!wish->fulfilled) return Unshared(wish->outcome.value_or(wishes_.Failed(*wish, NoAnswer())));
   EndLoopIfIdle(lock);
   return absl::OkStatus();
+}
+
+// Returns whether it was done or refused before the deadline.
+bool Writer::AwaitWithdrawal(const Wish& wish, Deadline deadline, MutexLock& lock) {
+  while (!wish.fulfilled && (!wish.outcome || IsTransient(*wish.outcome))) {
+    if (!changed_.Wait(lock, deadline)) return false;
+  }
+  return true;
 }
 
 AnnouncementReport Writer::Report(const AnnouncedPtr& announced, Deadline deadline) {

@@ -38,13 +38,16 @@ class Writer {
   // The callers' side, in writer.cc. Those that take the lock may release it for a while.
   absl::Status Await(const WishPtr& wish, Duration timeout, MutexLock& lock)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool AwaitWithdrawal(const Wish& wish, Deadline deadline, MutexLock& lock)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   absl::Status WakeLoop() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndLoopIfIdle(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndLoop(MutexLock& lock) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   // The loop, in writer_loop.cc.
   void Run(const std::stop_token& stop);
-  std::vector<WishPtr> WaitForWork(Deadline retry_at, const std::stop_token& stop);
+  std::vector<WishPtr> WaitForWork(Deadline retry_at, const std::stop_source& attempt,
+                                   const std::stop_token& stop);
   absl::Status WatchOwnPod(std::optional<Store::Attachment>& watch);
   absl::Status Attempt(std::vector<WishPtr> batch, const std::stop_token& stop);
   absl::Status Converge(std::vector<WishPtr>& batch, const CallOptions& call);
@@ -63,6 +66,10 @@ class Writer {
   Wishes wishes_ ABSL_GUARDED_BY(mutex_);
   // Whether a caller wants an attempt now.
   bool due_ ABSL_GUARDED_BY(mutex_) = false;
+  // Whether a withdrawal has begun to wait. It has no time for delays that earlier failures grew.
+  bool hurried_ ABSL_GUARDED_BY(mutex_) = false;
+  // Cancels the attempt in flight, whose wishes then stay open.
+  std::stop_source attempt_ ABSL_GUARDED_BY(mutex_);
   // The own pod as its watch last showed it, if that is yet to be looked at. Null if it is gone.
   std::optional<ObjectPtr> seen_ ABSL_GUARDED_BY(mutex_);
   bool waits_for_status_ ABSL_GUARDED_BY(mutex_) = false;

@@ -28,14 +28,17 @@ void Writer::Run(const std::stop_token& stop) {
   Backoff backoff(options_.connection);
   Deadline retry_at = kNoDeadline;
   while (!stop.stop_requested()) {
-    const std::vector<WishPtr> batch = WaitForWork(retry_at, stop);
+    std::stop_source attempt;
+    const std::stop_callback forward(stop, [&] { attempt.request_stop(); });
+    const std::vector<WishPtr> batch = WaitForWork(retry_at, attempt, stop);
     absl::Status outcome = WatchOwnPod(watch);
     if (!outcome.ok()) {
       Settle(batch, outcome);
     } else if (!batch.empty()) {
-      outcome = Attempt(batch, stop);
+      outcome = Attempt(batch, attempt.get_token());
     }
     const MutexLock lock(mutex_);
+    if (std::exchange(hurried_, false)) backoff.Reset();
     if (wishes_.Unfulfilled().empty()) {
       backoff.Reset();
       retry_at = kNoDeadline;
@@ -46,7 +49,8 @@ void Writer::Run(const std::stop_token& stop) {
 }
 
 // Gives the wishes to attempt. It gives none when it is stopped, or the last one has been dropped.
-std::vector<WishPtr> Writer::WaitForWork(Deadline retry_at, const std::stop_token& stop) {
+std::vector<WishPtr> Writer::WaitForWork(Deadline retry_at, const std::stop_source& attempt,
+                                         const std::stop_token& stop) {
   MutexLock lock(mutex_);
   while (!stop.stop_requested()) {
     // An event may be older than the last write, so it only decides whether to read the pod anew.
@@ -60,6 +64,7 @@ std::vector<WishPtr> Writer::WaitForWork(Deadline retry_at, const std::stop_toke
     }
     if (std::exchange(due_, false) || now >= retry_at) {
       waits_for_status_ = false;
+      attempt_ = attempt;
       return wishes_.Unfulfilled();
     }
     changed_.Wait(lock, std::min(retry_at, now < doubt_until_ ? doubt_until_ : kNoDeadline),
@@ -147,8 +152,10 @@ PodPatch Writer::NextPatch(std::vector<WishPtr>& batch, const Object& pod) {
     const auto held = std::ranges::stable_partition(
         batch, [](const WishPtr& wish) { return wish->kind != Wish::Kind::kAnnounce; });
     for (const WishPtr& wish : held) {
-      wishes_.Settle(wish, absl::UnavailableError("the kubelet has yet to report this container"));
       waits_for_status_ = true;
+      // A call that still waits gets the outcome of the write itself, which may be a refusal.
+      if (!wish->accepted) continue;
+      wishes_.Settle(wish, absl::UnavailableError("the kubelet has yet to report this container"));
     }
     batch.erase(held.begin(), held.end());
   }

@@ -1,6 +1,7 @@
 // One pod behind a server that loses requests and replies, and lets patches land late.
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <random>
@@ -23,6 +24,9 @@ class FaultyPod final : public internal::PodAccess {
     std::chrono::system_clock::time_point container_creation;
     // Of a hundred requests, so many meet a fault.
     unsigned faults = 0;
+    bool loses_next_read = false;
+    // Until it is cancelled.
+    bool next_read_hangs = false;
     // A patch that writes an annotation with this in it is forbidden.
     std::string forbidden = "forbidden";
     int patches = 0;
@@ -63,8 +67,14 @@ class FaultyPod final : public internal::PodAccess {
   }
   absl::StatusOr<StorePtr> AcquireOwnPodStore() override { return store_; }
 
-  absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions&) override {
-    const std::lock_guard lock(mutex_);
+  absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) override {
+    std::unique_lock lock(mutex_);
+    if (std::exchange(state_.next_read_hangs, false)) {
+      std::condition_variable_any().wait(lock, call.stop, [] { return false; });
+      return absl::CancelledError("cancelled");
+    }
+    if (std::exchange(state_.loses_next_read, false))
+      return absl::UnavailableError("a lost request");
     if (random_() % 100 < state_.faults) return absl::UnavailableError("a lost request");
     return present_;
   }

@@ -24,20 +24,22 @@ absl::Status Run(const Delivery& delivery, Progress& progress, const std::stop_t
   const std::stop_callback interrupt(stop, [&] { Guarded(kSource, [&] { feed.Interrupt(); }); });
 
   // The first burst is the replay.
-  std::optional<Deadline> burst_ends_by = After(kLongestBurst);
+  bool in_burst = true;
+  Deadline burst_ends_by = After(kLongestBurst);
   while (true) {
     const absl::StatusOr<Delivered> delivered =
-        Guarded(kSource, [&] { return feed.DeliverNext(!burst_ends_by, stop); });
+        Guarded(kSource, [&] { return feed.DeliverNext(!in_burst, stop); });
     if (stop.stop_requested()) return absl::OkStatus();
     PODREG_RETURN_IF_ERROR(delivered.status());
-    if (!burst_ends_by) {
+    if (!in_burst) {
       if (*delivered == Delivered::kNothing || !delivery.on_burst_end) continue;
+      in_burst = true;
       burst_ends_by = After(kLongestBurst);
     }
     const bool overdue =
-        *delivered == Delivered::kWhole && std::chrono::steady_clock::now() >= *burst_ends_by;
+        *delivered == Delivered::kWhole && std::chrono::steady_clock::now() >= burst_ends_by;
     if (*delivered != Delivered::kNothing && !overdue) continue;
-    burst_ends_by.reset();
+    in_burst = false;
     CallUser(delivery.on_burst_end);
     progress.Synced();
   }

@@ -2,6 +2,7 @@
 #include <future>
 #include <list>
 
+#include "registry/write/wishes.h"
 #include "test/support/faulty_pod.h"
 #include "test/support/testing.h"
 
@@ -153,8 +154,11 @@ TEST_CASE_METHOD(Writing, "a restarted process waits until the status shows its 
     // In the future, so that the wait cannot run out.
     state.container_creation = now + 1h;
   });
-  const Announcement announcement = Must(registry->Announce(Named("s", "1")));
-  CHECK(Fails(announcement.report().error, Code::kUnavailable, "yet to report this container"));
+  const Announcement announcement = Must(OpenOn(pod, 1ms)->Announce(Named("s", "1")));
+  CHECK(Eventually([&] {
+    return Contains(std::string(announcement.report().error.message()),
+                    "yet to report this container");
+  }));
   CHECK(pod->state().patches == 0);
   pod->Change([&, reported = GENERATE(false, true)](auto& state) {
     if (reported) {
@@ -167,6 +171,55 @@ TEST_CASE_METHOD(Writing, "a restarted process waits until the status shows its 
   CHECK(announcement.WaitUntilRegistered(Soon()).ok());
   CHECK(NextLine(watch) == "create s@1 n-p.ns=127.0.0.1:1");
   CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
+}
+
+TEST_CASE_METHOD(Writing, "a refusal is Announce's error in a restarted process too") {
+  pod->Change(
+      [](auto& state) { state.container_creation = std::chrono::system_clock::now() - 9s; });
+  CHECK(Fails(registry->Announce(Named("s", "forbidden")), Code::kPermissionDenied));
+}
+
+TEST_CASE_METHOD(Writing, "a withdrawal does not wait behind a request that hangs") {
+  const auto hasty = OpenOn(pod, 6s);
+  const Announcement announcement = Must(hasty->Announce(Named("s", "1")));
+  pod->Change([](auto& state) { state.next_read_hangs = true; });
+  auto other = std::async(std::launch::async, [&] { return hasty->Register(Named("t", "1")); });
+  Await("the read", [&] { return !pod->state().next_read_hangs; });
+  CHECK(announcement.Withdraw().ok());
+  CHECK(other.get().ok());
+}
+
+TEST_CASE_METHOD(Writing, "a withdrawal is retried soon, however long others have failed") {
+  const auto slow = Must(internal::MakePodRegistry(
+      pod, {.connection = {.min_retry_delay = 1ms, .max_retry_delay = 1h}}));
+  const Announcement leaving = Must(slow->Announce(Named("s", "1")));
+  pod->Change([](auto& state) { state.faults = 100; });
+  const Announcement pending = Must(slow->Announce(Named("t", "1")));
+  for (int i = 0; i < 25; ++i) CHECK_FALSE(slow->Register(Named("u", "1")).ok());
+  pod->Change([](auto& state) {
+    state.faults = 0;
+    state.loses_next_read = true;
+  });
+  CHECK(leaving.Withdraw().ok());
+}
+
+TEST_CASE_METHOD(Writing, "calls that share a patch take effect in their order") {
+  internal::Wishes wishes({Dialect::kMicroMu}, "ns/p");
+  const auto announced =
+      std::make_shared<internal::Announced>(internal::Announced{.name = "s", .owner = "me"});
+  const internal::WishPtr first = wishes.Announce(announced, Named("s", "1"));
+  SECTION("Deregister ends an announcement that still waits") {
+    wishes.Deregister({.name = "s"});
+    CHECK((announced->report.state == State::kWithdrawn && !first->wanted));
+  }
+  SECTION("a Register that fails replaces nothing") {
+    wishes.Settle(first, absl::OkStatus());
+    std::vector batch{wishes.Register({Named("s", "2")}),
+                      wishes.Announce(announced, Named("s", "3"))};
+    CHECK_FALSE(wishes.NextPatch(batch, *Must(pod->ReadOwnPod({}))).empty());
+    for (const auto& wish : batch) wishes.Settle(wish, absl::UnavailableError("a lost request"));
+    CHECK((announced->report.state == State::kRegistered && wishes.Unfulfilled().size() == 1));
+  }
 }
 
 TEST_CASE_METHOD(Writing, "an entry that a policy refuses holds up no other") {
