@@ -2,77 +2,21 @@
 
 #include <algorithm>
 
-#include "absl/strings/numbers.h"
 #include "client/base/deferred_log.h"
 #include "client/base/hash.h"
 #include "client/base/status.h"
+#include "registry/balance/problems.h"
 
 namespace podreg::internal {
-namespace {
 
-const std::string* Lookup(const Metadata& metadata, const std::string& key) {
-  const auto found = metadata.find(key);
-  return found == metadata.end() ? nullptr : &found->second;
-}
-
-bool Matches(const Service& service, const SelectorOptions& options) {
-  return (options.version.empty() || service.version == options.version) &&
-         (options.endpoint.empty() ||
-          std::ranges::count(service.endpoints, options.endpoint, &Endpoint::name) > 0);
-}
-
-bool Matches(const Service& service, const Node& node, const Metadata& wanted) {
-  return std::ranges::all_of(wanted, [&](const auto& pair) {
-    const std::string* value = Lookup(node.metadata, pair.first);
-    if (value == nullptr) value = Lookup(service.metadata, pair.first);
-    return value != nullptr && *value == pair.second;
-  });
-}
-
-double WeightOf(const Candidate& candidate) {
-  constexpr double kDefault = 1;
-  constexpr double kHeaviest = 1e6;
-  const std::string* text = Lookup(candidate.node->metadata, "weight");
-  if (text == nullptr) return kDefault;
-  double weight = 0;
-  if (absl::SimpleAtod(*text, &weight) && weight >= 0 && weight <= kHeaviest) return weight;
-  CallHistory& history = *candidate.history;
-  const MutexLock lock(history.mutex);
-  if (const std::string shown = Quote(*text); history.reported_weight != shown) {
-    history.reported_weight = shown;
-    Log(LogLevel::kWarning, Cat("node ", Quote(candidate.node->id), " has the weight ", shown,
-                                ", which is not a number from 0 to 1000000; it counts as 1"));
+absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster(
+    const CallOptions& call) {
+  if (call.deadline != kNoDeadline || call.stop.stop_possible()) {
+    // A name that no service can have is for the lookup to report.
+    const absl::Status synced = registry->WaitForSync(target.service, call);
+    if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
   }
-  return kDefault;
-}
-
-// Keeps the candidates that are `preferred`, unless that would leave none.
-template <typename Predicate>
-void Prefer(std::vector<Candidate>& candidates, Predicate preferred) {
-  if (std::ranges::any_of(candidates, preferred)) std::erase_if(candidates, std::not_fn(preferred));
-}
-
-}  // namespace
-
-std::vector<Candidate> SelectorState::Matching(const Snapshot& snapshot) {
-  std::vector<Candidate> candidates;
-  auto known = std::exchange(histories_, {});
-  for (const Service& version : snapshot) {
-    if (!Matches(version, options)) continue;
-    for (const Node& node : version.nodes) {
-      if (!Matches(version, node, options.metadata)) continue;
-      const auto [history, fresh] = histories_.try_emplace({node.id, node.address});
-      if (!fresh) continue;
-      history->second = std::move(known[history->first]);
-      if (!history->second) history->second = std::make_shared<CallHistory>();
-      candidates.push_back({.service = &version, .node = &node, .history = history->second});
-    }
-  }
-  return candidates;
-}
-
-absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
-  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetService(service));
+  PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, registry->GetService(target.service));
   const DeferredLog log;
   const MutexLock lock(mutex_);
   if (std::shared_ptr<const Roster> latest = latest_.lock(); latest && EjectionsHold(*latest)) {
@@ -81,37 +25,56 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster() {
                                            : snapshot.versions() == latest->snapshot.versions();
     if (same) return latest;
   }
-  std::vector<Candidate> candidates = Matching(snapshot);
-  if (candidates.empty()) {
-    return absl::FailedPreconditionError(
-        Cat("the service ", Quote(service), " has live nodes, but none matches the filters"));
-  }
+  return MakeRoster(snapshot);
+}
 
+absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::MakeRoster(const Snapshot& snapshot) {
   // Read first, so that an ejection from now on outdates this roster.
   const uint64_t seen_epoch = epoch;
   const Deadline now = options.clock->Now();
   Deadline expiry = kNoDeadline;
-  for (Candidate& candidate : candidates) {
-    const Deadline until = candidate.history->EjectedUntil();
-    candidate.ejected = until > now;
-    if (candidate.ejected) expiry = std::min(expiry, until);
+  Histories known = std::exchange(histories_, {});
+  Histories present;
+  const auto admits = [&](const Service& version, const Node& node) {
+    if (!options.endpoint.empty() &&
+        std::ranges::count(version.endpoints, options.endpoint, &Endpoint::name) == 0) {
+      return false;
+    }
+    auto carried = known.extract({node.id, node.address});
+    present.try_emplace({node.id, node.address},
+                        carried ? std::move(carried.mapped()) : std::make_shared<CallHistory>());
+    return true;
+  };
+  const auto ejected = [&](const Node& node) {
+    const Deadline until = present.at({node.id, node.address})->EjectedUntil();
+    if (until > now) expiry = std::min(expiry, until);
+    return until > now;
+  };
+  const Plan plan = MakePlan(
+      snapshot,
+      {.filter = target.filter, .zone = options.zone, .admits = admits, .ejected = ejected});
+  histories_ = std::move(present);
+  LogNewProblems(target.service, plan.problems, reported_);
+  if (plan.groups.empty()) {
+    return absl::FailedPreconditionError(Cat("the service ", Quote(target.service),
+                                             " has live nodes, but none matches the filters"));
   }
-  const bool weighted = options.strategy == Strategy::kWeighted;
-  if (weighted) Prefer(candidates, [](const Candidate& one) { return WeightOf(one) > 0; });
-  Prefer(candidates, [](const Candidate& one) { return !one.ejected; });
-  Prefer(candidates, [&](const Candidate& one) {
-    const std::string* zone = Lookup(one.node->metadata, "zone");
-    return !options.zone.empty() && zone != nullptr && *zone == options.zone;
-  });
-  double total = 0;
-  for (Candidate& candidate : candidates) {
-    const double weight = weighted ? WeightOf(candidate) : 1;
-    total += weight > 0 ? weight : 1;
-    candidate.total_weight = total;
-    candidate.hash = StableHash(candidate.node->id);
+
+  std::vector<RosterGroup> groups;
+  for (const PlanGroup& planned : plan.groups) {
+    if (planned.share == 0) continue;
+    RosterGroup& group = groups.emplace_back(RosterGroup{.share = planned.share});
+    for (const PlannedNode& one : planned.nodes) {
+      Append({.service = one.version,
+              .node = one.node,
+              .history = histories_.at({one.node->id, one.node->address}),
+              .hash = StableHash(one.node->id),
+              .weight = one.weight},
+             one.priority == 0 ? group.active : group.standing_by);
+    }
   }
   auto roster = std::make_shared<const Roster>(
-      Roster{shared_from_this(), std::move(snapshot), std::move(candidates), seen_epoch, expiry});
+      Roster{shared_from_this(), snapshot, std::move(groups), seen_epoch, expiry});
   latest_ = roster;
   return roster;
 }

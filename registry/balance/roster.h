@@ -5,10 +5,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "client/base/mutex.h"
+#include "podreg/registry/plan.h"
 #include "podreg/registry/selector.h"
 
 namespace podreg::internal {
@@ -27,17 +29,30 @@ struct CallHistory {
   Mutex mutex;
   Duration last_ejection ABSL_GUARDED_BY(mutex){};
   Deadline ejected_until ABSL_GUARDED_BY(mutex){};
-  std::string reported_weight ABSL_GUARDED_BY(mutex);
 };
 
 struct Candidate {
   const Service* service;
   const Node* node;
   std::shared_ptr<CallHistory> history;
-  bool ejected = false;
-  // Of this and all earlier candidates.
-  double total_weight = 0;
   uint64_t hash = 0;
+  double weight = 1;
+  // Of this and all earlier candidates of its list.
+  double total_weight = 0;
+};
+
+// Appends to `list`, and keeps its totals.
+inline void Append(Candidate candidate, std::vector<Candidate>& list) {
+  candidate.total_weight = candidate.weight + (list.empty() ? 0 : list.back().total_weight);
+  list.push_back(std::move(candidate));
+}
+
+// A group of the plan that takes calls.
+struct RosterGroup {
+  double share = 0;
+  // Never empty.
+  std::vector<Candidate> active{};
+  std::vector<Candidate> standing_by{};
 };
 
 struct SelectorState;
@@ -46,7 +61,7 @@ struct SelectorState;
 struct Roster {
   std::shared_ptr<SelectorState> selector;
   Snapshot snapshot;
-  std::vector<Candidate> candidates;
+  std::vector<RosterGroup> groups;
   // It is outdated once the selector's epoch differs, or an ejected node is due back.
   uint64_t epoch;
   Deadline expiry;
@@ -54,11 +69,11 @@ struct Roster {
 
 // Thread-safe.
 struct SelectorState : std::enable_shared_from_this<SelectorState> {
-  SelectorState(std::shared_ptr<Registry> source, std::string name, SelectorOptions settings)
-      : registry(std::move(source)), service(std::move(name)), options(std::move(settings)) {}
+  SelectorState(std::shared_ptr<Registry> source, Target dialled, SelectorOptions settings)
+      : registry(std::move(source)), target(std::move(dialled)), options(std::move(settings)) {}
 
-  // It blocks as GetService does.
-  absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster();
+  // It blocks as GetService does, but no longer than `call` allows.
+  absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster(const CallOptions& call);
   void NoteFailure(CallHistory& history);
   void NoteSuccess(CallHistory& history);
 
@@ -69,17 +84,21 @@ struct SelectorState : std::enable_shared_from_this<SelectorState> {
   }
 
   const std::shared_ptr<Registry> registry;
-  const std::string service;
+  // It has the filters of the options too.
+  const Target target;
   const SelectorOptions options;
   std::atomic<uint64_t> epoch = 0;
 
  private:
-  std::vector<Candidate> Matching(const Snapshot& snapshot) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  using Histories = std::map<std::pair<std::string, std::string>, std::shared_ptr<CallHistory>>;
+
+  absl::StatusOr<std::shared_ptr<const Roster>> MakeRoster(const Snapshot& snapshot)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   // By id and address.
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<CallHistory>> histories_
-      ABSL_GUARDED_BY(mutex_);
+  Histories histories_ ABSL_GUARDED_BY(mutex_);
+  std::set<std::string> reported_ ABSL_GUARDED_BY(mutex_);
   std::weak_ptr<const Roster> latest_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -1,60 +1,71 @@
 #include "podreg/registry/target.h"
 
-#include <arpa/inet.h>
+#include <algorithm>
 
-#include <array>
-
-#include "client/base/host_port.h"
 #include "client/base/status.h"
+#include "registry/api/snapshot_control.h"
+#include "registry/format/traffic.h"
 
 namespace podreg {
-namespace {
 
-using internal::Cat;
 using internal::Invalid;
 using internal::Quote;
 
-std::optional<IpEndpoint> ParseIpEndpoint(const std::string& address) {
-  const auto parts = internal::SplitAddress(address);
-  if (!parts) return std::nullopt;
-  for (const int family : {AF_INET, AF_INET6}) {
-    in6_addr binary{};
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (inet_pton(family, std::string(parts->host).c_str(), &binary) != 1) continue;
-    return IpEndpoint{.ip = inet_ntop(family, &binary, text.data(), text.size()),
-                      .port = parts->number};
-  }
-  return std::nullopt;
+absl::Status Filter::Add(const std::string& key, const std::string& value) {
+  const bool is_metadata = key != "version" && key != "namespace";
+  if (!is_metadata && value.empty()) return Invalid("the ", key, " is empty");
+  std::string& field = key == "version" ? version : namespace_name;
+  if (!is_metadata && field.empty()) field = value;
+  const std::string& held = is_metadata ? metadata.try_emplace(key, value).first->second : field;
+  if (held == value) return absl::OkStatus();
+  return Invalid(Quote(key), " cannot be both ", Quote(held), " and ", Quote(value));
 }
 
-}  // namespace
+bool Filter::Matches(const Service& service, const Node& node) const {
+  const auto holds = [&](const Metadata::value_type& wanted) {
+    const Metadata& source =
+        node.metadata.contains(wanted.first) ? node.metadata : service.metadata;
+    const auto found = source.find(wanted.first);
+    return found != source.end() && found->second == wanted.second;
+  };
+  return (version.empty() || version == service.version) &&
+         (namespace_name.empty() || namespace_name == node.namespace_name) &&
+         std::ranges::all_of(metadata, holds);
+}
 
 absl::StatusOr<Target> ParseTarget(std::string_view text) {
-  Target target{.service = std::string(text.substr(0, text.rfind('@')))};
-  if (target.service.empty()) return Invalid("the target ", Quote(text), " names no service");
-  if (target.service.size() < text.size()) target.version = text.substr(target.service.size() + 1);
-  return target;
+  const size_t at = text.rfind('@');
+  if (at == 0 || text.empty())
+    return Invalid("the target ", Quote(text), " is malformed: it names no service");
+  if (at == std::string_view::npos) return ParseNameOrTarget(text);
+  return Target{.service = std::string(text.substr(0, at)),
+                .filter = {.version = std::string(text.substr(at + 1))}};
 }
 
-absl::StatusOr<std::set<IpEndpoint>> TargetResolver::Resolve(Registry& registry) {
-  absl::StatusOr<Snapshot> snapshot = registry.GetService(target_.service);
-  if (absl::IsNotFound(snapshot.status())) snapshot = Snapshot();
-  PODREG_RETURN_IF_ERROR(snapshot.status());
-  std::set<IpEndpoint> endpoints;
-  const std::set<std::string> reported = std::exchange(left_out_, {});
-  for (const Service& service : *snapshot) {
-    if (!target_.version.empty() && service.version != target_.version) continue;
-    for (const Node& node : service.nodes) {
-      if (std::optional<IpEndpoint> endpoint = ParseIpEndpoint(node.address)) {
-        endpoints.insert(*std::move(endpoint));
-      } else if (left_out_.insert(node.address).second && !reported.contains(node.address)) {
-        Log(LogLevel::kWarning,
-            Cat("leaving out node ", Quote(node.id), " of ", Quote(target_.service), ": ",
-                Quote(node.address), " is not an IP address and a port"));
-      }
+absl::StatusOr<Target> ParseNameOrTarget(std::string_view text, Filter filter) {
+  std::string_view name = text;
+  const auto read = [&]() -> absl::Status {
+    PODREG_ASSIGN_OR_RETURN(const Metadata pairs, internal::TakePairs(name));
+    if (name.empty() && !pairs.empty()) return Invalid("it names no service");
+    if (name.ends_with(')') || (name.ends_with(' ') && !pairs.empty())) {
+      return Invalid("one list of pairs must follow the name at once");
     }
+    for (const auto& [key, value] : pairs) PODREG_RETURN_IF_ERROR(filter.Add(key, value));
+    return absl::OkStatus();
+  };
+  PODREG_RETURN_IF_ERROR(
+      internal::Annotate(read(), internal::Cat("the target ", Quote(text), " is malformed")));
+  return Target{.service = std::string(name), .filter = std::move(filter)};
+}
+
+std::vector<Service> Select(const Snapshot& snapshot, const Filter& filter) {
+  std::vector<Service> versions =
+      internal::SnapshotControl::VersionsFor(snapshot, filter.namespace_name);
+  for (Service& version : versions) {
+    std::erase_if(version.nodes, [&](const Node& node) { return !filter.Matches(version, node); });
   }
-  return endpoints;
+  std::erase_if(versions, [](const Service& version) { return version.nodes.empty(); });
+  return versions;
 }
 
 }  // namespace podreg

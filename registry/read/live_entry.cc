@@ -1,5 +1,7 @@
 #include "registry/read/live_entry.h"
 
+#include "registry/format/traffic.h"
+
 namespace podreg::internal {
 namespace {
 
@@ -22,7 +24,8 @@ Node LiveEntry::ToNode(const EntryNode& node) const {
           .address = std::string(node.address()),
           .metadata = Unpack(node.metadata->text),
           .pod = std::string(pod()),
-          .namespace_name = std::string(namespace_name())};
+          .namespace_name = std::string(namespace_name()),
+          .pod_zone = std::string(pod_zone())};
 }
 
 bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
@@ -30,13 +33,15 @@ bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
   return a.packed_metadata() == b.packed_metadata() && a_node.id() == b_node.id() &&
          a_node.address() == b_node.address() && a_node.metadata->text == b_node.metadata->text &&
          a.name() == b.name() && a.version() == b.version() && SameEndpoints(a, b) &&
-         a.pod() == b.pod() && a.namespace_name() == b.namespace_name();
+         a.pod() == b.pod() && a.pod_zone() == b.pod_zone() &&
+         a.namespace_name() == b.namespace_name();
 }
 
 LiveEntryPtr LiveEntryFactory::Make(const PackedRecord& record, const Object& pod,
                                     Dialect dialect) {
-  const std::array<std::string_view, 5> pieces{pod.namespace_name(), pod.name(),
-                                               record.metadata.text, record.name, record.version};
+  const std::array<std::string_view, 6> pieces{
+      pod.namespace_name(), pod.name(),     record.metadata.text,
+      record.name,          record.version, pod.labels().Find(kZoneLabel).value_or("")};
   size_t size = 0;
   for (const std::string_view piece : pieces) size += piece.size();
   for (const PackedNode& node : record.nodes) size += node.id.size() + node.address.size();

@@ -29,7 +29,7 @@ struct EntryNode {
 struct LiveEntry {
   // The pieces below, and then the text of the nodes.
   std::unique_ptr<char[]> text;
-  std::array<uint32_t, 5> piece_ends;
+  std::array<uint32_t, 6> piece_ends;
   Dialect dialect;
   // Null if there are none.
   std::shared_ptr<const SharedEndpoints> endpoints;
@@ -44,6 +44,7 @@ struct LiveEntry {
   std::string_view packed_metadata() const { return Piece(2); }
   std::string_view name() const { return Piece(3); }
   std::string_view version() const { return Piece(4); }
+  std::string_view pod_zone() const { return Piece(5); }
 
   // Of the entries that claim a node, the lowest wins.
   auto origin() const { return std::tuple(namespace_name(), pod(), dialect); }

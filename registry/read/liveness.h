@@ -1,4 +1,4 @@
-// Pure functions that say whether a pod's entries are live, and why not.
+// Pure functions that say whether a pod's entries are live.
 #pragma once
 
 #include <string>
@@ -17,9 +17,5 @@ PodState StateOf(const Object& pod, bool include_not_ready);
 // Leaves in `record` the completed nodes that a live pod would serve. If there are none, it
 // returns the reason.
 std::string KeepLiveNodes(PackedRecord& record, const Object& pod);
-
-// Appends the pod's entries for `service`, or for any service if that is empty.
-void ExplainPod(const Object& pod, const DialectKeys& keys, std::string_view service,
-                bool include_not_ready, std::vector<Explanation>& out);
 
 }  // namespace podreg::internal

@@ -13,8 +13,8 @@ Action NodeChange::action() const {
 
 std::string NodeChange::Key() const {
   const LiveEntry& entry = *subject().entry;
-  return Cat(entry.name().size(), ":", entry.version().size(), ":", entry.name(), entry.version(),
-             subject().node->id());
+  return Cat(by_namespace ? entry.namespace_name() : "", "/", entry.name().size(), ":",
+             entry.version().size(), ":", entry.name(), entry.version(), subject().node->id());
 }
 
 bool NodeChange::IsEmpty() const {

@@ -22,6 +22,8 @@ struct Claim {
 struct NodeChange {
   Claim before{};
   Claim after{};
+  // Whether the id is taken within one namespace.
+  bool by_namespace = false;
 
   // A delete carries the node's last live value.
   const Claim& subject() const { return after ? after : before; }

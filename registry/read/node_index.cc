@@ -8,15 +8,13 @@
 namespace podreg::internal {
 namespace {
 
-std::pair<std::string_view, std::string_view> NodeOf(const Claim& claim) {
-  return {claim.entry->version(), claim.node->id()};
-}
-
 // Whether the two have the same name, version and node ids, and so take the same places.
 bool SameNodes(const LiveEntry& a, const LiveEntry& b) {
   return a.name() == b.name() && a.version() == b.version() &&
          std::ranges::equal(a.nodes, b.nodes, {}, &EntryNode::id, &EntryNode::id);
 }
+
+size_t KindOf(bool by_namespace) { return by_namespace ? 1 : 0; }
 
 void Push(std::span<NodeChange> batch, const std::vector<NodeQueue*>& queues) {
   if (queues.empty()) return;
@@ -25,56 +23,6 @@ void Push(std::span<NodeChange> batch, const std::vector<NodeQueue*>& queues) {
 }
 
 }  // namespace
-
-bool NodeIndex::ClaimOrder::operator()(const Claim& a, const Claim& b) const {
-  const auto order = NodeOf(a) <=> NodeOf(b);
-  return order == 0 ? a.entry->origin() < b.entry->origin() : order < 0;
-}
-
-template <typename Visit>
-void NodeIndex::ServiceNodes::ForEachWinner(Visit visit) const {
-  const Claim* last = nullptr;
-  for (const Claim& claim : claims) {
-    if (last == nullptr || NodeOf(*last) != NodeOf(claim)) visit(claim);
-    last = &claim;
-  }
-}
-
-NodeChange NodeIndex::ServiceNodes::Replace(const Claim& before, const Claim& after) {
-  const Claim& subject = after ? after : before;
-  auto at = claims.lower_bound(subject);
-  const bool wins = at == claims.begin() || NodeOf(*std::prev(at)) != NodeOf(subject);
-  const auto winner = [&] {
-    return wins && at != claims.end() && NodeOf(*at) == NodeOf(subject) ? *at : Claim();
-  };
-  NodeChange change{.before = winner()};
-  if (before) at = claims.erase(at);
-  if (after) at = claims.insert(at, after);
-  change.after = winner();
-  return change;
-}
-
-std::vector<Service> NodeIndex::ServiceNodes::Build() const {
-  struct Version {
-    const LiveEntry* lowest;
-    std::vector<Node> nodes{};
-  };
-  std::vector<Version> versions;
-  ForEachWinner([&](const Claim& claim) {
-    const LiveEntry& entry = *claim.entry;
-    if (versions.empty() || versions.back().lowest->version() != entry.version()) {
-      versions.push_back({.lowest = &entry});
-    }
-    Version& version = versions.back();
-    if (entry.origin() < version.lowest->origin()) version.lowest = &entry;
-    version.nodes.push_back(entry.ToNode(*claim.node));
-  });
-  std::vector<Service> services;
-  for (Version& version : versions) {
-    services.emplace_back(version.lowest->ToService()).nodes = std::move(version.nodes);
-  }
-  return services;
-}
 
 // The snapshot stays until the next read replaces it, so that an event does not pay for freeing it.
 void NodeIndex::ServiceNodes::Outdate() {
@@ -110,19 +58,23 @@ void NodeIndex::Replace(const LiveEntryPtr& before, const LiveEntryPtr& after,
   const LiveEntry& subject = after ? *after : *before;
   ServiceNodes& service = services_[ToAbsl(subject.name())];
   service.Outdate();
-  const bool watched = !service.queues.empty() || !unnamed_queues_.empty();
   for (size_t i = 0; i < subject.nodes.size(); ++i) {
     const auto claim = [i](const LiveEntryPtr& entry) {
       return entry ? Claim{entry, &entry->nodes[i]} : Claim();
     };
-    NodeChange change = service.Replace(claim(before), claim(after));
-    if (watched && change.subject()) changed.push_back({&service, std::move(change)});
+    for (NodeChange& change : service.claims.Replace(claim(before), claim(after))) {
+      const size_t kind = KindOf(change.by_namespace);
+      const bool watched = !service.queues[kind].empty() || !unnamed_queues_[kind].empty();
+      if (watched && change.subject()) changed.push_back({&service, std::move(change)});
+    }
   }
 }
 
 void NodeIndex::KeepNetChanges(ServiceChanges& changed) {
   const auto identity = [](const ServiceChange& one) {
-    return std::pair(one.service, NodeOf(one.change.subject()));
+    const NodeChange& change = one.change;
+    return std::tuple(change.by_namespace, one.service,
+                      NodeOf(change.subject(), change.by_namespace));
   };
   std::ranges::stable_sort(changed, {}, identity);
   ServiceChanges merged;
@@ -130,29 +82,36 @@ void NodeIndex::KeepNetChanges(ServiceChanges& changed) {
     const auto end = std::find_if(first, changed.end(), [&](const ServiceChange& one) {
       return identity(one) != identity(*first);
     });
-    merged.push_back(
-        {first->service, {.before = first->change.before, .after = std::prev(end)->change.after}});
+    merged.push_back(*first);
+    merged.back().change.after = std::prev(end)->change.after;
     first = end;
   }
   changed = std::move(merged);
 }
 
 void NodeIndex::Publish(ServiceChanges& changed) {
-  absl::InlinedVector<NodeChange, 1> changes;
-  for (auto next = changed.begin(); next != changed.end();) {
-    const ServiceNodes& service = *next->service;
-    const size_t first = changes.size();
-    for (; next != changed.end() && next->service == &service; ++next) {
-      if (!next->change.IsEmpty()) changes.push_back(std::move(next->change));
+  auto next = changed.begin();
+  for (const bool by_namespace : {false, true}) {
+    const auto in_turn = [&] {
+      return next != changed.end() && next->change.by_namespace == by_namespace;
+    };
+    absl::InlinedVector<NodeChange, 1> changes;
+    while (in_turn()) {
+      const ServiceNodes& service = *next->service;
+      const size_t first = changes.size();
+      for (; in_turn() && next->service == &service; ++next) {
+        if (!next->change.IsEmpty()) changes.push_back(std::move(next->change));
+      }
+      Push(std::span(changes).subspan(first), service.queues[KindOf(by_namespace)]);
     }
-    Push(std::span(changes).subspan(first), service.queues);
+    Push(changes, unnamed_queues_[KindOf(by_namespace)]);
   }
-  Push(changes, unnamed_queues_);
 }
 
 void NodeIndex::EraseIfUnused(std::string_view name) {
   const auto found = services_.find(ToAbsl(name));
-  if (found != services_.end() && found->second.claims.empty() && found->second.queues.empty()) {
+  if (found != services_.end() && found->second.claims.empty() &&
+      found->second.queues == Queues()) {
     services_.erase(found);
   }
 }
@@ -164,7 +123,7 @@ Snapshot NodeIndex::Get(const std::string& name) {
   if (found == services_.end() || found->second.claims.empty()) return {};
   std::optional<Snapshot>& snapshot = found->second.snapshot;
   if (!snapshot || !snapshot->IsCurrent()) {
-    SnapshotControl::SetCurrent(snapshot.emplace(found->second.Build()), true);
+    SnapshotControl::SetCurrent(snapshot.emplace(found->second.claims.MakeSnapshot()), true);
   }
   return *snapshot;
 }
@@ -174,7 +133,7 @@ std::vector<Service> NodeIndex::List() {
   {
     const MutexLock lock(mutex_);
     for (const auto& [name, service] : services_) {
-      std::ranges::move(service.Build(), std::back_inserter(services));
+      std::ranges::move(service.claims.Versions(), std::back_inserter(services));
     }
   }
   std::ranges::stable_sort(services, {}, &Service::name);
@@ -185,16 +144,19 @@ std::map<std::string, size_t> NodeIndex::CountNodes() {
   const MutexLock lock(mutex_);
   std::map<std::string, size_t> counts;
   for (const auto& entry : services_) {
-    entry.second.ForEachWinner([&](const Claim& /*claim*/) { ++counts[entry.first]; });
+    entry.second.claims.ForEachWinner(false,
+                                      [&](const Claim& /*claim*/) { ++counts[entry.first]; });
   }
   return counts;
 }
 
-void NodeIndex::Attach(const std::string& name, bool replay, NodeQueue& queue) {
+void NodeIndex::Attach(const WatchOptions& options, NodeQueue& queue) {
   const MutexLock lock(mutex_);
-  if (successor_) return successor_->Attach(name, replay, queue);
-  (name.empty() ? unnamed_queues_ : services_[name].queues).push_back(&queue);
-  if (!replay) return;
+  if (successor_) return successor_->Attach(options, queue);
+  const std::string& name = options.service;
+  (name.empty() ? unnamed_queues_ : services_[name].queues)[KindOf(options.by_namespace)].push_back(
+      &queue);
+  if (!options.replay) return;
   std::map<std::string_view, const ServiceNodes*> sorted;
   for (const auto& [other, service] : services_) {
     if (name.empty() || other == name) sorted[other] = &service;
@@ -202,7 +164,9 @@ void NodeIndex::Attach(const std::string& name, bool replay, NodeQueue& queue) {
   // Service by service, so that a large view is not held twice.
   for (const auto& [other, service] : sorted) {
     std::vector<NodeChange> creates;
-    service->ForEachWinner([&](const Claim& claim) { creates.push_back({.after = claim}); });
+    service->claims.ForEachWinner(options.by_namespace, [&](const Claim& claim) {
+      creates.push_back({.after = claim, .by_namespace = options.by_namespace});
+    });
     NodeChange::Order(creates);
     queue.Replay(creates);
   }
@@ -211,13 +175,14 @@ void NodeIndex::Attach(const std::string& name, bool replay, NodeQueue& queue) {
 void NodeIndex::Detach(const std::string& name, const NodeQueue& queue) {
   const MutexLock lock(mutex_);
   if (successor_) return successor_->Detach(name, queue);
-  std::erase(name.empty() ? unnamed_queues_ : services_[name].queues, &queue);
+  for (auto& queues : name.empty() ? unnamed_queues_ : services_[name].queues)
+    std::erase(queues, &queue);
   EraseIfUnused(name);
 }
 
 bool NodeIndex::has_unnamed_watcher() {
   const MutexLock lock(mutex_);
-  return !unnamed_queues_.empty();
+  return unnamed_queues_ != Queues();
 }
 
 bool NodeIndex::HandOver(const std::string& name, const std::shared_ptr<NodeIndex>& wider,
@@ -229,14 +194,22 @@ bool NodeIndex::HandOver(const std::string& name, const std::shared_ptr<NodeInde
   ServiceNodes& ours = services_[name];
   ServiceNodes& theirs = next.services_[name];
   ServiceChanges changed;
-  ours.ForEachWinner([&](const Claim& claim) { changed.push_back({&ours, {.before = claim}}); });
-  theirs.ForEachWinner([&](const Claim& claim) { changed.push_back({&ours, {.after = claim}}); });
+  for (const bool by_namespace : {false, true}) {
+    ours.claims.ForEachWinner(by_namespace, [&](const Claim& claim) {
+      changed.push_back({&ours, {claim, {}, by_namespace}});
+    });
+    theirs.claims.ForEachWinner(by_namespace, [&](const Claim& claim) {
+      changed.push_back({&ours, {{}, claim, by_namespace}});
+    });
+  }
   KeepNetChanges(changed);
   if (even_if_different ||
       std::ranges::all_of(changed, &NodeChange::IsEmpty, &ServiceChange::change)) {
     ours.Outdate();
     Publish(changed);
-    theirs.queues.insert(theirs.queues.end(), ours.queues.begin(), ours.queues.end());
+    for (size_t kind = 0; kind < ours.queues.size(); ++kind) {
+      std::ranges::copy(ours.queues[kind], std::back_inserter(theirs.queues[kind]));
+    }
     services_.clear();
     successor_ = wider;
   }

@@ -7,12 +7,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/btree_set.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "client/base/mutex.h"
-#include "podreg/registry/snapshot.h"
-#include "registry/read/node_change.h"
+#include "podreg/registry/watcher.h"
+#include "registry/read/service_claims.h"
 #include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
@@ -31,7 +30,7 @@ class NodeIndex {
   std::map<std::string, size_t> CountNodes();
 
   // An empty name means all. `queue` must stay alive until it is detached.
-  void Attach(const std::string& name, bool replay, NodeQueue& queue);
+  void Attach(const WatchOptions& options, NodeQueue& queue);
   void Detach(const std::string& name, const NodeQueue& queue);
   bool has_unnamed_watcher();
 
@@ -41,22 +40,14 @@ class NodeIndex {
                 bool even_if_different);
 
  private:
-  // By version, node id, namespace, pod and dialect. Of the claims to one node, the first wins.
-  struct ClaimOrder {
-    bool operator()(const Claim& a, const Claim& b) const;
-  };
+  // For the watchers that merge over all namespaces, and then for those that merge within each.
+  using Queues = std::array<std::vector<NodeQueue*>, 2>;
 
   struct ServiceNodes {
-    absl::btree_set<Claim, ClaimOrder> claims;
+    ServiceClaims claims;
     std::optional<Snapshot> snapshot;
-    std::vector<NodeQueue*> queues;
+    Queues queues;
 
-    template <typename Visit>
-    void ForEachWinner(Visit visit) const;
-    // One may be empty; otherwise both have the same place. Returns what happened to the node's
-    // winner, with neither side set if a lower claim hides this one.
-    NodeChange Replace(const Claim& before, const Claim& after);
-    std::vector<Service> Build() const;
     void Outdate();
   };
 
@@ -66,17 +57,17 @@ class NodeIndex {
   };
   using ServiceChanges = absl::InlinedVector<ServiceChange, 1>;
 
-  // As ServiceNodes::Replace, for each node of an entry.
+  // As ServiceClaims::Replace, for each node of an entry.
   void Replace(const LiveEntryPtr& before, const LiveEntryPtr& after, ServiceChanges& changed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Leaves each node's net change, with those of one name together.
+  // Leaves each node's net change, with those of one kind of merging, and of one name, together.
   static void KeepNetChanges(ServiceChanges& changed);
   void Publish(ServiceChanges& changed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EraseIfUnused(std::string_view name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   absl::node_hash_map<std::string, ServiceNodes> services_ ABSL_GUARDED_BY(mutex_);
-  std::vector<NodeQueue*> unnamed_queues_ ABSL_GUARDED_BY(mutex_);
+  Queues unnamed_queues_ ABSL_GUARDED_BY(mutex_);
   // Its mutex is taken after this one.
   std::shared_ptr<NodeIndex> successor_ ABSL_GUARDED_BY(mutex_);
 };

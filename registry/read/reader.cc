@@ -1,11 +1,11 @@
 #include "registry/read/reader.h"
 
-#include <algorithm>
+#include <array>
 
 #include "client/base/fork.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
-#include "registry/read/liveness.h"
+#include "registry/read/explain.h"
 
 namespace podreg::internal {
 namespace {
@@ -14,7 +14,7 @@ class ViewWatcher final : public Watcher::Source {
  public:
   ViewWatcher(std::shared_ptr<View> view, const WatchOptions& options)
       : name_(options.service), view_(std::move(view)) {
-    view_->index().Attach(name_, options.replay, queue_);
+    view_->index().Attach(options, queue_);
   }
 
   ~ViewWatcher() override { ViewWatcher::Stop(); }
@@ -55,33 +55,15 @@ absl::Status Reader::WaitForSync(std::string_view name, const CallOptions& call)
 }
 
 absl::StatusOr<std::vector<Explanation>> Reader::Explain(std::string_view name) {
-  std::vector<Explanation> entries;
   if (name.empty()) {
     PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views_.Hold("", {}));
-    entries = view->Explain();
-  } else {
-    PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> pods,
-                            pods_->ListPods({.deadline = After(options_.timeout)}));
-    for (const ObjectPtr& pod : pods) ExplainInEveryDialect(*pod, name, entries);
+    return internal::Explain(view->Pods(), options_.dialects, name, options_);
   }
-  std::ranges::sort(entries, {}, [](const Explanation& entry) {
-    return std::tie(entry.namespace_name, entry.pod, entry.dialect, entry.service);
-  });
-  return entries;
-}
-
-// An entry in a dialect that is not read is a common reason for a missing node.
-void Reader::ExplainInEveryDialect(const Object& pod, std::string_view name,
-                                   std::vector<Explanation>& entries) const {
-  for (const Dialect dialect : {Dialect::kGoMicro, Dialect::kMicroMu}) {
-    const size_t first = entries.size();
-    ExplainPod(pod, KeysOf(dialect), name, options_.include_not_ready, entries);
-    if (std::ranges::count(options_.dialects, dialect) > 0) continue;
-    for (Explanation& entry : std::span(entries).subspan(first)) {
-      entry.live = false;
-      entry.reason = Cat("this registry does not read the ", entry.dialect, " dialect");
-    }
-  }
+  PODREG_ASSIGN_OR_RETURN(std::vector<ObjectPtr> pods,
+                          pods_->ListPods({.deadline = After(options_.timeout)}));
+  // An entry in a dialect that is not read is a common reason for a missing node.
+  return internal::Explain(std::move(pods), std::array{Dialect::kGoMicro, Dialect::kMicroMu}, name,
+                           options_);
 }
 
 }  // namespace podreg::internal

@@ -25,9 +25,6 @@ class Reader {
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
 
  private:
-  void ExplainInEveryDialect(const Object& pod, std::string_view name,
-                             std::vector<Explanation>& entries) const;
-
   const std::shared_ptr<PodAccess> pods_;
   const RegistryOptions options_;
   ViewTable views_;

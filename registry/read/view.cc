@@ -1,6 +1,7 @@
 #include "registry/read/view.h"
 
 #include "client/base/status.h"
+#include "registry/format/traffic.h"
 #include "registry/read/liveness.h"
 #include "watcher/cache/health_parts.h"
 
@@ -10,11 +11,12 @@ namespace podreg::internal {
 class View::EntryReader final : PodMap<LiveEntry>::Rules {
  public:
   EntryReader(std::shared_ptr<Store> store, Dialect dialect, const std::string& service,
-              bool include_not_ready, NodeIndex& index, std::shared_ptr<Counters> counters)
+              const RegistryOptions& options, NodeIndex& index, std::shared_ptr<Counters> counters)
       : dialect_(dialect),
         keys_(KeysOf(dialect)),
         only_annotation_(service.empty() ? "" : keys_.Annotation(KeyName(service))),
-        include_not_ready_(include_not_ready),
+        include_not_ready_(options.include_not_ready),
+        include_cordoned_(options.include_cordoned),
         index_(index),
         counters_(std::move(counters)),
         attachment_(std::move(store),
@@ -23,11 +25,6 @@ class View::EntryReader final : PodMap<LiveEntry>::Rules {
 
   Store& store() const { return attachment_.store(); }
 
-  void Explain(std::vector<Explanation>& out) const {
-    for (const ObjectPtr& pod : store().List())
-      ExplainPod(*pod, keys_, "", include_not_ready_, out);
-  }
-
  private:
   bool IsLive(const Object& pod) const override {
     return StateOf(pod, include_not_ready_) == PodState::kLive;
@@ -35,11 +32,23 @@ class View::EntryReader final : PodMap<LiveEntry>::Rules {
 
   AnnotationList FindEntries(const Object& pod) const override {
     AnnotationList entries = internal::FindEntries(pod, keys_);
-    if (only_annotation_.empty()) return entries;
-    for (const uint32_t entry : entries) {
-      if (pod.annotations()[entry].first == only_annotation_) return {entry};
-    }
-    return {};
+    const Cordons cordons(pod);
+    const auto unwanted = [&](uint32_t entry) {
+      const std::string_view key = pod.annotations()[entry].first;
+      return (!only_annotation_.empty() && key != only_annotation_) ||
+             (!include_cordoned_ &&
+              !cordons.On(key.substr(keys_.annotation_prefix.size())).empty());
+    };
+    entries.erase(std::ranges::remove_if(entries, unwanted).begin(), entries.end());
+    return entries;
+  }
+
+  bool DecodesAlike(const Object& before, const Object& after) const override {
+    const auto context = [](const Object& pod) {
+      return std::tuple(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(),
+                        pod.labels().Find(kZoneLabel));
+    };
+    return context(before) == context(after);
   }
 
   std::shared_ptr<const LiveEntry> Decode(const Object& pod, KeyValue annotation,
@@ -72,6 +81,7 @@ class View::EntryReader final : PodMap<LiveEntry>::Rules {
   const DialectKeys& keys_;
   const std::string only_annotation_;
   const bool include_not_ready_;
+  const bool include_cordoned_;
   NodeIndex& index_;
   const std::shared_ptr<Counters> counters_;
   PodMap<LiveEntry> pods_{*this};
@@ -92,8 +102,8 @@ absl::Status View::Start(PodAccess& pods, const RegistryOptions& options,
     PODREG_ASSIGN_OR_RETURN(const auto stores,
                             pods.AcquireStores(keys.LabelSelector(KeyName(service))));
     for (const std::shared_ptr<Store>& store : stores) {
-      readers_.push_back(std::make_unique<EntryReader>(
-          store, dialect, service, options.include_not_ready, index_, counters));
+      readers_.push_back(
+          std::make_unique<EntryReader>(store, dialect, service, options, index_, counters));
     }
   }
   return absl::OkStatus();
@@ -114,10 +124,11 @@ HealthReport View::health() const {
   return whole;
 }
 
-std::vector<Explanation> View::Explain() const {
-  std::vector<Explanation> explanations;
-  for (const auto& reader : readers_) reader->Explain(explanations);
-  return explanations;
+std::vector<ObjectPtr> View::Pods() const {
+  std::vector<ObjectPtr> pods;
+  for (const auto& reader : readers_)
+    std::ranges::move(reader->store().List(), std::back_inserter(pods));
+  return pods;
 }
 
 }  // namespace podreg::internal

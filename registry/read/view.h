@@ -34,7 +34,8 @@ class View {
   absl::Status WaitForSync(const CallOptions& call) const;
 
   HealthReport health() const;
-  std::vector<Explanation> Explain() const;
+  // A pod may come once for each dialect.
+  std::vector<ObjectPtr> Pods() const;
   NodeIndex& index() { return index_; }
 
  private:

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <tuple>
 
 #include "absl/container/inlined_vector.h"
 #include "watcher/cache/object_key.h"
@@ -25,7 +24,7 @@ template <typename Entry>
 using EntryChanges = absl::InlinedVector<EntryChange<Entry>, 1>;
 
 // An entry is an annotation that the rules pick out. It is decoded when its pod is first live,
-// and again only if its text, the pod's IPs or the pod's containers change. Not thread-safe.
+// and again only if its text changes, or what the rules read of the pod. Not thread-safe.
 template <typename Entry>
 class PodMap {
  public:
@@ -34,6 +33,8 @@ class PodMap {
     virtual ~Rules() = default;
     virtual bool IsLive(const Object& pod) const = 0;
     virtual AnnotationList FindEntries(const Object& pod) const = 0;
+    // Whether one text gives the same entry on both states of a pod.
+    virtual bool DecodesAlike(const Object& before, const Object& after) const = 0;
     // Null if the entry yields nothing. `new_text` is false if this text was decoded before.
     virtual std::shared_ptr<const Entry> Decode(const Object& pod, KeyValue annotation,
                                                 bool new_text) = 0;
@@ -72,16 +73,12 @@ class PodMap {
     KeyValue Text(const KnownEntry& known) const { return object->annotations()[known.annotation]; }
   };
 
-  static auto ContextOf(const Object& pod) {
-    return std::tuple(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers());
-  }
-
   // Takes the entries that carry over out of `old`.
   Pod Read(const ObjectPtr& object, Pod& old, EntryChanges<Entry>& out) {
     Pod now{.object = object};
     const bool live = rules_.IsLive(*object);
     const bool same_pod = old.object && old.object->uid() == object->uid();
-    const bool same_context = same_pod && ContextOf(*old.object) == ContextOf(*object);
+    const bool same_context = same_pod && rules_.DecodesAlike(*old.object, *object);
     auto* previous = same_pod ? old.entries.begin() : old.entries.end();
     for (const uint32_t annotation : rules_.FindEntries(*object)) {
       KnownEntry& known =

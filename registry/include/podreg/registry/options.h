@@ -52,6 +52,9 @@ struct RegistryOptions {
 
   // For backends of your own.
   std::map<std::string, std::string> extra{};
+
+  // Whether cordoned entries are live all the same: for scraping and debugging, not for calls.
+  bool include_cordoned = false;
 };
 
 }  // namespace podreg

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "podreg/registry/registry.h"
@@ -17,10 +18,11 @@ struct Roster;
 struct SelectorState;
 }  // namespace internal
 
+// Each chooses within one group of the plan, after the versions' shares have chosen the group.
 enum class Strategy {
   kRoundRobin,
   kRandom,
-  // Random, in proportion to the node's metadata "weight": a number from 0 to 1e6, by default 1.
+  // Random, in proportion to the metadata "weight": a number from 0 to 1e6, by default 1.
   kWeighted,
   // Of two random nodes, the one with fewer live Choice objects.
   kLeastInFlight,
@@ -38,7 +40,7 @@ struct SelectorOptions {
   // The version must have an endpoint of this name.
   std::string endpoint{};
 
-  // Nodes with this "zone" in their metadata are preferred while one of them is eligible.
+  // The caller's. In each group, nodes in this zone are preferred while one of them is eligible.
   std::string zone{};
 
   // A node that fails this often in a row is left out, unless all are. The time doubles with each
@@ -47,6 +49,18 @@ struct SelectorOptions {
   Duration min_ejection = std::chrono::seconds(1);
   Duration max_ejection = std::chrono::minutes(1);
   std::shared_ptr<const Clock> clock = RealClock();
+
+  // One more filter.
+  std::string namespace_name{};
+};
+
+struct PickOptions {
+  // Only kConsistentHash uses it.
+  std::string_view key{};
+  // For a retry: these are left out, unless no other node that may take calls would remain.
+  std::vector<Node> tried{};
+  // Ends the wait for the first sync, with DeadlineExceeded or Cancelled.
+  CallOptions call{};
 };
 
 // One call's node. Keep it until the call ends. It may outlive its selector and move between
@@ -84,8 +98,9 @@ class [[nodiscard]] Picker {
   Picker& operator=(Picker&& other) noexcept;
   ~Picker();
 
-  // As Selector::Pick.
+  // As those of Selector.
   absl::StatusOr<Choice> Pick(std::string_view key = {});
+  absl::StatusOr<Choice> PickWith(const PickOptions& options);
 
  private:
   friend class Selector;
@@ -97,7 +112,8 @@ class [[nodiscard]] Picker {
 // Thread-safe. It keeps its registry alive, and copies share one state.
 class [[nodiscard]] Selector {
  public:
-  // Sends no request. Until the service has synced, a pick blocks as GetService does.
+  // `service` is a name, or a target "NAME(KEY=VALUE,...)". Sends no request. Until the service has
+  // synced, a pick blocks as GetService does.
   static absl::StatusOr<Selector> Create(std::shared_ptr<Registry> registry, std::string service,
                                          const SelectorOptions& options = {});
 
@@ -108,6 +124,7 @@ class [[nodiscard]] Selector {
   // Only kConsistentHash uses `key`. NotFound if the service has no live node, and
   // FailedPrecondition if it has some but none passes the filters.
   absl::StatusOr<Choice> Pick(std::string_view key = {}) const;
+  absl::StatusOr<Choice> PickWith(const PickOptions& options) const;
 
   // For a thread that picks often. Failures and in-flight counts stay shared.
   Picker NewPicker() const;

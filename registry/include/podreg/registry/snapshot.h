@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "podreg/registry/service.h"
@@ -45,6 +47,8 @@ class Snapshot {
 
   struct State {
     std::vector<Service> versions;
+    // What each namespace would give alone. Empty unless there are several.
+    std::map<std::string, std::vector<Service>> by_namespace;
     std::atomic<bool> current = false;
     std::atomic<bool> used = false;
   };

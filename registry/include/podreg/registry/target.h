@@ -1,52 +1,50 @@
-// For plugins: what a framework's client dials, and the addresses that it comes to.
+// What a caller dials: a service, and which of its nodes. Plain values and pure functions.
 #pragma once
 
-#include <compare>
-#include <cstdint>
-#include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
-#include "podreg/registry/registry.h"
+#include "podreg/registry/snapshot.h"
 
 namespace podreg {
 
-// A plain value.
+// An empty part matches everything.
+struct Filter {
+  std::string version{};
+  std::string namespace_name{};
+  // Each pair must be in the node's metadata or, if the node lacks the key, in its version's.
+  Metadata metadata{};
+
+  // Adds KEY=VALUE as a target spells it: "version" and "namespace" are those, and any other key
+  // is metadata. InvalidArgument if the key has another value already, or one of those two has
+  // none.
+  absl::Status Add(const std::string& key, const std::string& value);
+
+  bool Matches(const Service& service, const Node& node) const;
+
+  bool operator==(const Filter&) const = default;
+};
+
 struct Target {
   std::string service{};
-  // Empty means every version.
-  std::string version{};
+  Filter filter{};
 
   bool operator==(const Target&) const = default;
 };
 
-// Reads "NAME" or "NAME@VERSION". It splits at the last '@', so "a@b@" is every version of the
-// service "a@b". InvalidArgument if it names no service.
+// Reads "NAME", "NAME@VERSION" or "NAME(KEY=VALUE,...)". Text with an '@' is split at the last one,
+// so "a@b@" is every version of the service "a@b". Otherwise only a final ')' makes a filter: a
+// name may hold any other punctuation. InvalidArgument names the fault.
 absl::StatusOr<Target> ParseTarget(std::string_view text);
 
-struct IpEndpoint {
-  // In its canonical spelling, without brackets.
-  std::string ip{};
-  uint16_t port = 0;
+// For a place that takes a name, where '@' is part of it: only a final ')' makes it a target. The
+// result has the pairs of `filter` too.
+absl::StatusOr<Target> ParseNameOrTarget(std::string_view text, Filter filter = {});
 
-  auto operator<=>(const IpEndpoint&) const = default;
-};
-
-// For a framework that takes only IP addresses. Not thread-safe.
-class TargetResolver {
- public:
-  explicit TargetResolver(Target target) : target_(std::move(target)) {}
-
-  const Target& target() const { return target_; }
-
-  // Each address once; none if the service has no live node. A node whose host is not an IP
-  // address is left out, and logged when it first appears. It blocks as GetService does.
-  absl::StatusOr<std::set<IpEndpoint>> Resolve(Registry& registry);
-
- private:
-  Target target_;
-  std::set<std::string> left_out_;
-};
+// The versions that have a matching node, each with those nodes alone. A namespace applies before
+// nodes and a version's metadata are merged, so another can neither hide a node nor set a value.
+std::vector<Service> Select(const Snapshot& snapshot, const Filter& filter);
 
 }  // namespace podreg

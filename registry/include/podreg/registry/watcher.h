@@ -19,6 +19,9 @@ struct WatchOptions {
   bool replay = false;
   // Cancels the wait for the first sync.
   std::stop_token stop{};
+  // Whether nodes are merged only within each namespace, so that one id in two namespaces is two
+  // nodes. A backend without namespaces ignores it.
+  bool by_namespace = false;
 };
 
 // A reader that falls behind blocks nobody and misses nothing: its backlog merges into the
