@@ -9,18 +9,24 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/podreg
 conda_prefix=$cache/conda-$kubernetes_version
 downloads=$cache/releases-$kubernetes_version
 
-install_from_conda() {
-  local tool
+# conda_install PREFIX PACKAGE..
+conda_install() {
+  local tool prefix=$1
+  shift
   for tool in micromamba mamba conda; do
     command -v "$tool" >/dev/null || continue
-    say "installing etcd and Kubernetes $kubernetes_version from conda-forge into $conda_prefix"
-    "$tool" create --yes --quiet --prefix "$conda_prefix" --override-channels --channel conda-forge \
-      "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" etcd >&2 &&
+    say "installing $* from conda-forge into $prefix"
+    "$tool" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 &&
       return
     say "$tool failed"
-    rm -rf "$conda_prefix"
+    rm -rf "$prefix"
   done
   return 1
+}
+
+install_from_conda() {
+  conda_install "$conda_prefix" "kubernetes-server=$kubernetes_version" \
+    "kubernetes-client=$kubernetes_version" etcd
 }
 
 # download URL CHECKSUM FILE leaves FILE only if it matches.

@@ -1,5 +1,5 @@
 // A stock gRPC client that calls for up to three minutes and prints each outcome.
-// Usage: greeter_client xds:///greeter
+// Usage: greeter_client xds:///greeter [ZONE | --own-bootstrap]
 #include <grpcpp/grpcpp.h>
 #include <podreg/grpc/grpc.h>
 
@@ -10,18 +10,22 @@
 
 int main(int argc, char** argv) {
   const std::string target = argc > 1 ? argv[1] : "xds:///greeter";
+  const std::string zone = argc > 2 ? argv[2] : "";
   // With a bootstrap of its own, such as one for podregd, it needs nothing of podreg.
-  if (argc <= 2 || std::string(argv[2]) != "--own-bootstrap") {
+  if (zone != "--own-bootstrap") {
     auto registry = podreg::OpenRegistry("kubernetes");
     const absl::Status enabled =
-        registry.ok() ? podreg::EnableGrpcResolver(*registry) : registry.status();
+        registry.ok() ? podreg::EnableGrpcResolver(*registry, {.zone = zone}) : registry.status();
     if (!enabled.ok()) {
       std::cerr << enabled << "\n";
       return 1;
     }
   }
-  auto stub =
-      example::Greeter::NewStub(grpc::CreateChannel(target, grpc::InsecureChannelCredentials()));
+  // Otherwise gRPC hands the target to https_proxy, if that is set, instead of resolving it.
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  auto stub = example::Greeter::NewStub(
+      grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments));
 
   const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(3);
   while (std::chrono::steady_clock::now() < end) {
@@ -32,6 +36,7 @@ int main(int argc, char** argv) {
     if (status.ok()) {
       std::cout << reply.text() << "\n" << std::flush;
     } else {
+      std::cerr << status.error_message() << "\n";
       std::cout << "failed with code " << status.error_code() << "\n" << std::flush;
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(2));

@@ -1,5 +1,5 @@
-// A gRPC server that announces itself, and drains on SIGTERM. Usage: greeter_server VERSION HOST
-// PORT
+// A gRPC server that announces itself, and drains on SIGTERM.
+// Usage: greeter_server VERSION HOST PORT [SHARE]
 #include <grpcpp/grpcpp.h>
 #include <podreg/grpc/grpc.h>
 
@@ -32,7 +32,8 @@ int Fail(const absl::Status& status) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (argc != 4) return Fail(absl::InvalidArgumentError("usage: greeter_server VERSION HOST PORT"));
+  if (argc < 4)
+    return Fail(absl::InvalidArgumentError("usage: greeter_server VERSION HOST PORT [SHARE]"));
   const std::string version = argv[1];
   const std::string host = argv[2];
   const std::string port = argv[3];
@@ -49,9 +50,11 @@ int main(int argc, char** argv) {
   builder.AddListeningPort(host + ":" + port, grpc::InsecureServerCredentials());
   builder.RegisterService(&greeter);
 
-  auto serving = podreg::AnnounceGrpcServer(
-      **registry, {.name = "greeter", .version = version, .nodes = {{.address = ":" + port}}},
-      builder.BuildAndStart());
+  podreg::Service service{
+      .name = "greeter", .version = version, .nodes = {{.address = ":" + port}}};
+  if (argc > 4)
+    service.metadata["podreg.share"] = argv[4];  // this version's percentage of the calls
+  auto serving = podreg::AnnounceGrpcServer(**registry, service, builder.BuildAndStart());
   if (!serving.ok()) return Fail(serving.status());
   int received = 0;
   sigwait(&signals, &received);

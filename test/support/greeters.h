@@ -15,12 +15,14 @@ class Greeters {
   explicit Greeters(const Space& space) : space_(space) {}
 
   // Returns what the new server answers to a call.
-  std::string Start(const std::string& pod, const std::string& version) {
+  std::string Start(const std::string& pod, const std::string& version,
+                    const std::string& share = "") {
     const std::string ip = "127.0.0." + std::to_string(++last_host_);
     space_.AddPod(pod, {.ip = ip, .bound_to_node = true});
+    Argv argv{BuiltProgram("greeter_server"), version, ip, port_};
+    if (!share.empty()) argv.push_back(share);
     servers_.try_emplace(
-        pod, Argv{BuiltProgram("greeter_server"), version, ip, port_},
-        ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}, {"POD_NAME", pod}}});
+        pod, argv, ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}, {"POD_NAME", pod}}});
     return version + " at " + ip;
   }
 

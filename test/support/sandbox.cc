@@ -44,11 +44,26 @@ int RunTool(const std::function<int()>& body) noexcept {
 
 // NOLINTBEGIN(concurrency-mt-unsafe): variables change only while no other thread reads them
 void IsolateEnvironment() {
-  for (const char* name :
-       {"KUBECONFIG", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBERNETES_MASTER",
-        "POD_NAME", "POD_NAMESPACE", "POD_UID", "HOSTNAME", "HTTP_PROXY", "HTTPS_PROXY",
-        "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy", "grpc_proxy",
-        "GRPC_XDS_BOOTSTRAP", "GRPC_XDS_BOOTSTRAP_CONFIG"}) {
+  for (const char* name : {"KUBECONFIG",
+                           "KUBERNETES_SERVICE_HOST",
+                           "KUBERNETES_SERVICE_PORT",
+                           "KUBERNETES_MASTER",
+                           "POD_NAME",
+                           "POD_NAMESPACE",
+                           "POD_UID",
+                           "HOSTNAME",
+                           "HTTP_PROXY",
+                           "HTTPS_PROXY",
+                           "ALL_PROXY",
+                           "NO_PROXY",
+                           "http_proxy",
+                           "https_proxy",
+                           "all_proxy",
+                           "no_proxy",
+                           "grpc_proxy",
+                           "no_grpc_proxy",
+                           "GRPC_XDS_BOOTSTRAP",
+                           "GRPC_XDS_BOOTSTRAP_CONFIG"}) {
     unsetenv(name);
   }
   static const TempDir home;

@@ -1,6 +1,7 @@
-// ./dev demo: a stock gRPC client keeps calling while its servers are replaced under it.
+// ./dev demo: a canary takes over a stock gRPC client's calls, by its annotation alone.
 #include <iostream>
 
+#include "absl/strings/str_format.h"
 #include "test/support/greeters.h"
 
 namespace podreg::test {
@@ -9,73 +10,88 @@ namespace {
 class Demo {
  public:
   void Play() {
-    watch_.AwaitOutput("watching");
-    Say("Two servers of version 1 register on two pods. `podreg watch greeter` prints:");
-    const std::string first = Start("greeter-1a", "1");
-    const std::string second = Start("greeter-1b", "1");
+    Say("Two servers of version 1 announce themselves on two pods.");
+    const std::string first = greeters_.Start("greeter-1a", "1");
+    const std::string second = greeters_.Start("greeter-1b", "1");
+    for (const char* pod : {"greeter-1a", "greeter-1b"}) AwaitListed(pod);
+    std::cout << Podreg({"get", "greeter"});
     Say("A stock gRPC client dials xds:///greeter, and calls without pause.");
-    Process client({BuiltProgram("greeter_client"), "xds:///greeter"},
-                   {.env = {{"KUBECONFIG", space_.kubeconfig()}}});
-    for (const std::string& reply : {first, second}) ShowReply(client, reply);
+    client_.emplace(Argv{BuiltProgram("greeter_client"), "xds:///greeter"},
+                    ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}}});
+    for (const std::string& reply : {first, second}) ShowReply(reply);
 
-    Say("One pod turns unready, and is then replaced by version 2.");
-    space_.SetReady("greeter-1a", false);
-    ShowResult();
-    ShowReply(client, Start("greeter-2a", "2"));
-    greeters_.Terminate({"greeter-1a"});
-    Say("The rolling update reaches the other pod, which drains before it stops.");
-    ShowReply(client, Start("greeter-2b", "2"));
-    greeters_.Terminate({"greeter-1b"});
-    ShowResult();
-    Say("`podreg get greeter` now prints:");
-    std::cout << MustRun(Podreg("get"));
-    const long failed = FailedCalls(client);
-    Say(std::to_string(client.lines().size()) + " calls so far, " + std::to_string(failed) +
-        " failed.");
-    if (failed > 0) throw std::runtime_error("a call failed during the rolling update");
+    Say("A canary of version 2 announces podreg.share=5. `podreg route greeter` prints:");
+    ShowReply(greeters_.Start("greeter-2a", "2", "5"));
+    std::cout << Podreg({"route", "greeter"});
+    Measure(2000);
+    Say("It looks well, so a pod with podreg.share=50 replaces it.");
+    Replace("greeter-2a", "greeter-2b", "50");
+    Measure(2000);
+    Say("An operator keeps one old pod for debugging: `podreg cordon --pod greeter-1a`.");
+    Podreg({"cordon", "--pod", "greeter-1a", "--reason", "debugging"});
+    std::cout << Podreg({"route", "greeter"});
+    Say("With podreg.share=100, version 2 takes every call, and version 1 can go.");
+    Replace("greeter-2b", "greeter-2c", "100");
+    Measure(500);
+    greeters_.Terminate({"greeter-1a", "greeter-1b"});
 
-    Say("The service scales to zero. Calls fail at once as UNAVAILABLE (14), and do not hang.");
-    greeters_.Terminate({"greeter-2a", "greeter-2b"});
-    ShowResult();
-    ShowResult();
-    ShowReply(client, "failed with code 14");
-    Say("It comes back, and so do the calls.");
-    ShowReply(client, Start("greeter-3a", "3"));
-    if (Contains(client.out(), "failed with code 4\n"))
-      throw std::runtime_error("a call timed out");
-    Say("Done.");
+    const long failed = FailedCalls(*client_);
+    Say(absl::StrFormat("%d calls, %d failed.", client_->lines().size(), failed));
+    if (failed > 0) throw std::runtime_error("a call failed");
   }
 
   static void Say(const std::string& text) { std::cout << "\n== " << text << "\n" << std::flush; }
 
  private:
-  Argv Podreg(const std::string& command) const {
-    return {BuiltProgram("podreg"), "--kubeconfig", space_.kubeconfig(), command, "greeter"};
+  Argv Command(const Argv& arguments) const {
+    Argv argv{BuiltProgram("podreg"), "--kubeconfig", space_.kubeconfig()};
+    argv.insert(argv.end(), arguments.begin(), arguments.end());
+    return argv;
   }
 
-  std::string Start(const std::string& pod, const std::string& version) {
-    std::string reply = greeters_.Start(pod, version);
-    ShowResult();
-    return reply;
+  std::string Podreg(const Argv& arguments) const { return MustRun(Command(arguments)); }
+
+  void AwaitListed(const std::string& pod) const {
+    Await(pod, [&] { return Contains(Run(Command({"get", "greeter"})).out, pod); });
   }
 
-  void ShowResult() {
-    // The first result comes with the table's header.
-    const size_t wanted = std::max<size_t>(shown_ + 1, 2);
-    Await("a result", [&] { return watch_.lines().size() >= wanted; });
-    while (shown_ < wanted) std::cout << watch_.lines()[shown_++] << "\n" << std::flush;
-  }
-
-  static void ShowReply(Process& client, const std::string& reply) {
-    client.AwaitOutput(reply + "\n");
+  void ShowReply(const std::string& reply) {
+    client_->AwaitOutput(reply + "\n");
     std::cout << "client: " << reply << "\n" << std::flush;
+  }
+
+  // The old pod drains before it stops.
+  void Replace(const std::string& old_pod, const std::string& pod, const std::string& share) {
+    ShowReply(greeters_.Start(pod, "2", share));
+    greeters_.Terminate({old_pod});
+  }
+
+  void Measure(int calls) const {
+    const std::string route = Podreg({"route", "greeter", "-o", "json"});
+    std::map<std::string, double> planned;
+    for (int i = 0; !JsonAt(route, std::to_string(i)).empty(); ++i) {
+      planned[JsonAt(route, std::to_string(i) + "/version")] +=
+          std::stod(JsonAt(route, std::to_string(i) + "/share"));
+    }
+    const long before = std::ssize(client_->lines());
+    Await("the calls", [&] { return std::ssize(client_->lines()) >= before + calls; });
+    const Lines lines = client_->lines();
+    for (const auto& [version, share] : planned) {
+      const std::string prefix = version + " at ";
+      const long got =
+          std::count_if(lines.begin() + before, lines.begin() + before + calls,
+                        [&](const std::string& line) { return line.starts_with(prefix); });
+      std::cout << absl::StrFormat("version %s: planned %5.1f%%, measured %5.1f%% of %d calls\n",
+                                   version, 100 * share, 100 * static_cast<double>(got) / calls,
+                                   calls)
+                << std::flush;
+    }
   }
 
   ControlPlane cluster_;
   Space space_{cluster_, "shop"};
   Greeters greeters_{space_};
-  Process watch_{Podreg("watch")};
-  size_t shown_ = 0;
+  std::optional<Process> client_;
 };
 
 }  // namespace

@@ -4,13 +4,15 @@
 #include <bthread/bthread.h>
 #include <bthread/condition_variable.h>
 
+#include <cmath>
+#include <numeric>
 #include <optional>
 #include <thread>
 
 #include "absl/base/thread_annotations.h"
 #include "client/base/host_port.h"
 #include "podreg/registry/follow.h"
-#include "podreg/registry/target.h"
+#include "podreg/registry/resolver.h"
 
 namespace podreg {
 namespace {
@@ -48,13 +50,26 @@ class Mailbox {
   std::optional<Servers> latest_ ABSL_GUARDED_BY(mutex_);
 };
 
-Servers ToServers(const std::set<IpEndpoint>& endpoints) {
-  Servers servers;
-  for (const auto& [ip, port] : endpoints) {
-    const std::string address = internal::JoinHostPort(ip, std::to_string(port));
-    butil::EndPoint point;
-    if (butil::str2endpoint(address.c_str(), &point) == 0) servers.emplace_back(point);
+// The nodes that take calls. Each one's tag is its part as a whole number, which wrr and wr read.
+Servers ToServers(const Resolution& resolution) {
+  std::vector<std::pair<butil::EndPoint, long>> parts;
+  long divisor = 0;
+  for (const EndpointGroup& group : resolution.groups) {
+    for (const IpEndpoint& endpoint : group.endpoints) {
+      const std::string address =
+          internal::JoinHostPort(endpoint.ip, std::to_string(endpoint.port));
+      butil::EndPoint point;
+      if (endpoint.priority > 0 || butil::str2endpoint(address.c_str(), &point) != 0) continue;
+      // A new tag costs a new connection. In one group, a weight stays as other nodes come and go.
+      const double part =
+          resolution.groups.size() == 1 ? endpoint.weight * 1e3 : endpoint.share * 1e6;
+      parts.emplace_back(point, std::lround(std::clamp(part, 1., 1e9)));
+      divisor = std::gcd(divisor, parts.back().second);
+    }
   }
+  Servers servers;
+  for (const auto& [point, part] : parts)
+    servers.emplace_back(point, std::to_string(part / divisor));
   return servers;
 }
 
@@ -75,21 +90,31 @@ class NamingService final : public brpc::NamingService {
   int RunNamingService(const char* name, brpc::NamingServiceActions* actions) override {
     const auto mailbox = std::make_shared<Mailbox>();
     const absl::StatusOr<Target> target = ParseTarget(name);
-    if (!target.ok()) return EINVAL;
+    if (!target.ok()) {
+      Log(LogLevel::kWarning, std::string(target.status().message()));
+      return EINVAL;
+    }
     auto resolve = [mailbox, resolver = TargetResolver(*target),
                     registry = registry_](const auto& /*changed*/) mutable {
-      const auto endpoints = resolver.Resolve(*registry);
-      if (endpoints.ok()) mailbox->Put(ToServers(*endpoints));
+      const auto resolution = resolver.Resolve(*registry);
+      if (resolution.ok()) mailbox->Put(ToServers(*resolution));
     };
     auto following = Follow(registry_, target->service, std::move(resolve));
     if (!following.ok()) return EAGAIN;
     // Channel::Init waits for a first list, so a first sync that fails must give an empty one.
     bool answered = false;
+    Servers present;
     while (bthread_stopped(bthread_self()) == 0) {
       std::optional<Servers> servers = mailbox->Take();
       if (!servers && !answered && FirstSyncFailed(*following)) servers.emplace();
       if (!servers) continue;
-      actions->ResetServers(*servers);
+      // brpc removes before it adds, and takes a new tag for a new server. In two steps, no call
+      // meets an empty list.
+      std::set both(present.begin(), present.end());
+      both.insert(servers->begin(), servers->end());
+      actions->ResetServers({both.begin(), both.end()});
+      present = *std::move(servers);
+      actions->ResetServers(present);
       answered = true;
     }
     Retire(*std::move(following));
@@ -106,8 +131,10 @@ class NamingService final : public brpc::NamingService {
   static bool FirstSyncFailed(const Subscription& following) {
     const absl::Status synced = following.WaitForSync(Deadline());
     // A sync that timed out looks like one that is under way, except in the health report.
-    const absl::Status cause =
-        absl::IsDeadlineExceeded(synced) ? following.health().last_error : synced;
+    const HealthReport health = following.health();
+    const bool starting = health.state == HealthReport::State::kStarting;
+    if (absl::IsDeadlineExceeded(synced) && !starting) return false;
+    const absl::Status cause = absl::IsDeadlineExceeded(synced) ? health.last_error : synced;
     if (!cause.ok()) Log(LogLevel::kWarning, std::string(cause.message()));
     return !cause.ok();
   }

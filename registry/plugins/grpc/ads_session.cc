@@ -17,11 +17,18 @@ std::string ForLog(const std::string& text) { return absl::CHexEscape(text.subst
 
 absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request,
                                    Catalog::Retired& retired) {
-  if (client_id_.empty()) client_id_ = ForLog(request.node().id());
+  if (!client_id_) {
+    client_id_ = ForLog(request.node().id());
+    zone_ = request.node().locality().zone();
+  }
+  if (zone_.size() > kMaxNameBytes) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a zone is limited to ", kMaxNameBytes, " bytes"));
+  }
   if (request.has_error_detail()) {
     // It is not sent again: the same resource would meet the same refusal.
     Log(LogLevel::kWarning,
-        absl::StrCat("the xDS client \"", client_id_, "\" rejected ", ForLog(request.type_url()),
+        absl::StrCat("the xDS client \"", *client_id_, "\" rejected ", ForLog(request.type_url()),
                      ": ", ForLog(request.error_detail().message())));
   }
   // A request with an old nonce counts too. Ignoring it could hide that the client dropped a name
@@ -34,51 +41,58 @@ absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request,
     return absl::ResourceExhaustedError(absl::StrCat("a stream is limited to ", max_names_,
                                                      " names of ", kMaxNameBytes, " bytes each"));
   }
-  if (request.type_url() == kAssignmentType) return WantAssignments(names, retired);
-  if (request.type_url() == kListenerType || request.type_url() == kClusterType) {
-    WholeSet& set = request.type_url() == kListenerType ? listeners_ : clusters_;
-    set.owed = set.owed || !std::ranges::includes(set.names, names);
-    set.names = names;
+  for (size_t type = 0; type < sent_.size(); ++type) {
+    if (request.type_url() == kResourceTypes.at(type)) return Want(sent_.at(type), names, retired);
   }
   return absl::OkStatus();
 }
 
-absl::Status AdsSession::WantAssignments(const std::set<std::string>& names,
-                                         Catalog::Retired& retired) {
-  for (auto sent = sent_.begin(); sent != sent_.end();) {
-    const bool dropped = !names.contains(sent->first);
-    if (dropped) catalog_.Unsubscribe(sent->first, reader_, retired);
-    sent = dropped ? sent_.erase(sent) : std::next(sent);
+absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names,
+                              Catalog::Retired& retired) {
+  for (auto next = sent.begin(); next != sent.end();) {
+    const auto one = next++;
+    if (names.contains(one->first)) continue;
+    const std::string name = std::move(sent.extract(one).key());
+    if (std::ranges::none_of(sent_, [&](const Sent& other) { return other.contains(name); })) {
+      catalog_.Unsubscribe({name, zone_}, reader_, retired);
+    }
   }
   for (const std::string& name : names) {
-    if (sent_.contains(name)) continue;
-    if (absl::Status status = catalog_.Subscribe(name, reader_); !status.ok()) return status;
-    sent_[name] = nullptr;
+    if (sent.contains(name)) continue;
+    if (absl::Status status = catalog_.Subscribe({name, zone_}, reader_); !status.ok())
+      return status;
+    sent[name] = nullptr;
   }
   return absl::OkStatus();
+}
+
+void AdsSession::Fill(size_t type, xds::DiscoveryResponse& response) {
+  const std::string url = kResourceTypes.at(type);
+  // A response of listeners or clusters deletes those that it lacks, so it is whole or it waits.
+  const bool whole = url != kAssignmentType;
+  Sent& sent = sent_.at(type);
+  bool changed = false;
+  for (const auto& [name, last] : sent) {
+    const auto present = catalog_.Present({name, zone_}, type);
+    if (whole && !present) return;
+    changed = changed || present != last;
+  }
+  if (!changed) return;
+  response.set_type_url(url);
+  for (auto& [name, last] : sent) {
+    const auto present = catalog_.Present({name, zone_}, type);
+    if (present == std::exchange(last, present) && !whole) continue;
+    xds::Any& any = *response.add_resources();
+    any.set_type_url(url);
+    any.set_value(*present);
+  }
 }
 
 std::optional<xds::DiscoveryResponse> AdsSession::NextResponse() {
   if (!catalog_.ready()) return std::nullopt;
   xds::DiscoveryResponse response;
-  const auto add = [&](const char* type, std::string resource) {
-    response.set_type_url(type);
-    xds::Any& any = *response.add_resources();
-    any.set_type_url(type);
-    any.set_value(std::move(resource));
-  };
-  if (std::exchange(listeners_.owed, false)) {
-    for (const std::string& name : listeners_.names) add(kListenerType, ListenerFor(name));
-  }
-  if (response.resources().empty() && std::exchange(clusters_.owed, false)) {
-    for (const std::string& name : clusters_.names) add(kClusterType, ClusterFor(name));
-  }
-  if (response.resources().empty()) {
-    for (auto& [name, sent] : sent_) {
-      const std::shared_ptr<const std::string> present = catalog_.Assignment(name);
-      if (present != std::exchange(sent, present)) add(kAssignmentType, *present);
-    }
-  }
+  for (size_t type = 0; type < sent_.size() && response.resources().empty(); ++type)
+    Fill(type, response);
   if (response.resources().empty()) return std::nullopt;
   response.set_version_info(absl::StrCat(++responses_));
   response.set_nonce(response.version_info());
@@ -86,7 +100,7 @@ std::optional<xds::DiscoveryResponse> AdsSession::NextResponse() {
 }
 
 void AdsSession::Close(Catalog::Retired& retired) {
-  WantAssignments({}, retired).IgnoreError();
+  for (Sent& sent : sent_) Want(sent, {}, retired).IgnoreError();
   catalog_.Leave(reader_);
 }
 

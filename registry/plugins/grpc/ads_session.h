@@ -31,23 +31,21 @@ class AdsSession {
   void Close(Catalog::Retired& retired) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
 
  private:
-  // Listeners and clusters: a response must hold all that are wanted, or it deletes the others.
-  struct WholeSet {
-    std::set<std::string> names;
-    bool owed = false;
-  };
+  // For each wanted name of one type, the resource that was sent last.
+  using Sent = std::map<std::string, std::shared_ptr<const std::string>>;
 
-  absl::Status WantAssignments(const std::set<std::string>& names, Catalog::Retired& retired)
+  absl::Status Want(Sent& sent, const std::set<std::string>& names, Catalog::Retired& retired)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
+  // Adds what is due of one type, if anything.
+  void Fill(size_t type, xds::DiscoveryResponse& response) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
 
   Catalog& catalog_;
   Catalog::Reader& reader_;
   const size_t max_names_;
-  std::string client_id_ ABSL_GUARDED_BY(mutex());
-  WholeSet listeners_ ABSL_GUARDED_BY(mutex());
-  WholeSet clusters_ ABSL_GUARDED_BY(mutex());
-  // For each wanted name, the assignment that was sent last.
-  std::map<std::string, std::shared_ptr<const std::string>> sent_ ABSL_GUARDED_BY(mutex());
+  // Both are from the first request.
+  std::optional<std::string> client_id_ ABSL_GUARDED_BY(mutex());
+  std::string zone_ ABSL_GUARDED_BY(mutex());
+  std::array<Sent, kResourceTypes.size()> sent_ ABSL_GUARDED_BY(mutex());
   uint64_t responses_ ABSL_GUARDED_BY(mutex()) = 0;
 };
 

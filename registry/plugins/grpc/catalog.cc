@@ -4,7 +4,6 @@
 #include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
 #include "podreg/registry/follow.h"
-#include "registry/plugins/grpc/resources.h"
 
 namespace podreg::internal {
 
@@ -27,8 +26,8 @@ absl::Status Catalog::Join(Reader& reader) {
   return absl::OkStatus();
 }
 
-absl::Status Catalog::Subscribe(const std::string& name, Reader& reader) {
-  if (const auto known = resources_.find(name); known != resources_.end()) {
+absl::Status Catalog::Subscribe(const Key& key, Reader& reader) {
+  if (const auto known = resources_.find(key); known != resources_.end()) {
     known->second.readers.insert(&reader);
     return absl::OkStatus();
   }
@@ -36,11 +35,12 @@ absl::Status Catalog::Subscribe(const std::string& name, Reader& reader) {
     return absl::ResourceExhaustedError(
         absl::StrCat("this server is at its limit of ", options_.max_names, " distinct names"));
   }
-  const Target target = ParseTarget(name).value_or(Target());
+  const absl::StatusOr<Target> parsed = NamesAFault(key.name) ? Target() : ParseTarget(key.name);
+  const Target target = parsed.value_or(Target());
   const std::string& service = target.service;
   if (!services_.contains(service)) {
     // The empty name would follow everything, and nothing can register under it.
-    Followed followed{.names = {}, .synced = all_synced_ || service.empty(), .subscription = {}};
+    Followed followed{.keys = {}, .synced = all_synced_ || service.empty(), .subscription = {}};
     if (!options_.follow_all && !followed.synced) {
       auto following =
           Follow(registry_, service, [this, service](const auto&) { OnChange({service}); });
@@ -50,48 +50,68 @@ absl::Status Catalog::Subscribe(const std::string& name, Reader& reader) {
     services_.emplace(service, std::move(followed));
   }
   Followed& followed = services_.at(service);
-  followed.names.insert(name);
-  resources_.emplace(name, Resource{.resolver = TargetResolver(target), .readers = {&reader}});
+  followed.keys.insert(key);
+  Resource& resource = resources_
+                           .emplace(key, Resource{.resolver = TargetResolver(target, key.zone),
+                                                  .readers = {&reader}})
+                           .first->second;
+  if (!parsed.ok())
+    Log(LogLevel::kWarning, absl::StrCat("an xDS client's target: ", parsed.status().message()));
+  if (service.empty()) {
+    resource.Set(parsed.ok() ? ResourcesFor(key.name, {})
+                             : ResourcesForMalformed(key.name, parsed.status()));
+  }
   std::set<Reader*> only_this_reader;
-  if (followed.synced) Rebuild(name, only_this_reader);
+  if (followed.synced) Rebuild(key, only_this_reader);
   return absl::OkStatus();
 }
 
-void Catalog::Unsubscribe(const std::string& name, Reader& reader, Retired& retired) {
-  const auto resource = resources_.find(name);
+void Catalog::Unsubscribe(const Key& key, Reader& reader, Retired& retired) {
+  const auto resource = resources_.find(key);
   resource->second.readers.erase(&reader);
   if (!resource->second.readers.empty()) return;
   const auto followed = services_.find(resource->second.resolver.target().service);
-  followed->second.names.erase(name);
+  followed->second.keys.erase(key);
   resources_.erase(resource);
-  if (!followed->second.names.empty()) return;
+  if (!followed->second.keys.empty()) return;
   retired.push_back(std::move(followed->second.subscription));
   services_.erase(followed);
 }
 
-std::shared_ptr<const std::string> Catalog::Assignment(const std::string& name) const {
-  return resources_.at(name).assignment;
+std::shared_ptr<const std::string> Catalog::Present(const Key& key, size_t type) const {
+  return resources_.at(key).present.at(type);
 }
 
-void Catalog::Rebuild(const std::string& name, std::set<Reader*>& affected) {
-  Resource& resource = resources_.at(name);
-  const auto endpoints = Guarded("the registry", [&] {
+bool Catalog::Resource::Set(Resources built) {
+  bool changed = false;
+  for (size_t type = 0; type < built.size(); ++type) {
+    if (present.at(type) && *present.at(type) == built.at(type)) continue;
+    present.at(type) = std::make_shared<const std::string>(std::move(built.at(type)));
+    changed = true;
+  }
+  return changed;
+}
+
+void Catalog::Rebuild(const Key& key, std::set<Reader*>& affected) {
+  Resource& resource = resources_.at(key);
+  if (resource.resolver.target().service.empty()) return;
+  const auto resolution = Guarded("the registry", [&] {
     auto resolved = resource.resolver.Resolve(*registry_);
     if (!resolved.ok()) Log(LogLevel::kWarning, std::string(resolved.status().message()));
     return resolved;
   });
-  if (!endpoints.ok()) return;
-  std::string assignment = AssignmentFor(name, *endpoints);
-  if (resource.assignment && *resource.assignment == assignment) return;
-  resource.assignment = std::make_shared<const std::string>(std::move(assignment));
-  affected.insert(resource.readers.begin(), resource.readers.end());
+  if (!resolution.ok() && resource.present.front()) return;
+  const bool changed = resource.Set(ResourcesFor(key.name, resolution.value_or(Resolution())));
+  // A failed lookup must not hold up a stream's other listeners, nor claim that there are no nodes.
+  if (!resolution.ok()) resource.present.back().reset();
+  if (changed) affected.insert(resource.readers.begin(), resource.readers.end());
 }
 
 void Catalog::RebuildService(const std::string& service, std::set<Reader*>& affected) {
   const auto followed = services_.find(service);
   if (followed == services_.end()) return;
   followed->second.synced = true;
-  for (const std::string& name : followed->second.names) Rebuild(name, affected);
+  for (const Key& key : followed->second.keys) Rebuild(key, affected);
 }
 
 void Catalog::OnChange(const std::set<std::string>& services) {

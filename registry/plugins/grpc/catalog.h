@@ -1,4 +1,4 @@
-// The present assignment of each name that some client wants, built once for all of them.
+// The present resources of each name that some client wants, built once for all clients in a zone.
 #pragma once
 
 #include <map>
@@ -9,7 +9,7 @@
 
 #include "client/base/mutex.h"
 #include "podreg/grpc/xds_server.h"
-#include "podreg/registry/target.h"
+#include "registry/plugins/grpc/resources.h"
 
 namespace podreg::internal {
 
@@ -21,6 +21,14 @@ class Catalog {
     virtual ~Reader() = default;
     // There may be something new to send. The mutex is held.
     virtual void Flush() = 0;
+  };
+
+  struct Key {
+    std::string name;
+    // The client's.
+    std::string zone;
+
+    auto operator<=>(const Key&) const = default;
   };
 
   // Destroy these only after releasing the mutex: their callbacks take it.
@@ -44,31 +52,33 @@ class Catalog {
   void Leave(Reader& reader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { readers_.erase(&reader); }
   size_t reader_count() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) { return readers_.size(); }
 
-  absl::Status Subscribe(const std::string& name, Reader& reader)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Unsubscribe(const std::string& name, Reader& reader, Retired& retired)
+  absl::Status Subscribe(const Key& key, Reader& reader) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Unsubscribe(const Key& key, Reader& reader, Retired& retired)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  // Null until the service has synced. The pointer changes only when the content does.
-  std::shared_ptr<const std::string> Assignment(const std::string& name) const
+  // `type` indexes kResourceTypes. Null until the service has synced. The pointer changes only when
+  // the content does.
+  std::shared_ptr<const std::string> Present(const Key& key, size_t type) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
   struct Resource {
     TargetResolver resolver;
     std::set<Reader*> readers{};
-    std::shared_ptr<const std::string> assignment{};
+    std::array<std::shared_ptr<const std::string>, kResourceTypes.size()> present{};
+
+    // Returns whether anything changed.
+    bool Set(Resources built);
   };
 
   struct Followed {
-    std::set<std::string> names;
+    std::set<Key> keys;
     bool synced = false;
     Subscription subscription;
   };
 
   // Both add the readers of what changed to `affected`.
-  void Rebuild(const std::string& name, std::set<Reader*>& affected)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Rebuild(const Key& key, std::set<Reader*>& affected) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void RebuildService(const std::string& service, std::set<Reader*>& affected)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void OnChange(const std::set<std::string>& services);
@@ -78,7 +88,7 @@ class Catalog {
   const XdsServerOptions options_;
   Mutex mutex_;
   std::set<Reader*> readers_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, Resource> resources_ ABSL_GUARDED_BY(mutex_);
+  std::map<Key, Resource> resources_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Followed> services_ ABSL_GUARDED_BY(mutex_);
   bool all_synced_ ABSL_GUARDED_BY(mutex_) = false;
   Subscription all_;

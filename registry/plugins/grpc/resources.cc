@@ -1,10 +1,20 @@
 #include "registry/plugins/grpc/resources.h"
 
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "podreg_xds.pb.h"
 
 namespace podreg::internal {
+namespace {
 
-std::string ListenerFor(const std::string& name) {
+constexpr const char* kFaultPrefix = "podreg cannot read the target: ";
+
+std::string ListenerFor(const std::string& name, const std::string& cluster,
+                        const CallPolicy& policy) {
   xds::HttpConnectionManager manager;
   xds::HttpFilter& router = *manager.add_http_filters();
   router.set_name("router");
@@ -16,7 +26,13 @@ std::string ListenerFor(const std::string& name) {
   host.add_domains("*");
   xds::Route& route = *host.add_routes();
   route.mutable_match()->set_prefix("");
-  route.mutable_route()->set_cluster(name);
+  route.mutable_route()->set_cluster(cluster);
+  if (policy.retries > 0) {
+    // The back-off stays at its default: with a short one, some clients hang.
+    xds::RetryPolicy& retry = *route.mutable_route()->mutable_retry_policy();
+    retry.set_retry_on(policy.retry_on);
+    retry.mutable_num_retries()->set_value(static_cast<uint32_t>(policy.retries));
+  }
 
   xds::Listener listener;
   listener.set_name(name);
@@ -28,31 +44,83 @@ std::string ListenerFor(const std::string& name) {
   return listener.SerializeAsString();
 }
 
-std::string ClusterFor(const std::string& name) {
+std::string ClusterFor(const std::string& name, const CallPolicy& policy) {
   xds::Cluster cluster;
   cluster.set_name(name);
   cluster.set_type(xds::Cluster::EDS);
   cluster.mutable_eds_cluster_config()->mutable_eds_config()->mutable_ads();
+  if (policy.eject_percent > 0) {
+    xds::OutlierDetection& detection = *cluster.mutable_outlier_detection();
+    detection.mutable_interval()->set_seconds(1);
+    detection.mutable_max_ejection_percent()->set_value(50);
+    // The other method is on by default, and crashes the JavaScript client.
+    detection.mutable_enforcing_success_rate()->set_value(0);
+    detection.mutable_enforcing_failure_percentage()->set_value(100);
+    // Clients eject above the threshold, not at it.
+    detection.mutable_failure_percentage_threshold()->set_value(
+        static_cast<uint32_t>(policy.eject_percent - 1));
+    detection.mutable_failure_percentage_minimum_hosts()->set_value(2);
+    detection.mutable_failure_percentage_request_volume()->set_value(2);
+  }
   return cluster.SerializeAsString();
 }
 
-std::string AssignmentFor(const std::string& name, const std::set<IpEndpoint>& endpoints) {
+// Clients ignore an endpoint's own weight, so each weight and priority is a locality.
+void AddLocalities(const EndpointGroup& group, xds::ClusterLoadAssignment& assignment) {
+  double standing_by = 0;
+  std::map<std::string, std::vector<const IpEndpoint*>> alike;
+  for (const IpEndpoint& endpoint : group.endpoints) {
+    if (endpoint.priority > 0) standing_by += endpoint.weight;
+    alike[absl::StrCat(endpoint.priority, "/", endpoint.weight)].push_back(&endpoint);
+  }
+  for (const auto& [kind, endpoints] : alike) {
+    xds::LocalityLbEndpoints& locality = *assignment.add_endpoints();
+    locality.mutable_locality()->set_region("podreg");
+    locality.mutable_locality()->set_zone(group.version ? "@" + *group.version : "others");
+    locality.mutable_locality()->set_sub_zone(kind);
+    locality.set_priority(static_cast<uint32_t>(endpoints.front()->priority));
+    double part = 0;
+    for (const IpEndpoint* endpoint : endpoints) {
+      part +=
+          endpoint->priority > 0 ? endpoint->weight / standing_by * group.share : endpoint->share;
+      xds::SocketAddress& address = *locality.add_lb_endpoints()
+                                         ->mutable_endpoint()
+                                         ->mutable_address()
+                                         ->mutable_socket_address();
+      address.set_address(endpoint->ip);
+      address.set_port_value(endpoint->port);
+    }
+    // Clients silently ignore a locality of weight 0.
+    locality.mutable_load_balancing_weight()->set_value(
+        static_cast<uint32_t>(std::max(1L, std::lround(part * 1e6))));
+  }
+}
+
+std::string AssignmentFor(const std::string& name, const std::vector<EndpointGroup>& groups) {
   xds::ClusterLoadAssignment assignment;
   assignment.set_cluster_name(name);
-  if (endpoints.empty()) return assignment.SerializeAsString();
-  // Clients silently ignore endpoints whose locality is missing or has no weight.
-  xds::LocalityLbEndpoints& locality = *assignment.add_endpoints();
-  locality.mutable_locality()->set_region("podreg");
-  locality.mutable_load_balancing_weight()->set_value(1);
-  for (const IpEndpoint& endpoint : endpoints) {
-    xds::SocketAddress& address = *locality.add_lb_endpoints()
-                                       ->mutable_endpoint()
-                                       ->mutable_address()
-                                       ->mutable_socket_address();
-    address.set_address(endpoint.ip);
-    address.set_port_value(endpoint.port);
-  }
+  for (const EndpointGroup& group : groups) AddLocalities(group, assignment);
   return assignment.SerializeAsString();
 }
+
+}  // namespace
+
+Resources ResourcesFor(const std::string& name, const Resolution& resolution) {
+  return {ListenerFor(name, name, resolution.policy), ClusterFor(name, resolution.policy),
+          AssignmentFor(name, resolution.groups)};
+}
+
+Resources ResourcesForMalformed(const std::string& name, const absl::Status& fault) {
+  // The client asks for that cluster next, so its name must be within a stream's limit. gRPC 1.51
+  // pastes it into JSON as it is.
+  std::string cluster = absl::StrCat(kFaultPrefix, fault.message().substr(0, 400));
+  std::ranges::replace(cluster, '"', '\'');
+  std::ranges::replace_if(
+      cluster,
+      [](char c) { return c == '\\' || !absl::ascii_isprint(static_cast<unsigned char>(c)); }, '?');
+  return {ListenerFor(name, cluster, {}), ClusterFor(name, {}), AssignmentFor(name, {})};
+}
+
+bool NamesAFault(const std::string& name) { return name.starts_with(kFaultPrefix); }
 
 }  // namespace podreg::internal

@@ -2,10 +2,10 @@
 // assignment all have the name that the client dials.
 #pragma once
 
-#include <set>
+#include <array>
 #include <string>
 
-#include "podreg/registry/target.h"
+#include "podreg/registry/resolver.h"
 
 namespace podreg::internal {
 
@@ -15,11 +15,17 @@ inline constexpr const char* kClusterType = "type.googleapis.com/envoy.config.cl
 inline constexpr const char* kAssignmentType =
     "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
 
-// These two exist for every name and never change. A client whose listener is missing or is
-// withdrawn blocks its calls for 15 s, and may never see the service return.
-std::string ListenerFor(const std::string& name);
-std::string ClusterFor(const std::string& name);
+// In the order in which a client needs them.
+inline constexpr std::array kResourceTypes{kListenerType, kClusterType, kAssignmentType};
+using Resources = std::array<std::string, kResourceTypes.size()>;
 
-std::string AssignmentFor(const std::string& name, const std::set<IpEndpoint>& endpoints);
+// All three exist for every name, with or without nodes. A client whose listener is withdrawn
+// blocks its calls for 15 s, and may never see the service return.
+Resources ResourcesFor(const std::string& name, const Resolution& resolution);
+
+// xDS cannot refuse one name. So a malformed target is routed to an empty cluster whose name is the
+// fault: calls fail at once, and clients quote that name in their error.
+Resources ResourcesForMalformed(const std::string& name, const absl::Status& fault);
+bool NamesAFault(const std::string& name);
 
 }  // namespace podreg::internal

@@ -1,5 +1,6 @@
 #include <grpcpp/server.h>
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -36,17 +37,17 @@ struct GrpcServing::State {
   State& operator=(const State&) = delete;
 
   ~State() {
-    if (CountServing(server.get(), -1) > 0) return;
+    if (CountServing(server.get(), -1) > 0 || began) return;
     if (const absl::Status status = Shutdown(); !status.ok()) {
       Log(LogLevel::kWarning, std::string(status.message()));
     }
   }
 
   absl::Status Shutdown() {
-    absl::Status withdrawn;
+    began = true;
+    absl::Status withdrawn =
+        internal::Guarded("an announcement's Withdraw", [this] { return announcement.Withdraw(); });
     std::call_once(shut_down, [&] {
-      withdrawn = internal::Guarded("an announcement's Withdraw",
-                                    [this] { return announcement.Withdraw(); });
       std::this_thread::sleep_for(options.drain);
       const Duration grace = std::min<Duration>(options.grace, std::chrono::years(1));
       server->Shutdown(std::chrono::system_clock::now() + grace);
@@ -58,6 +59,7 @@ struct GrpcServing::State {
   const Announcement announcement;
   const std::shared_ptr<grpc::Server> server;
   const GrpcServingOptions options;
+  std::atomic<bool> began = false;
   std::once_flag shut_down;
 };
 

@@ -191,12 +191,16 @@ void XdsServer::Stop() const {
   if (state_) state_->Stop();
 }
 
-std::string XdsBootstrap(const std::string& address) {
+std::string XdsBootstrap(const std::string& address) { return XdsBootstrap(address, ""); }
+
+std::string XdsBootstrap(const std::string& address, const std::string& zone) {
   // The JavaScript client insists on the locality.
-  return absl::StrCat(R"({"xds_servers":[{"server_uri":)",
-                      internal::JsonWriter().String(address).str(),
-                      R"(,"channel_creds":[{"type":"insecure"}],"server_features":["xds_v3"]}],)",
-                      R"("node":{"id":"podreg","locality":{}}})");
+  return absl::StrCat(
+      R"({"xds_servers":[{"server_uri":)", internal::JsonWriter().String(address).str(),
+      R"(,"channel_creds":[{"type":"insecure"}],"server_features":["xds_v3"]}],)",
+      R"("node":{"id":"podreg","locality":{)",
+      zone.empty() ? "" : absl::StrCat(R"("zone":)", internal::JsonWriter().String(zone).str()),
+      "}}}");
 }
 
 }  // namespace podreg

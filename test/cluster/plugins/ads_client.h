@@ -51,6 +51,7 @@ class AdsClient {
       return Cat("ended ", status.error_code(), ": ", status.error_message());
     }
     nonce_ = response.nonce();
+    last_type_ = response.type_url();
     std::string line;
     for (const xds::Any& resource : response.resources()) {
       line += line.empty() ? "" : " ";
@@ -59,6 +60,8 @@ class AdsClient {
     }
     return line;
   }
+
+  const std::string& last_type() const { return last_type_; }
 
  private:
   // A listener's name and a cluster's have the same field number.
@@ -85,6 +88,7 @@ class AdsClient {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<xds::DiscoveryRequest, xds::DiscoveryResponse>> stream_;
   std::string nonce_;
+  std::string last_type_;
 };
 
 }  // namespace podreg::test

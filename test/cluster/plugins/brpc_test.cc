@@ -21,7 +21,8 @@ struct Brpc : InCluster {
   std::list<brpc::Server> servers;
 
   // A real brpc server, whose /version page answers `version`.
-  Announcement Serve(const std::string& pod, const std::string& version) {
+  Announcement Serve(const std::string& pod, const std::string& version,
+                     const Metadata& metadata = {}) {
     const std::string address = Cat("127.0.0.1:", FreePort());
     servers.emplace_back().set_version(version);
     REQUIRE(servers.back().Start(address.c_str(), nullptr) == 0);
@@ -29,26 +30,29 @@ struct Brpc : InCluster {
     return Must(
         space.Open(pod)->Announce({.name = "greeter",
                                    .version = version,
+                                   .metadata = metadata,
                                    .nodes = {{.address = address}, {"named", "db.invalid:1"}}}));
   }
 
-  static std::unique_ptr<brpc::Channel> Dial(const std::string& url) {
+  static std::unique_ptr<brpc::Channel> Dial(const std::string& url, const char* balancer = "rr") {
     brpc::ChannelOptions options;
     options.protocol = "http";
     options.timeout_ms = 60000;
     auto channel = std::make_unique<brpc::Channel>();
-    return channel->Init(url.c_str(), "rr", &options) == 0 ? std::move(channel) : nullptr;
+    return channel->Init(url.c_str(), balancer, &options) == 0 ? std::move(channel) : nullptr;
+  }
+
+  static std::string Call(brpc::Channel& channel) {
+    brpc::Controller call;
+    call.http_request().uri() = "/version";
+    channel.CallMethod(nullptr, &call, nullptr, nullptr, nullptr);
+    return call.Failed() ? "failed" : call.response_attachment().to_string();
   }
 
   static bool Answers(brpc::Channel& channel, const std::set<std::string>& expected) {
     return Eventually([&] {
       std::set<std::string> answers;
-      for (int i = 0; i < 4; ++i) {
-        brpc::Controller call;
-        call.http_request().uri() = "/version";
-        channel.CallMethod(nullptr, &call, nullptr, nullptr, nullptr);
-        answers.insert(call.Failed() ? "failed" : call.response_attachment().to_string());
-      }
+      for (int i = 0; i < 4; ++i) answers.insert(Call(channel));
       return answers == expected;
     });
   }
@@ -76,6 +80,34 @@ TEST_CASE_METHOD(Brpc, "a brpc channel follows the registry, and stops following
   all.reset();
   second_only.reset();
   CHECK(Eventually([&] { return registry->Stats().nodes_per_service.empty(); }));
+}
+
+TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns") {
+  const std::string balancer = GENERATE("wrr", "wr", "rr");
+  const Announcement heavy = Serve("a", "1", {{"weight", "3"}});
+  const Announcement light = Serve("b", "2");
+  Must(EnableBrpcNaming(space.Open(), "with-" + balancer));
+  const auto channel = Dial(Cat("with-", balancer, "://greeter"), balancer.c_str());
+  REQUIRE(channel);
+  CHECK_FALSE(Dial(Cat("with-", balancer, "://greeter(version)")));
+  std::map<std::string, int> answers;
+  int failed = 0;
+  const auto gets = [&](const std::string& version, int percent) {
+    return Eventually([&] {
+      answers.clear();
+      for (int i = 0; i < 3000; ++i) ++answers[Call(*channel)];
+      failed += answers["failed"];
+      return std::abs((answers[version] / 30) - percent) <= 3;
+    });
+  };
+  CHECK(gets("1", balancer == "rr" ? 50 : 75));
+  const Announcement canary = Serve("c", "3", {{"podreg.share", "10"}});
+  CHECK(gets("3", balancer == "rr" ? 33 : 10));
+  Service all = Must(space.Open()->GetService("greeter"))[2];
+  all.metadata["podreg.share"] = "100";
+  auto updated = std::async(std::launch::async, [&] { return canary.Update(all); });
+  CHECK(gets("3", 100));
+  CHECK((updated.get().ok() && failed == 0));
 }
 
 TEST_CASE_METHOD(Brpc, "a channel that starts in an outage recovers") {

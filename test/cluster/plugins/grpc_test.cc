@@ -8,6 +8,7 @@
 #include "podreg/registry/memory.h"
 #include "test/cluster/fixture.h"
 #include "test/cluster/plugins/ads_client.h"
+#include "test/support/faulty_pod.h"
 #include "test/support/greeters.h"
 
 namespace podreg::test {
@@ -86,6 +87,29 @@ TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscr
   CHECK(server.stats().clients == 0);
 }
 
+TEST_CASE_METHOD(Xds, "a share changes the endpoints alone, and a policy its own resource",
+                 "[grpc]") {
+  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
+  Service canary = At("s", "2", {"127.0.0.3:1"});
+  Must(b->Register(At("s", "1", {"127.0.0.2:1"})));
+  Must(a->Register(canary));
+  AdsClient client(server.port());
+  for (const char* type : internal::kResourceTypes) {
+    client.Want(type, {"s"});
+    CHECK((client.Next().starts_with("s") && client.last_type() == type));
+  }
+  for (const auto& [key, value, type] : {std::tuple{"podreg.share", "90", kAssignmentType},
+                                         {"podreg.retries", "2", kListenerType},
+                                         {"podreg.eject", "50", kClusterType},
+                                         {"podreg.share", "100", kAssignmentType}}) {
+    canary.metadata[key] = value;
+    Must(a->Register(canary));
+    const std::string response = client.Next();
+    CHECK(client.last_type() == type);
+    if (value == std::string("100")) CHECK(response == "s[127.0.0.3:1]");
+  }
+}
+
 TEST_CASE_METHOD(Xds, "past a limit an xDS stream is refused with the limit's name", "[grpc]") {
   const XdsServer server = Must(XdsServer::Start(a, {.follow_all = true,
                                                      .max_streams = 2,
@@ -158,6 +182,25 @@ TEST_CASE_METHOD(Xds, "a server that is announced again, or updated, keeps servi
   CHECK((!serves() && Resolve(*a, "t").empty()));
 }
 
+TEST_CASE("a second Shutdown tries a failed withdrawal again", "[grpc]") {
+  const auto pod = std::make_shared<FaultyPod>();
+  const auto registry = Must(internal::MakePodRegistry(
+      pod,
+      {.connection = {.min_retry_delay = 1ms, .max_retry_delay = 2ms}, .announce_timeout = 50ms}));
+  grpc::CallbackGenericService unimplemented;
+  grpc::ServerBuilder builder;
+  builder.RegisterCallbackGenericService(&unimplemented);
+  const GrpcServing serving = Must(AnnounceGrpcServer(*registry, Xds::At("s", "1", {"h:1"}),
+                                                      builder.BuildAndStart(), {.drain = 0s}));
+  Await("the entry", [&] { return !pod->state().annotations.empty(); });
+  pod->Change([](auto& state) { state.faults = 100; });
+  CHECK_FALSE(serving.Shutdown().ok());
+  CHECK_FALSE(serving.Shutdown().ok());
+  pod->Change([](auto& state) { state.faults = 0; });
+  CHECK(Eventually([&] { return serving.Shutdown().ok(); }));
+  CHECK(pod->state().annotations.empty());
+}
+
 TEST_CASE_METHOD(Xds, "the resolver refuses to replace an xDS bootstrap", "[grpc]") {
   const std::string variable = GENERATE("GRPC_XDS_BOOTSTRAP", "GRPC_XDS_BOOTSTRAP_CONFIG");
   const ScopedEnv bootstrap(variable, "theirs");
@@ -178,17 +221,18 @@ TEST_CASE_METHOD(InCluster, "a stock client dials one version, from before it ex
         std::set<std::string>{"failed with code 14", reply});
 }
 
-TEST_CASE("the demo's rolling update fails no call, and leaves nothing behind", "[demo]") {
+TEST_CASE("the demo's canary fails no call, and leaves nothing behind", "[demo]") {
   const bool interrupt = GENERATE(false, true);
   const TempDir scratch;
   Process demo({BuiltProgram("demo")}, {.env = {{"TMPDIR", scratch.path()}}});
   demo.AwaitOutput("client: ");
-  CHECK(ProcessesWith(scratch.path()) >= 6);
+  CHECK(ProcessesWith(scratch.path()) >= 5);
   if (interrupt) demo.Signal(SIGINT);
   const int code = demo.Wait();
   INFO(demo.out() << demo.err());
   CHECK(code == (interrupt ? 128 + SIGINT : 0));
   CHECK(Contains(demo.out(), " 0 failed.") != interrupt);
+  CHECK(Contains(demo.out(), "planned  50.0%, measured") != interrupt);
   CHECK(ProcessesWith(scratch.path()) == 0);
   CHECK(std::filesystem::is_empty(scratch.path()));
 }

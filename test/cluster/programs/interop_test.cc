@@ -11,10 +11,11 @@ namespace {
 TEST_CASE("our xDS fields are those of Envoy's files", "[interop]") {
   const std::string proto = SourcePath("registry/plugins/grpc/podreg_xds.proto");
   const std::string checker = SourcePath("test/interop/check_protos.js");
-  CHECK(Contains(MustRun({"node", checker, proto}), "48 fields match"));
+  CHECK(Contains(MustRun({"node", checker, proto}), "64 fields match"));
   const TempDir dir;
   const std::string wrong =
-      dir.Write("wrong.proto", absl::StrReplaceAll(ReadFile(proto), {{"= 19", "= 18"}}));
+      dir.Write("wrong.proto",
+                absl::StrReplaceAll(ReadFile(proto), {{"api_listener = 19", "api_listener = 18"}}));
   CHECK(Contains(Run({"node", checker, wrong}).err, "api_listener has another number"));
 }
 

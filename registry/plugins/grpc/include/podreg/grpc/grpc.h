@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -13,10 +14,18 @@ class Server;
 
 namespace podreg {
 
-// Makes xds:///NAME and xds:///NAME@VERSION resolve through `registry`, for the rest of the
-// process's life. Call it first in main: it sets GRPC_XDS_BOOTSTRAP_CONFIG, which is not safe once
-// other threads run. FailedPrecondition if an xDS bootstrap is set already.
+struct GrpcResolverOptions {
+  // This process's zone. Nodes in it are preferred.
+  std::string zone{};
+};
+
+// Makes xds:///TARGET resolve through `registry`, for the rest of the process's life. Call it first
+// in main: it sets GRPC_XDS_BOOTSTRAP_CONFIG and no_grpc_proxy, which is not safe once other
+// threads run. FailedPrecondition on a second call, or if an xDS bootstrap is set, unless that is a
+// parent process's own resolver.
 absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry);
+absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry,
+                                const GrpcResolverOptions& options);
 
 struct GrpcServingOptions {
   // How long the server goes on taking calls after the withdrawal, while clients learn of it.
@@ -41,7 +50,8 @@ class [[nodiscard]] GrpcServing {
   absl::Status Update(const Service& service) const;
 
   // Withdraws, drains, and then shuts the server down, whether or not the withdrawal worked; it
-  // returns how that went. Not from one of the server's own calls. Idempotent and final.
+  // returns how that went. Not from one of the server's own calls. It is final, but a
+  // further call tries a failed withdrawal again.
   absl::Status Shutdown() const;
 
  private:

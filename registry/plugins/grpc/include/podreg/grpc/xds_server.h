@@ -1,5 +1,5 @@
-// An xDS server fed by a registry, so that stock gRPC clients can dial xds:///NAME for all
-// versions of a service, or xds:///NAME@VERSION for one.
+// An xDS server fed by a registry, so that stock gRPC clients can dial xds:///TARGET. Their
+// calls follow the target's plan.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,7 @@ struct XdsServerOptions {
   // Past any of these, the stream ends with RESOURCE_EXHAUSTED and a message that names the limit.
   size_t max_streams = 2000;
   size_t max_names_per_stream = 1000;
-  // Distinct names, over all streams.
+  // Distinct names, over all streams. A name counts once for each zone that asks for it.
   size_t max_names = 5000;
   int max_request_bytes = 1 << 20;
 };
@@ -61,5 +61,7 @@ class [[nodiscard]] XdsServer {
 
 // A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client at the server at `address`.
 std::string XdsBootstrap(const std::string& address);
+// The same, for a client in `zone`.
+std::string XdsBootstrap(const std::string& address, const std::string& zone);
 
 }  // namespace podreg

@@ -1,0 +1,149 @@
+// gRPC servers whose metadata a test changes in place, and the stock clients that call them.
+#pragma once
+
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/grpcpp.h>
+
+#include <list>
+
+#include "podreg/grpc/xds_server.h"
+#include "test/cluster/programs/daemon_fixture.h"
+#include "test/support/greeters.h"
+
+namespace podreg::test {
+
+// Answers every call with its own address, as a greeter's reply.
+class Replica final : public grpc::CallbackGenericService {
+ public:
+  Replica() {
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(address, grpc::InsecureServerCredentials());
+    builder.RegisterCallbackGenericService(this);
+    server_ = builder.BuildAndStart();
+  }
+  ~Replica() override { server_->Shutdown(std::chrono::system_clock::now()); }
+
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
+    struct Call final : grpc::ServerGenericBidiReactor {
+      void OnDone() override { delete this; }
+      grpc::ByteBuffer reply;
+    };
+    ++calls;
+    auto* call = new Call;
+    const grpc::Slice bytes("\n" + std::string(1, static_cast<char>(address.size())) + address);
+    call->reply = grpc::ByteBuffer(&bytes, 1);
+    if (fails) {
+      call->Finish({grpc::StatusCode::UNAVAILABLE, "sick"});
+    } else {
+      call->StartWriteAndFinish(&call->reply, {}, grpc::Status::OK);
+    }
+    return call;
+  }
+
+  const std::string address = Cat("127.0.0.1:", FreePort());
+  std::atomic<bool> fails = false;
+  std::atomic<long> calls = 0;
+  Service service;
+  Announcement announcement;
+
+ private:
+  std::unique_ptr<grpc::Server> server_;
+};
+
+// All of its clients are in zone "a".
+struct Fleet : WithDaemon {
+  std::map<std::string, Replica> replicas;
+  std::list<Process> clients;
+
+  Replica& Add(const std::string& pod, const std::string& version, const Metadata& of_version,
+               const Metadata& of_node = {}) {
+    Replica& replica = replicas[pod];
+    replica.service = {.name = "greeter",
+                       .version = version,
+                       .metadata = of_version,
+                       .nodes = {{.address = replica.address, .metadata = of_node}}};
+    space.AddPod(pod);
+    replica.announcement = Must(space.Open(pod)->Announce(replica.service));
+    return replica;
+  }
+
+  // Pod by pod, so for a moment they disagree.
+  void SetOnVersion(const std::string& version, const Metadata& metadata) {
+    for (auto& [pod, replica] : replicas) {
+      if (replica.service.version != version) continue;
+      replica.service.metadata = metadata;
+      Must(replica.announcement.Update(replica.service));
+    }
+  }
+
+  std::string Podreg(const Argv& arguments) const {
+    Argv argv{BuiltProgram("podreg"), "--kubeconfig", space.kubeconfig()};
+    argv.insert(argv.end(), arguments.begin(), arguments.end());
+    return MustRun(argv);
+  }
+
+  void StartCppClients() {
+    clients.emplace_back(Argv{BuiltProgram("greeter_client"), "xds:///greeter", "a"},
+                         ProcessOptions{.env = {{"KUBECONFIG", space.kubeconfig()}}});
+    StartThroughDaemon({{BuiltProgram("greeter_client"), "xds:///greeter", "--own-bootstrap"}});
+  }
+
+  void StartOtherClients() {
+    StartThroughDaemon(
+        {{"node", SourcePath("test/interop/client.js")},
+         {internal::Env("PODREG_TEST_PYTHON"), SourcePath("test/interop/client.py")}});
+  }
+
+  // Whether each client comes to make `count` calls in a row, from now on, that are as wanted.
+  bool EachMakes(size_t count, const std::function<bool(const Lines&)>& wanted) const {
+    std::map<const Process*, size_t> before;
+    for (const Process& client : clients) before[&client] = client.lines().size();
+    return std::ranges::all_of(clients, [&](const Process& client) {
+      return Eventually([&] {
+        std::this_thread::sleep_for(100ms);
+        const Lines lines = client.lines();
+        return lines.size() >= before[&client] + count &&
+               wanted({lines.end() - static_cast<long>(count), lines.end()});
+      });
+    });
+  }
+
+  // Whether `podreg route` gives calls to just these pods, and the clients agree within 3 points.
+  bool Reaches(const Lines& pods, size_t count) const {
+    const std::string route = Podreg({"route", "greeter", "--zone", "a", "-o", "json"});
+    std::map<std::string, double> planned;
+    Lines planned_pods;
+    for (int i = 0; !JsonAt(route, Cat(i)).empty(); ++i) {
+      const double share = std::stod(JsonAt(route, Cat(i, "/share")));
+      if (share == 0) continue;
+      planned[JsonAt(route, Cat(i, "/address"))] = share;
+      planned_pods.push_back(JsonAt(route, Cat(i, "/pod")));
+    }
+    std::ranges::sort(planned_pods);
+    CHECK(planned_pods == pods);
+    return EachMakes(count, [&](const Lines& replies) {
+      return std::ranges::all_of(replies, [&](const auto& one) { return planned.contains(one); }) &&
+             std::ranges::all_of(planned, [&](const auto& node) {
+               const auto got = static_cast<double>(std::ranges::count(replies, node.first));
+               return got > 0 && std::abs((got / static_cast<double>(count)) - node.second) <= .03;
+             });
+    });
+  }
+
+  long Failed() const {
+    long failed = 0;
+    for (const Process& client : clients) failed += FailedCalls(client);
+    return failed;
+  }
+
+ private:
+  void StartThroughDaemon(const std::vector<Argv>& programs) {
+    LaunchReady();
+    const std::string bootstrap = XdsBootstrap(Cat("127.0.0.1:", xds_port), "a");
+    for (const Argv& argv : programs) {
+      clients.emplace_back(argv, ProcessOptions{.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", bootstrap}}});
+    }
+  }
+};
+
+}  // namespace podreg::test

@@ -1,0 +1,145 @@
+// Annotations steer stock gRPC clients: C++ under [steering], JavaScript and Python under
+// [interop].
+#include "absl/strings/str_replace.h"
+#include "test/cluster/plugins/fleet.h"
+
+namespace podreg::test {
+namespace {
+
+struct Steering : Fleet {
+  using StartClients = void (Fleet::*)();
+
+  void Canary(StartClients start) {
+    Add("a1", "1", {}, {{"zone", "a"}, {"weight", "3"}});
+    Add("a2", "1", {}, {{"zone", "a"}});
+    Add("b1", "1", {}, {{"zone", "b"}});
+    Add("canary", "2", {{"podreg.share", "0"}}, {{"zone", "b"}});
+    (this->*start)();
+    CHECK(Reaches({"a1", "a2"}, 500));
+    for (const char* share : {"5", "50"}) {
+      SetOnVersion("2", {{"podreg.share", share}});
+      CHECK(Reaches({"a1", "a2", "canary"}, 5000));
+    }
+    SetOnVersion("2", {{"podreg.share", "100"}});
+    CHECK(Reaches({"canary"}, 300));
+    SetOnVersion("2", {{"podreg.share", "0"}});
+    CHECK(Reaches({"a1", "a2"}, 500));
+
+    for (const char* pod : {"a1", "a2"}) space.SetReady(pod, false);
+    CHECK(Reaches({"b1"}, 300));
+    for (const char* pod : {"a1", "a2"}) space.SetReady(pod, true);
+    CHECK(Reaches({"a1", "a2"}, 500));
+    Podreg({"cordon", "--pod", "a1", "--reason", "debugging"});
+    CHECK(Reaches({"a2"}, 300));
+    Podreg({"uncordon", "--pod", "a1"});
+    CHECK(Reaches({"a1", "a2"}, 500));
+
+    for (const char* nonsense : {"many", "-1", "1e999", "nan", "", "4294967297"}) {
+      Metadata metadata;
+      for (const char* key :
+           {"podreg.share", "podreg.retries", "podreg.retry-on", "podreg.eject", "weight", "zone"})
+        metadata[key] = nonsense;
+      for (const char* version : {"1", "2"}) SetOnVersion(version, metadata);
+      CHECK(EachMakes(100, [](const Lines&) { return true; }));
+    }
+    CHECK(Failed() == 0);
+    CHECK(HasMetric("podreg_xds_rejections_total 0"));
+  }
+
+  void SickNode(StartClients start) {
+    for (const char* pod : {"a", "b", "sick"}) Add(pod, "1", {{"podreg.retries", "2"}});
+    Replica& sick = replicas.at("sick");
+    (this->*start)();
+    CHECK(Reaches({"a", "b", "sick"}, 300));
+    sick.fails = true;
+    const auto calls_to_sick = [&] {
+      const long before = sick.calls;
+      REQUIRE(EachMakes(150, [](const Lines&) { return true; }));
+      return sick.calls - before;
+    };
+    CHECK(calls_to_sick() > 50);
+    SetOnVersion("1", {{"podreg.retries", "2"}, {"podreg.eject", "50"}});
+    CHECK(Eventually([&] { return calls_to_sick() == 0; }));
+    CHECK(Failed() == 0);
+    SetOnVersion("1", {});
+    CHECK(EachMakes(30, [](const Lines& replies) {
+      return std::ranges::count(replies, "failed with code 14") > 0;
+    }));
+    CHECK(HasMetric("podreg_xds_rejections_total 0"));
+  }
+};
+
+TEST_CASE_METHOD(Steering, "C++ follows a canary, zones and a cordon with no failed call",
+                 "[steering]") {
+  Canary(&Fleet::StartCppClients);
+}
+
+TEST_CASE_METHOD(Steering, "C++ retries around a sick node, and ejects it", "[steering]") {
+  SickNode(&Fleet::StartCppClients);
+}
+
+TEST_CASE_METHOD(Steering, "JavaScript and Python follow a canary, zones and a cordon",
+                 "[interop]") {
+  Canary(&Fleet::StartOtherClients);
+}
+
+TEST_CASE_METHOD(Steering, "JavaScript and Python retry around a sick node, and eject it",
+                 "[interop]") {
+  SickNode(&Fleet::StartOtherClients);
+}
+
+TEST_CASE_METHOD(Steering, "calls go to another zone when the own zone's servers are down",
+                 "[steering]") {
+  Add("near", "1", {{"zone", "a"}});
+  const std::string far = Add("far", "2", {{"zone", "b"}}).address;
+  StartCppClients();
+  CHECK(Reaches({"near"}, 100));
+  const Announcement still_listed = std::move(replicas.at("near").announcement);
+  replicas.erase("near");
+  CHECK(EachMakes(100,
+                  [&](const Lines& replies) { return std::ranges::count(replies, far) == 100; }));
+}
+
+TEST_CASE_METHOD(Steering, "the resolver works under a proxy, and in a child process",
+                 "[steering]") {
+  const std::string address = Add("a", "1", {}, {{"port", "grpc"}}).address;
+  Add("admin", "1", {}, {{"port", "admin"}});
+  const ScriptedServer proxy([](const Exchange& exchange) { exchange.Reply(403, "no"); });
+  const Strings inherited{
+      {"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap("unix-abstract:podreg-resolver-1")}};
+  Strings env = GENERATE(true, false)
+                    ? inherited
+                    : Strings{{"https_proxy", proxy.url()}, {"no_proxy", "127.0.0.1"}};
+  env["KUBECONFIG"] = space.kubeconfig();
+  clients.emplace_back(Argv{BuiltProgram("greeter_client"), "xds:///greeter(version=1,port=grpc)"},
+                       ProcessOptions{.env = env});
+  CHECK(EachMakes(
+      20, [&](const Lines& replies) { return std::ranges::count(replies, address) == 20; }));
+  CHECK((Failed() == 0 && proxy.requests().empty()));
+}
+
+TEST_CASE_METHOD(Steering, "a malformed target fails calls, and says why", "[steering]") {
+  Add("a", "1", {});
+  Process client({BuiltProgram("greeter_client"), "xds:///greeter(version)"},
+                 {.env = {{"KUBECONFIG", space.kubeconfig()}}});
+  client.AwaitOutput("failed with code 14");
+  CHECK_THAT(client.err(),
+             Catch::Contains("podreg cannot read the target") && Catch::Contains("KEY=VALUE"));
+}
+
+TEST_CASE_METHOD(Steering, "a client that starts in a long outage recovers", "[steering]") {
+  const std::string address = Add("a", "1", {}).address;
+  relay.Cut();
+  const TempDir dir;
+  const std::string config = absl::StrReplaceAll(
+      ReadFile(space.kubeconfig()), {{Cat("https://127.0.0.1:", cluster.port()), relay.url()}});
+  Process client({BuiltProgram("greeter_client"), "xds:///greeter"},
+                 {.env = {{"KUBECONFIG", dir.Write("config", config)}}});
+  // By then gRPC has given up on the listener.
+  client.AwaitOutput("failed with code 14");
+  relay.Restore();
+  CHECK(Eventually([&] { return Contains(client.out(), address); }));
+}
+
+}  // namespace
+}  // namespace podreg::test
