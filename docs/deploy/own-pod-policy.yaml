@@ -1,4 +1,5 @@
 # Narrows "patch" on pods to the caller's own pod, and to the registry's keys. Kubernetes 1.30 or later.
+# A cordon is not among those keys, so a pod can neither set nor lift its own.
 # It covers every service account named "podreg". If you bind the Role to others, add them under
 # matchConditions: an account that does not match is not restricted.
 apiVersion: admissionregistration.k8s.io/v1

@@ -20,6 +20,12 @@ struct Arguments {
   std::vector<std::string> addresses;
   std::vector<std::string> ids;
   std::vector<std::string> metadata;
+  std::vector<std::string> service_metadata;
+  std::string reason;
+
+  // Each is KEY=VALUE.
+  std::vector<std::string> filters;
+  std::string zone;
 
   bool replay = false;
   // Negative unless it is given.
@@ -43,19 +49,24 @@ absl::Status Register(const Arguments& arguments);
 absl::Status Deregister(const Arguments& arguments);
 // Gives the exit code of the command that it ran.
 absl::StatusOr<int> Run(const Arguments& arguments);
+absl::Status Cordon(const Arguments& arguments);
+absl::Status Uncordon(const Arguments& arguments);
 
 absl::Status Get(const Arguments& arguments);
 absl::Status List(const Arguments& arguments);
 absl::Status Explain(const Arguments& arguments);
 absl::Status Watch(const Arguments& arguments);
+absl::Status Route(const Arguments& arguments);
 
 absl::Status Deployments(const Arguments& arguments);
 absl::Status Wait(const Arguments& arguments);
 absl::Status Endpoints(const Arguments& arguments);
 absl::Status Events(const Arguments& arguments);
 
-// For the commands that write: the services that -f or the flags describe, and the registry.
+// Those that -f or the flags describe. It warns of traffic keys that will be ignored.
 absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& arguments);
+// For the commands that write, where -n is the pod's namespace.
+absl::StatusOr<RegistryOptions> OptionsForWriting(const Arguments& arguments);
 absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& arguments);
 
 }  // namespace podreg::cli

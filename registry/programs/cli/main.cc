@@ -24,6 +24,7 @@ class CommandLine {
         ->check(CLI::IsMember({"table", "json"}));
     AddWriting();
     AddReading();
+    AddTraffic();
     AddResources();
     Add("version", "Print the release", {"version"},
         [](const Arguments&) { return program::Print("podreg " PODREG_VERSION "\n"); });
@@ -75,25 +76,38 @@ class CommandLine {
         ->check([](const std::string& name) { return name.empty() ? "it is empty" : ""; });
   }
 
+  void AddPod(CLI::App& command) {
+    command
+        .add_option("--pod", arguments_.registry.pod, "Else $POD_NAME, the token's pod, $HOSTNAME")
+        ->type_name("POD");
+  }
+
   // Returns --file, which stands in place of the options that describe a service.
   CLI::Option* AddEntryOptions(CLI::App& command, const std::string& id_help) {
     CLI::Option* file =
         command.add_option("-f,--file", arguments_.file, "YAML or JSON; - is stdin");
     file->type_name("FILE")->excludes(AddName(command, "The service"));
     file->excludes(AddRepeatable(command, "--id", arguments_.ids, "ID", id_help));
-    command
-        .add_option("--pod", arguments_.registry.pod, "Else $POD_NAME, the token's pod, $HOSTNAME")
-        ->type_name("POD");
+    AddPod(command);
     return file;
   }
 
   void AddService(CLI::App& command) {
     CLI::Option* file = AddEntryOptions(command, "The id of the node at each --address");
-    file->excludes(AddRepeatable(command, "--address", arguments_.addresses, "HOST:PORT",
-                                 "A node; :PORT takes the pod's IP"));
-    file->excludes(command.add_option("--version", arguments_.version, "The service's version"));
     file->excludes(
-        AddRepeatable(command, "--meta", arguments_.metadata, "KEY=VALUE", "Node metadata"));
+        AddRepeatable(command, "--address", arguments_.addresses, "HOST:PORT",
+                      "A node; :PORT takes the pod's IP, and (KEY=VALUE,...) may follow"));
+    file->excludes(command.add_option("--version", arguments_.version, "The service's version"));
+    file->excludes(AddRepeatable(command, "--meta", arguments_.metadata, "KEY=VALUE",
+                                 "Every node's metadata"));
+    file->excludes(AddRepeatable(command, "--service-meta", arguments_.service_metadata,
+                                 "KEY=VALUE", "The version's metadata"));
+  }
+
+  void AddFilters(CLI::App& command) {
+    command.add_option("--version", arguments_.version, "Only this version");
+    AddRepeatable(command, "-l,--selector", arguments_.filters, "KEY=VALUE",
+                  "Only nodes that match, as in a target");
   }
 
   void AddNotReady(CLI::App& command) {
@@ -104,6 +118,7 @@ class CommandLine {
   void AddWriting() {
     AddService(Add("register", "Write a service's entry to a pod",
                    {"register orders --address :8080 --version 1.2 --meta zone=a",
+                    "register orders --address ':9000(port=grpc)' --service-meta podreg.share=5",
                     "register -f orders.yaml --pod orders-0"},
                    Register));
     AddEntryOptions(
@@ -133,14 +148,21 @@ class CommandLine {
   }
 
   void AddReading() {
-    CLI::App& get = Add("get", "Resolve a service", {"get orders", "get orders -A -o json"}, Get);
-    AddName(get, "The service")->required();
+    CLI::App& get =
+        Add("get", "Resolve a service",
+            {"get orders", "get orders -A -o json", "get 'orders(version=2,zone=a)'"}, Get);
+    AddName(get, "The service, or NAME(KEY=VALUE,...)")->required();
+    AddFilters(get);
     AddNotReady(get);
-    AddNotReady(Add("list", "List every service", {"list -n shop -n payments"}, List));
+    CLI::App& list =
+        Add("list", "List every service", {"list -n shop -n payments", "list -l zone=a"}, List);
+    AddFilters(list);
+    AddNotReady(list);
     CLI::App& watch =
         Add("watch", "Follow changes",
             {"watch orders --replay", "watch orders --coalesce 1s --exec ./reload.sh"}, Watch);
-    AddName(watch, "The service; all if it is left out");
+    AddName(watch, "The service, or NAME(KEY=VALUE,...); all if it is left out");
+    AddFilters(watch);
     AddNotReady(watch);
     watch.add_flag("--replay", arguments_.replay, "Start with a create for each live node");
     CLI::Option* coalesce = AddDuration(watch, "--coalesce", arguments_.coalesce,
@@ -154,6 +176,25 @@ class CommandLine {
                             {"explain orders"}, Explain);
     AddName(explain, "The service")->required();
     AddNotReady(explain);
+  }
+
+  void AddTraffic() {
+    CLI::App& route = Add("route", "Show each node's part of the calls, and why",
+                          {"route orders --zone a", "route 'orders(port=grpc)' -o json"}, Route);
+    route.add_option("TARGET", arguments_.name, "NAME, NAME@VERSION or NAME(KEY=VALUE,...)")
+        ->type_name("")
+        ->required();
+    route.add_option("--zone", arguments_.zone, "The caller's zone")->type_name("ZONE");
+    CLI::App& cordon = Add(
+        "cordon", "Take a pod's entries out of use",
+        {"cordon --pod orders-0 --reason 'leaks memory'", "cordon orders --pod orders-0"}, Cordon);
+    AddName(cordon, "The service; the whole pod if it is left out");
+    AddPod(cordon);
+    cordon.add_option("--reason", arguments_.reason, "What explain will say");
+    CLI::App& uncordon =
+        Add("uncordon", "Put a pod's entries back in use", {"uncordon --pod orders-0"}, Uncordon);
+    AddName(uncordon, "The service; every cordon of the pod if it is left out");
+    AddPod(uncordon);
   }
 
   void AddResources() {

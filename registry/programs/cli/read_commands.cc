@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <optional>
 
 #include "absl/strings/str_join.h"
 #include "client/base/file.h"
@@ -11,6 +12,7 @@
 #include "podreg/watcher/notifier.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/table.h"
+#include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/common/shell.h"
 
@@ -46,12 +48,13 @@ std::string FormatNodes(const std::vector<Service>& services, const Arguments& a
   return table.Render();
 }
 
-absl::StatusOr<std::vector<Service>> ReadView(Registry& registry, const std::string& name) {
-  if (name.empty()) return registry.ListServices();
-  const absl::StatusOr<Snapshot> snapshot = registry.GetService(name);
-  if (absl::IsNotFound(snapshot.status())) return std::vector<Service>();
-  PODREG_RETURN_IF_ERROR(snapshot.status());
-  return snapshot->versions();
+// It names no service if the command line has no NAME.
+absl::StatusOr<Target> TargetOf(const Arguments& arguments) {
+  Filter filter{.version = arguments.version};
+  for (const std::string& pair : arguments.filters) {
+    PODREG_RETURN_IF_ERROR(program::AddPair("-l", pair, filter));
+  }
+  return ParseNameOrTarget(arguments.name, std::move(filter));
 }
 
 // A file in memory, unlike a pipe, cannot block on a command that does not read it.
@@ -73,17 +76,24 @@ absl::Status RunWithInput(const std::string& command, const std::string& input,
   return absl::OkStatus();
 }
 
-absl::Status WatchViews(Registry& registry, const Arguments& arguments,
+absl::Status WatchViews(Registry& registry, const Target& target, const Arguments& arguments,
                         const std::stop_token& stop) {
   const auto subscribe = [&](const Notifier::Trigger& trigger) {
-    return registry.Subscribe({.service = arguments.name, .stop = stop}, trigger);
+    return registry.Subscribe({.service = target.service,
+                               .stop = stop,
+                               .by_namespace = !target.filter.namespace_name.empty()},
+                              trigger);
   };
   PODREG_ASSIGN_OR_RETURN(const Notifier notifier,
                           Notifier::Start(subscribe, {.window = arguments.coalesce}));
   const std::stop_callback end(stop, [&] { notifier.Kill(); });
+  std::optional<std::vector<Service>> last;
   while (true) {
     PODREG_RETURN_IF_ERROR(notifier.Next());
-    PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view, ReadView(registry, arguments.name));
+    PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view,
+                            program::ListMatching(registry, target));
+    // The burst may have touched only nodes that do not match.
+    if (target.filter != Filter() && std::exchange(last, view) == view) continue;
     PODREG_RETURN_IF_ERROR(
         arguments.exec.empty()
             ? Print(FormatNodes(view, arguments) + (arguments.json() ? "" : "\n"))
@@ -91,13 +101,13 @@ absl::Status WatchViews(Registry& registry, const Arguments& arguments,
   }
 }
 
-absl::Status WatchResults(Registry& registry, const Arguments& arguments,
+absl::Status WatchResults(Registry& registry, const Target& target, const Arguments& arguments,
                           const std::stop_token& stop) {
-  PODREG_ASSIGN_OR_RETURN(
-      const Watcher watcher,
-      registry.Watch({.service = arguments.name, .replay = arguments.replay, .stop = stop}));
+  PODREG_ASSIGN_OR_RETURN(const Watcher watcher,
+                          program::WatchMatching(registry, target, arguments.replay, stop));
   Log(LogLevel::kInfo,
-      "watching " + (arguments.name.empty() ? "all services" : internal::Quote(arguments.name)));
+      Cat("watching ", arguments.name.empty() ? "all services" : internal::Quote(arguments.name),
+          program::UnclosedFilterHint(target.service)));
   const std::stop_callback end(stop, [&] { watcher.Stop(); });
   Table table(Prefixed("ACTION", NodeHeader()), {0, 12, 0, 18});
   while (true) {
@@ -116,21 +126,28 @@ absl::Status WatchResults(Registry& registry, const Arguments& arguments,
 }  // namespace
 
 absl::Status Get(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
-  const absl::StatusOr<Snapshot> snapshot = registry->GetService(arguments.name);
+  const absl::StatusOr<Snapshot> snapshot = program::GetMatching(*registry, target);
   if (absl::IsNotFound(snapshot.status())) {
     return absl::NotFoundError(Cat(snapshot.status().message(), "; podreg explain says why"));
   }
   PODREG_RETURN_IF_ERROR(snapshot.status());
-  return Print(FormatNodes(snapshot->versions(), arguments));
+  return Print(FormatNodes(Select(*snapshot, target.filter), arguments));
 }
 
 absl::Status List(const Arguments& arguments) {
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, registry->ListServices());
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
+  RegistryOptions options = arguments.registry;
+  // A namespace filter looks up every name, which must not start a watch for each.
+  options.single_view = true;
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", options));
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services,
+                          program::ListMatching(*registry, target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
   if (services.empty()) {
-    Log(LogLevel::kInfo, "no service has a live node");
+    Log(LogLevel::kInfo,
+        Cat("no service has a live node", target.filter == Filter() ? "" : " that matches"));
     return absl::OkStatus();
   }
   Table table({"NAME", "VERSION", "NODES"});
@@ -158,11 +175,12 @@ absl::Status Explain(const Arguments& arguments) {
 }
 
 absl::Status Watch(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   const std::stop_token stop = program::StopOnSignal();
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
   const absl::Status status = arguments.coalesce < Duration::zero()
-                                  ? WatchResults(*registry, arguments, stop)
-                                  : WatchViews(*registry, arguments, stop);
+                                  ? WatchResults(*registry, target, arguments, stop)
+                                  : WatchViews(*registry, target, arguments, stop);
   return stop.stop_requested() ? absl::OkStatus() : status;
 }
 

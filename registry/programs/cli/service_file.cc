@@ -79,9 +79,9 @@ absl::StatusOr<Endpoint> ReadEndpoint(const Document& map) {
 }
 
 absl::StatusOr<Node> ReadNode(const Document& map) {
-  // The output of "get -o json" has the two that are ignored.
-  PODREG_RETURN_IF_ERROR(
-      CheckKeys(map, "a node", {"id", "address", "port", "metadata"}, {"pod", "namespace"}));
+  // The output of "get -o json" has those that are ignored.
+  PODREG_RETURN_IF_ERROR(CheckKeys(map, "a node", {"id", "address", "port", "metadata"},
+                                   {"pod", "namespace", "pod_zone"}));
   Node node;
   PODREG_ASSIGN_OR_RETURN(node.id, ReadText(map["id"]));
   PODREG_ASSIGN_OR_RETURN(node.address, ReadText(map["address"]));

@@ -1,28 +1,55 @@
+#include <algorithm>
+
 #include "client/base/status.h"
+#include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/service_file.h"
 
 namespace podreg::cli {
 namespace {
 
+using internal::Cat;
 using internal::Invalid;
 using internal::Quote;
 
-absl::StatusOr<Metadata> ParsePairs(const std::vector<std::string>& pairs) {
+absl::StatusOr<Metadata> ParsePairs(const char* option, const std::vector<std::string>& pairs) {
   Metadata metadata;
   for (const std::string& pair : pairs) {
     const size_t equals = pair.find('=');
     if (equals == 0 || equals == std::string::npos) {
-      return Invalid("--meta takes KEY=VALUE, not ", Quote(pair));
+      return Invalid(option, " takes KEY=VALUE, not ", Quote(pair));
     }
     metadata[pair.substr(0, equals)] = pair.substr(equals + 1);
   }
   return metadata;
 }
 
-}  // namespace
+// `address` may end in "(KEY=VALUE,...)", whose pairs beat those of `common`.
+absl::StatusOr<Node> ParseNode(const std::string& address, const Metadata& common) {
+  std::string_view bare = address;
+  absl::StatusOr<Metadata> own = internal::TakePairs(bare);
+  if (own.ok() && bare.find('(') != std::string_view::npos) own = Invalid("a '(' is not closed");
+  PODREG_RETURN_IF_ERROR(
+      internal::Annotate(own.status(), Cat("the address ", Quote(address), " is malformed")));
+  own->insert(common.begin(), common.end());
+  return Node{.address = std::string(bare), .metadata = *std::move(own)};
+}
 
-absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& arguments) {
+void WarnOfIgnoredKeys(const Service& service) {
+  std::vector<std::string> problems = internal::TrafficProblems(service);
+  for (const std::string_view key : internal::kTrafficKeys) {
+    const auto has_key = [&](const Node& node) { return node.metadata.contains(std::string(key)); };
+    if (key.starts_with("podreg.") && std::ranges::any_of(service.nodes, has_key)) {
+      problems.push_back(
+          Cat(key, " is ignored on a node; give it to the version (--service-meta)"));
+    }
+  }
+  for (const std::string& problem : problems) {
+    Log(LogLevel::kWarning, Cat("service ", Quote(service.name), ": ", problem));
+  }
+}
+
+absl::StatusOr<std::vector<Service>> DescribedServices(const Arguments& arguments) {
   if (!arguments.file.empty()) return ReadServiceFile(arguments.file);
   if (arguments.name.empty() || arguments.addresses.empty()) {
     return Invalid("give a NAME and --address, or -f FILE");
@@ -30,17 +57,27 @@ absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& argumen
   if (!arguments.ids.empty() && arguments.ids.size() != arguments.addresses.size()) {
     return Invalid("give one --id for each --address, or none");
   }
-  PODREG_ASSIGN_OR_RETURN(const Metadata metadata, ParsePairs(arguments.metadata));
+  PODREG_ASSIGN_OR_RETURN(const Metadata metadata, ParsePairs("--meta", arguments.metadata));
   Service service{.name = arguments.name, .version = arguments.version};
+  PODREG_ASSIGN_OR_RETURN(service.metadata,
+                          ParsePairs("--service-meta", arguments.service_metadata));
   for (size_t i = 0; i < arguments.addresses.size(); ++i) {
-    service.nodes.push_back({.id = arguments.ids.empty() ? "" : arguments.ids[i],
-                             .address = arguments.addresses[i],
-                             .metadata = metadata});
+    PODREG_ASSIGN_OR_RETURN(Node node, ParseNode(arguments.addresses[i], metadata));
+    if (!arguments.ids.empty()) node.id = arguments.ids[i];
+    service.nodes.push_back(std::move(node));
   }
   return std::vector{service};
 }
 
-absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& arguments) {
+}  // namespace
+
+absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(std::vector<Service> services, DescribedServices(arguments));
+  for (const Service& service : services) WarnOfIgnoredKeys(service);
+  return services;
+}
+
+absl::StatusOr<RegistryOptions> OptionsForWriting(const Arguments& arguments) {
   RegistryOptions options = arguments.registry;
   if (!options.namespaces.empty()) {
     options.pod_namespace = options.namespaces.front();
@@ -48,6 +85,11 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& argume
       return Invalid("a pod is in one namespace: give -n at most once, and no -A");
     }
   }
+  return options;
+}
+
+absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const RegistryOptions options, OptionsForWriting(arguments));
   return OpenRegistry("kubernetes", options);
 }
 

@@ -10,6 +10,7 @@ using internal::JsonWriter;
 
 void WriteOrigin(const Node& node, JsonWriter& out) {
   out.Field("pod", node.pod).Field("namespace", node.namespace_name);
+  if (!node.pod_zone.empty()) out.Field("pod_zone", node.pod_zone);
 }
 
 }  // namespace

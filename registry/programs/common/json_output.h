@@ -8,7 +8,8 @@
 
 namespace podreg::program {
 
-// A service is spelled as in an annotation, and each node has its pod and namespace too.
+// A service is spelled as in an annotation, and each node has its pod, its namespace, and any
+// pod_zone too.
 std::string ToJson(std::span<const Service> services);
 std::string ToJson(const Result& result);
 

@@ -96,7 +96,7 @@ struct HttpServer::Callbacks {
 
   static MHD_Result OnArgument(void* request, MHD_ValueKind /*kind*/, const char* key,
                                const char* value) {
-    static_cast<HttpRequest*>(request)->query[key] = value == nullptr ? "" : value;
+    static_cast<HttpRequest*>(request)->query.emplace(key, value == nullptr ? "" : value);
     return MHD_YES;
   }
 

@@ -18,7 +18,7 @@ namespace podreg::daemon {
 struct HttpRequest {
   // Percent-decoded.
   std::string path;
-  std::map<std::string, std::string> query;
+  std::multimap<std::string, std::string> query;
 };
 
 struct HttpResponse {

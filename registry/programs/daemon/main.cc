@@ -45,14 +45,18 @@ absl::Status Serve(const Settings& settings) {
   const std::stop_token stop = program::StopOnSignal();
   (void)std::signal(SIGPIPE, SIG_IGN);
   RaiseDescriptorLimit();
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", settings.registry));
+  RegistryOptions options = settings.registry;
+  PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", options));
   // Starts the view without waiting for it.
   registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
+  // It has no view until Prometheus asks for one, and then shares the other's watch.
+  options.include_not_ready = options.include_cordoned = true;
+  PODREG_ASSIGN_OR_RETURN(const auto running, OpenRegistry("kubernetes", options));
 
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
-  const auto route = [&](const HttpRequest& request) {
-    return Route(*registry, [&] { return xds.stats(); }, request);
-  };
+  const Sources sources{*registry, *running, [&] { return xds.stats(); }};
+  const auto route = [&](const HttpRequest& request) { return Route(sources, request); };
   PODREG_ASSIGN_OR_RETURN(const auto http,
                           HttpServer::Start(settings.http_address, settings.http, route));
   Log(LogLevel::kInfo, internal::Cat("xDS on ", WithPort(settings.xds.address, xds.port()),

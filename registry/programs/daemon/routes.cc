@@ -2,8 +2,9 @@
 
 #include "absl/time/time.h"
 #include "client/base/json.h"
-#include "client/base/strings.h"
+#include "client/base/status.h"
 #include "dashboard_html.h"
+#include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/daemon/prometheus.h"
 
@@ -25,14 +26,28 @@ HttpResponse Text(std::string body) {
   return {.content_type = "text/plain; charset=utf-8", .body = std::move(body)};
 }
 
-template <typename T, typename Format>
-HttpResponse Respond(const absl::StatusOr<T>& result, Format format) {
-  return result.ok() ? HttpResponse{.body = format(*result) + "\n"} : Error(result.status());
+HttpResponse Json(const std::string& json) { return {.body = json + "\n"}; }
+
+// Of several, the last counts.
+std::string Parameter(const HttpRequest& request, const std::string& name) {
+  const auto [first, end] = request.query.equal_range(name);
+  return first == end ? "" : std::prev(end)->second;
 }
 
-std::string Parameter(const HttpRequest& request, const std::string& name) {
-  const auto found = request.query.find(name);
-  return found == request.query.end() ? "" : found->second;
+absl::StatusOr<bool> Flag(const HttpRequest& request, const std::string& name) {
+  const std::string value = Parameter(request, name);
+  if (value.empty() || value == "true" || value == "false") return value == "true";
+  return internal::Invalid(name, " takes true or false");
+}
+
+// `name` may be empty, or have a filter of its own.
+absl::StatusOr<Target> TargetOf(const HttpRequest& request, std::string_view name = "") {
+  Filter filter;
+  for (const auto& [key, value] : request.query) {
+    if (key == "version" || key == "namespace") PODREG_RETURN_IF_ERROR(filter.Add(key, value));
+    if (key == "meta") PODREG_RETURN_IF_ERROR(program::AddPair(key, value, filter));
+  }
+  return ParseNameOrTarget(name, std::move(filter));
 }
 
 std::string HealthJson(const HealthReport& health) {
@@ -70,56 +85,64 @@ class EventStream {
   bool replaying_;
 };
 
-HttpResponse Watch(Registry& registry, const HttpRequest& request) {
-  const std::string replay = Parameter(request, "replay");
-  if (!replay.empty() && replay != "true" && replay != "false") {
-    return JsonError(400, "replay takes true or false");
-  }
-  const WatchOptions options{.service = Parameter(request, "service"), .replay = replay == "true"};
-  absl::StatusOr<Watcher> watcher = registry.Watch(options);
-  if (!watcher.ok()) return Error(watcher.status());
-  return {.content_type = "text/event-stream",
-          .body = "retry: 1000\n\n",
-          .stream = EventStream(*std::move(watcher), options.replay)};
+absl::StatusOr<HttpResponse> Watch(Registry& registry, const HttpRequest& request) {
+  PODREG_ASSIGN_OR_RETURN(const bool replay, Flag(request, "replay"));
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, Parameter(request, "service")));
+  PODREG_ASSIGN_OR_RETURN(Watcher watcher, program::WatchMatching(registry, target, replay));
+  return HttpResponse{.content_type = "text/event-stream",
+                      .body = "retry: 1000\n\n",
+                      .stream = EventStream(std::move(watcher), replay)};
 }
 
-HttpResponse RouteToView(Registry& registry, const HttpRequest& request) {
+absl::StatusOr<std::vector<Service>> List(Registry& registry, const HttpRequest& request) {
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
+  return program::ListMatching(registry, target);
+}
+
+absl::StatusOr<HttpResponse> RouteToView(const Sources& sources, const HttpRequest& request) {
   const std::string& path = request.path;
   if (path == "/readyz") return Text("ok\n");
-  if (path == "/v1/watch") return Watch(registry, request);
+  if (path == "/v1/watch") return Watch(sources.live, request);
   if (path == "/v1/services") {
-    return Respond(registry.ListServices(), [](const auto& services) { return ToJson(services); });
+    PODREG_ASSIGN_OR_RETURN(const auto services, List(sources.live, request));
+    return Json(ToJson(services));
   }
   if (path.starts_with(kServicePrefix)) {
-    return Respond(registry.GetService(path.substr(kServicePrefix.size())),
-                   [](const Snapshot& snapshot) { return ToJson(snapshot.versions()); });
+    const std::string name = path.substr(kServicePrefix.size());
+    PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, name));
+    PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(sources.live, target));
+    return Json(ToJson(Select(snapshot, target.filter)));
   }
   if (path == "/v1/prometheus") {
-    return Respond(registry.ListServices(), ScrapeTargets);
+    PODREG_ASSIGN_OR_RETURN(const bool not_ready, Flag(request, "include_not_ready"));
+    Registry& registry = not_ready ? sources.running : sources.live;
+    PODREG_ASSIGN_OR_RETURN(const auto services, List(registry, request));
+    return Json(ScrapeTargets(services));
   }
   if (path == "/v1/not-live") {
-    return Respond(registry.Explain(""), [](std::vector<Explanation> explanations) {
-      std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
-      return ToJson(explanations, true);
-    });
+    PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, sources.live.Explain(""));
+    std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
+    return Json(ToJson(explanations, true));
   }
-  return JsonError(404, "there is no route " + internal::Quote(path));
+  return absl::NotFoundError("there is no route " + internal::Quote(path));
 }
 
 }  // namespace
 
-HttpResponse Route(Registry& registry, const std::function<XdsStats()>& xds_stats,
-                   const HttpRequest& request) {
+HttpResponse Route(const Sources& sources, const HttpRequest& request) {
   const std::string& path = request.path;
   if (path == "/healthz") return Text("ok\n");
   if (path == "/") return {.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
-  const HealthReport health = registry.Health();
+  const HealthReport health = sources.live.Health();
   if (path == "/v1/health") return {.body = HealthJson(health)};
   if (path == "/metrics") {
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = MetricsText(registry.Stats(), health, xds_stats())};
+            .body = MetricsText(sources.live.Stats(), health, sources.xds_stats())};
   }
-  if (health.state != State::kStarting) return RouteToView(registry, request);
+  if (health.state != State::kStarting) {
+    absl::StatusOr<HttpResponse> response = RouteToView(sources, request);
+    return response.ok() ? *std::move(response) : Error(response.status());
+  }
   return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",
                             health.last_error.message()));
 }

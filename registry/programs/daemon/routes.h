@@ -6,9 +6,16 @@
 
 namespace podreg::daemon {
 
-// `registry` must have single_view set and that view started. No route then waits for the API
-// server. Thread-safe.
-HttpResponse Route(Registry& registry, const std::function<XdsStats()>& xds_stats,
-                   const HttpRequest& request);
+// Both registries must have single_view set, and share their client. Once the view of `live` is
+// started, no route waits for the API server.
+struct Sources {
+  Registry& live;
+  // With unready and cordoned pods too. Only Prometheus is told of those.
+  Registry& running;
+  std::function<XdsStats()> xds_stats;
+};
+
+// Thread-safe.
+HttpResponse Route(const Sources& sources, const HttpRequest& request);
 
 }  // namespace podreg::daemon

@@ -128,8 +128,8 @@ TEST_CASE_METHOD(Commanding, "watch --coalesce gives the whole view, also to a c
 TEST_CASE("every command has help with an example, and a page in the manual", "[cli]") {
   const std::string reference = ReadFile(SourcePath("docs/commands.md"));
   for (const std::string command :
-       {"register", "deregister", "run", "get", "list", "watch", "explain", "deployments", "wait",
-        "endpoints", "events", "version"}) {
+       {"register", "deregister", "run", "get", "list", "watch", "explain", "route", "cordon",
+        "uncordon", "deployments", "wait", "endpoints", "events", "version"}) {
     CHECK(Contains(MustRun({BuiltProgram("podreg"), command, "--help"}),
                    "Examples:\n  podreg " + command));
     CHECK(Contains(reference, "`" + command));

@@ -23,7 +23,7 @@ struct Serving {
     Must(registry->WaitForSync(""));
     if (!handler) {
       handler = [this](const daemon::HttpRequest& request) {
-        return daemon::Route(*registry, [] { return XdsStats(); }, request);
+        return daemon::Route({*registry, *registry, [] { return XdsStats(); }}, request);
       };
     }
     server = Must(daemon::HttpServer::Start("127.0.0.1:0", limits, std::move(handler)));

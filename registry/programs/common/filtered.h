@@ -1,0 +1,30 @@
+// A registry's reads, narrowed to a target.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "podreg/registry/registry.h"
+#include "podreg/registry/target.h"
+
+namespace podreg::program {
+
+// Filter::Add for the text "KEY=VALUE". An error names `option`.
+absl::Status AddPair(std::string_view option, const std::string& pair, Filter& filter);
+
+// The snapshot of the target's service. NotFound, which says why, unless a live node matches.
+absl::StatusOr<Snapshot> GetMatching(Registry& registry, const Target& target);
+
+// The matching nodes of the target's service, or of every service if it names none. May be empty.
+absl::StatusOr<std::vector<Service>> ListMatching(Registry& registry, const Target& target);
+
+// As Registry::Watch, but a node that starts to match is created, and one that stops is deleted,
+// with the last value that matched.
+absl::StatusOr<Watcher> WatchMatching(Registry& registry, const Target& target, bool replay,
+                                      const std::stop_token& stop = {});
+
+// To append to a message: a name may hold a '(', but more often a filter has lost its end.
+std::string UnclosedFilterHint(std::string_view name);
+
+}  // namespace podreg::program
