@@ -1,4 +1,5 @@
 // A libFuzzer target for each decoder. The variable PODREG_FUZZ names the one to run.
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 #include <map>
@@ -10,7 +11,9 @@
 #include "client/decode/decoder.h"
 #include "client/decode/server_error.h"
 #include "client/discovery.h"
+#include "podreg/registry/plan.h"
 #include "registry/format/encode.h"
+#include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/read/liveness.h"
 
@@ -83,6 +86,42 @@ void FuzzReplies(std::string_view input) {
   DiscoverResource("widgets", [&](const std::string&) { return std::string(input); }).IgnoreError();
 }
 
+// What is accepted reads the same when it is spelled out again.
+void FuzzTarget(std::string_view input) {
+  const absl::StatusOr<Target> target = ParseTarget(input);
+  Require(target.ok() ? !target->service.empty() : absl::IsInvalidArgument(target.status()));
+  if (!target.ok() || input.find('@') != std::string_view::npos) return;
+  Metadata pairs = target->filter.metadata;
+  if (!target->filter.version.empty()) pairs["version"] = target->filter.version;
+  if (!target->filter.namespace_name.empty()) pairs["namespace"] = target->filter.namespace_name;
+  std::string list;
+  for (const auto& [key, value] : pairs) list += Cat(list.empty() ? "(" : ",", key, "=", value);
+  Require(ParseTarget(Cat(target->service, list, list.empty() ? "" : ")")).value() == *target);
+}
+
+// Each line is a value: those of a version's keys, then its node's weight, and so on.
+void FuzzTraffic(std::string_view input) {
+  const auto take = [&](const char* key, Metadata& metadata) {
+    const std::string_view line = input.substr(0, input.find('\n'));
+    input.remove_prefix(std::min(input.size(), line.size() + 1));
+    if (!line.empty()) metadata[key] = line;
+  };
+  std::vector<Service> versions;
+  for (const char* name : {"1", "2", "3"}) {
+    Service& version = versions.emplace_back(Service{.version = name, .nodes = {{name, "h:1"}}});
+    for (const char* key : kTrafficKeys) take(key, version.metadata);
+    take("weight", version.nodes[0].metadata);
+  }
+  const Plan plan = MakePlan(Snapshot(std::move(versions)), {.zone = "a"});
+  double total = 0;
+  for (const PlanGroup& group : plan.groups) {
+    for (const PlannedNode& node : group.nodes) total += node.share;
+  }
+  Require(std::abs(total - 1) < 1e-9);
+  Require(plan.policy.retries >= 0 && plan.policy.retries <= 4);
+  Require(plan.policy.eject_percent >= 0 && plan.policy.eject_percent <= 100);
+}
+
 }  // namespace
 }  // namespace podreg::internal
 
@@ -94,6 +133,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"kubeconfig", FuzzKubeconfig},
       {"protobuf", [](std::string_view input) { FuzzBody(kProtobufType, input); }},
       {"replies", FuzzReplies},
+      {"target", FuzzTarget},
+      {"traffic", FuzzTraffic},
       {"service_file", [](std::string_view input) {
          podreg::cli::ParseServiceFile(input).IgnoreError();
        }}}.at(Env("PODREG_FUZZ"));

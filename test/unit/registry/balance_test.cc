@@ -1,7 +1,6 @@
 #include <future>
 
 #include "podreg/registry/selector.h"
-#include "podreg/registry/target.h"
 #include "test/support/testing.h"
 
 namespace podreg::test {
@@ -195,17 +194,6 @@ TEST_CASE("picks that wait for the first sync do not wait for each other") {
         std::async(std::launch::async, [&] { return selector.Pick().status().ToString(); }));
   }
   for (auto& pick : picks) CHECK(pick.get() == "DEADLINE_EXCEEDED: together");
-}
-
-TEST_CASE_METHOD(Selecting, "a target is split at its last @, and resolves to IP addresses") {
-  CHECK(Must(ParseTarget("a@b@1")) == Target{.service = "a@b", .version = "1"});
-  CHECK(Must(ParseTarget("a@b@")) == Target{.service = "a@b"});
-  CHECK(Fails(ParseTarget("@1"), Code::kInvalidArgument, "names no service"));
-  TargetResolver resolver(Must(ParseTarget("s@1")));
-  CHECK(Must(resolver.Resolve(*registry)).empty());
-  Must(registry->Register(
-      {.name = "s", .version = "1", .nodes = {{"a", "[0::1]:2"}, {"b", "h:1"}}}));
-  CHECK(Must(resolver.Resolve(*registry)) == std::set<IpEndpoint>{{"::1", 2}});
 }
 
 }  // namespace

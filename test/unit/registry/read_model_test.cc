@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "podreg/registry/target.h"
 #include "registry/format/dialect.h"
 #include "registry/format/encode.h"
 #include "test/support/played_stores.h"
@@ -16,6 +17,7 @@ using internal::Store;
 
 constexpr std::array kDialects{Dialect::kGoMicro, Dialect::kMicroMu};
 const Lines kNames{"x/y", "x:y", "z"};
+const Lines kNamespaces{"ns0", "ns1"};
 
 // A rule that a run breaks on purpose, in the model or in what feeds the registry.
 enum class Sabotage { kNone, kHighestWins, kNoFence, kReadyIgnored, kNoRelist, kLostResult };
@@ -43,6 +45,7 @@ class History {
     registry_ =
         Must(internal::MakePodRegistry(pods, {.dialects = {kDialects.begin(), kDialects.end()}}));
     for (const char* name : {starts_wide ? "" : "z", "x/y", "z"}) AddConsumer(name);
+    apart_ = Must(registry_->Watch({.service = "z", .by_namespace = true}));
   }
 
   // Every choice of a step is drawn from its one number, so that a history shrinks well.
@@ -85,6 +88,7 @@ class History {
       all.insert(all.end(), expected.begin(), expected.end());
     }
     RC_ASSERT(Must(registry_->ListServices()) == all);
+    CheckEachNamespace();
   }
 
  private:
@@ -93,6 +97,17 @@ class History {
     Watcher watcher;
     Fold fold;
   };
+
+  // Each looks as it would if the other were not there.
+  void CheckEachNamespace() {
+    for (absl::StatusOr<Result> result; (result = apart_.Next(Deadline())).ok();)
+      folds_apart_[result->service.nodes.at(0).namespace_name].Apply(*result);
+    const Snapshot snapshot = registry_->GetService("z").value_or(Snapshot());
+    for (const std::string& space : kNamespaces) {
+      RC_ASSERT(folds_apart_[space].nodes() == ExpectedNodes("z", space));
+      RC_ASSERT(Select(snapshot, {.namespace_name = space}) == ExpectedVersions("z", space));
+    }
+  }
 
   size_t Roll(size_t sides) {
     dice_ = (dice_ * 6364136223846793005U) + 1442695040888963407U;
@@ -173,9 +188,10 @@ class History {
   }
 
   // One service for each live claim to a node, from the lowest namespace, pod and dialect up.
-  std::vector<Service> LiveClaims(const std::string& wanted) const {
+  std::vector<Service> LiveClaims(const std::string& wanted, const std::string& space) const {
     std::vector<Service> claims;
     for (const auto& [name, pod] : pods_) {
+      if (!space.empty() && name.first != space) continue;
       if (pod.deleting || (!pod.ready && sabotage_ != Sabotage::kReadyIgnored)) continue;
       for (const auto& [key, record] : pod.entries) {
         if (!record || internal::KeyName(record->service.name) != key.second) continue;
@@ -197,8 +213,9 @@ class History {
     return claims;
   }
 
-  std::vector<Service> ExpectedNodes(const std::string& wanted) const {
-    std::vector<Service> claims = LiveClaims(wanted);
+  std::vector<Service> ExpectedNodes(const std::string& wanted,
+                                     const std::string& space = "") const {
+    std::vector<Service> claims = LiveClaims(wanted, space);
     const auto identity = [](const Service& one) {
       return std::tie(one.name, one.version, one.nodes[0].id);
     };
@@ -207,10 +224,11 @@ class History {
     return claims;
   }
 
-  std::vector<Service> ExpectedVersions(const std::string& name) const {
-    const std::vector<Service> claims = LiveClaims(name);
+  std::vector<Service> ExpectedVersions(const std::string& name,
+                                        const std::string& space = "") const {
+    const std::vector<Service> claims = LiveClaims(name, space);
     std::vector<Service> versions;
-    for (const Service& one : ExpectedNodes(name)) {
+    for (const Service& one : ExpectedNodes(name, space)) {
       if (versions.empty() || versions.back().version != one.version) {
         versions.emplace_back(*std::ranges::find(claims, one.version, &Service::version))
             .nodes = {};
@@ -226,6 +244,8 @@ class History {
                                                       std::make_shared<Store>()};
   std::shared_ptr<Registry> registry_;
   std::vector<Consumer> consumers_;
+  Watcher apart_;
+  std::map<std::string, Fold> folds_apart_;
   std::map<PodName, ModelPod> pods_;
   std::array<bool, 2> losing_{};
   int version_ = 0;
