@@ -2,6 +2,7 @@
 #include <podreg/registry/memory.h>
 #include <podreg/registry/selector.h>
 
+#include <chrono>
 #include <iostream>
 
 namespace {
@@ -23,6 +24,21 @@ absl::Status CallOrders(const podreg::Selector& selector) {
   return absl::OkStatus();
 }
 
+absl::Status CallOrdersWithRetries(const podreg::Selector& selector) {
+  podreg::PickOptions pick{.call = {.deadline = podreg::After(std::chrono::seconds(2))}};
+  while (pick.tried.size() < 3) {
+    auto choice = selector.PickWith(pick);
+    if (!choice.ok()) return choice.status();
+    if (Call(choice->node().address)) {
+      choice->ReportSuccess();
+      return absl::OkStatus();
+    }
+    choice->ReportFailure();
+    pick.tried.push_back(choice->node());
+  }
+  return absl::UnavailableError("three calls failed");
+}
+
 podreg::Service OrdersIn(const std::string& zone) {
   return {.name = "orders", .nodes = {{.address = ":8080", .metadata = {{"zone", zone}}}}};
 }
@@ -40,7 +56,9 @@ int main() {
   auto selector = podreg::Selector::Create(
       *registry, "orders",
       {.strategy = podreg::Strategy::kLeastInFlight, .zone = "a", .failures_to_eject = 2});
-  for (int i = 0; i < 3; ++i) {
-    if (!selector.ok() || !CallOrders(*selector).ok()) return 1;
-  }
+  if (!selector.ok() || !CallOrders(*selector).ok()) return 1;
+  if (!CallOrdersWithRetries(*selector).ok()) return 1;
+  // After two failures the near node is left out.
+  const auto next = selector->Pick();
+  return next.ok() && next->node().pod == "orders-b" ? 0 : 1;
 }
