@@ -21,6 +21,7 @@ if(PODREG_BUILD_EXAMPLES)
   set(tools local_cluster soak)
   if(PODREG_BUILD_GRPC AND PODREG_BUILD_CLI)
     podreg_add_tool(demo tools/demo.cc)
+    target_link_libraries(demo PRIVATE absl::str_format)
     add_dependencies(demo podreg greeter_client greeter_server)
     list(APPEND tools demo)
   endif()
@@ -54,7 +55,7 @@ if(PODREG_BUILD_FUZZERS)
   podreg_add_tool(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
   target_compile_options(podreg_cli_text PRIVATE -fsanitize=fuzzer-no-link)
-  foreach(name IN ITEMS annotation json kubeconfig protobuf replies service_file)
+  foreach(name IN ITEMS annotation json kubeconfig protobuf replies service_file target traffic)
     # New inputs go to the first directory, so the corpus in the repository stays as it is.
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
     add_test(NAME fuzz_${name} COMMAND fuzz -seed=1 -max_total_time=8 -max_len=2048 -timeout=30
@@ -85,6 +86,7 @@ podreg_add_tool(unit_tests
   unit/watcher/cache_test.cc unit/watcher/delivery_test.cc unit/watcher/notifier_test.cc
   unit/registry/api_test.cc unit/registry/balance_test.cc unit/registry/format_test.cc
   unit/registry/memory_test.cc unit/registry/read_model_test.cc unit/registry/read_test.cc
+  unit/registry/plan_test.cc unit/registry/selector_plan_test.cc unit/registry/target_test.cc
   unit/registry/write_test.cc unit/programs/cli_text_test.cc)
 target_link_libraries(unit_tests PRIVATE podreg_test_main rapidcheck)
 target_include_directories(unit_tests SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
@@ -102,7 +104,9 @@ if(PODREG_BUILD_CLI)
   podreg_add_tool(cluster_tests
     cluster/client/connect_test.cc cluster/watcher/fault_test.cc cluster/watcher/watchers_test.cc
     cluster/registry/compat_test.cc cluster/registry/registry_test.cc
-    cluster/registry/write_test.cc cluster/programs/cli_test.cc cluster/programs/run_test.cc)
+    cluster/registry/traffic_test.cc
+    cluster/registry/write_test.cc cluster/programs/cli_test.cc cluster/programs/run_test.cc
+    cluster/programs/traffic_commands_test.cc)
   target_link_libraries(cluster_tests PRIVATE podreg_test_main)
   target_precompile_headers(cluster_tests PRIVATE support/testing.h)
   foreach(program IN ITEMS echo_0_1 release_0_1)
@@ -124,12 +128,13 @@ endif()
 if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
   podreg_add_tool(framework_tests
     cluster/plugins/grpc_test.cc cluster/programs/daemon_test.cc cluster/programs/interop_test.cc
-    cluster/dev_test.cc cluster/manual_test.cc)
+    cluster/programs/daemon_filters_test.cc
+    cluster/plugins/steering_test.cc cluster/dev_test.cc cluster/manual_test.cc)
   target_link_libraries(framework_tests PRIVATE podreg_test_main podreg::grpc)
   target_include_directories(framework_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/registry/plugins/grpc)
   target_precompile_headers(framework_tests PRIVATE support/testing.h)
   add_dependencies(framework_tests podregd podreg demo quickstart selector extend watchers)
-  foreach(group IN ITEMS daemon demo grpc interop manual)
+  foreach(group IN ITEMS daemon demo grpc interop manual steering)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
   set_tests_properties(interop PROPERTIES LABELS interop)

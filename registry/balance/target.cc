@@ -38,6 +38,10 @@ absl::StatusOr<Target> ParseTarget(std::string_view text) {
   if (at == 0 || text.empty())
     return Invalid("the target ", Quote(text), " is malformed: it names no service");
   if (at == std::string_view::npos) return ParseNameOrTarget(text);
+  if (text.at(at - 1) == ')') {
+    return Invalid("the target ", Quote(text),
+                   " is malformed: write version=VERSION in the list, and no '@'");
+  }
   return Target{.service = std::string(text.substr(0, at)),
                 .filter = {.version = std::string(text.substr(at + 1))}};
 }

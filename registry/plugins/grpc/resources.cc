@@ -49,12 +49,13 @@ std::string ClusterFor(const std::string& name, const CallPolicy& policy) {
   cluster.set_name(name);
   cluster.set_type(xds::Cluster::EDS);
   cluster.mutable_eds_cluster_config()->mutable_eds_config()->mutable_ads();
+  // Also when it is off, as grpc-js overlooks an update that only adds this message.
+  xds::OutlierDetection& detection = *cluster.mutable_outlier_detection();
+  // Ejection by success rate is on by default, and crashes grpc-js.
+  detection.mutable_enforcing_success_rate()->set_value(0);
   if (policy.eject_percent > 0) {
-    xds::OutlierDetection& detection = *cluster.mutable_outlier_detection();
     detection.mutable_interval()->set_seconds(1);
     detection.mutable_max_ejection_percent()->set_value(50);
-    // The other method is on by default, and crashes the JavaScript client.
-    detection.mutable_enforcing_success_rate()->set_value(0);
     detection.mutable_enforcing_failure_percentage()->set_value(100);
     // Clients eject above the threshold, not at it.
     detection.mutable_failure_percentage_threshold()->set_value(

@@ -65,6 +65,10 @@ struct Steering : Fleet {
     CHECK(EachMakes(30, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") > 0;
     }));
+    SetOnVersion("1", {{"podreg.retries", "2"}});
+    CHECK(EachMakes(60, [](const Lines& replies) {
+      return std::ranges::count(replies, "failed with code 14") == 0;
+    }));
     CHECK(HasMetric("podreg_xds_rejections_total 0"));
   }
 };

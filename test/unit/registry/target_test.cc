@@ -34,6 +34,7 @@ TEST_CASE("a malformed target is refused, and the message names the fault") {
       {"echo(a=1))", "its last ')' has no '('"},
       {"echo(a=(1))", "its last ')' has no '('"},
       {"echo()", R"("" is not KEY=VALUE)"},
+      {"echo(port=grpc)@2", "write version=VERSION in the list, and no '@'"},
       {"echo(v2)", R"("v2" is not KEY=VALUE)"},
       {"echo(=2)", R"("=2" is not KEY=VALUE)"},
       {"echo(a=1,)", R"("" is not KEY=VALUE)"},
