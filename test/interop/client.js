@@ -11,6 +11,7 @@ const decode = (bytes) => bytes.subarray(2).toString();
 
 function call() {
   client.makeUnaryRequest("/example.Greeter/Greet", encode, decode, {}, {deadline: Date.now() + 10000}, (error, text) => {
+    if (error) console.error(error.details);
     console.log(error ? `failed with code ${error.code}` : text);
     if (Date.now() < end) setTimeout(call, 2);
     else client.close();

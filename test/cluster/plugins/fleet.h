@@ -130,10 +130,13 @@ struct Fleet : WithDaemon {
     });
   }
 
-  long Failed() const {
-    long failed = 0;
-    for (const Process& client : clients) failed += FailedCalls(client);
-    return failed;
+  // What each client that has failed a call says of it.
+  Lines Failures() const {
+    Lines failures;
+    for (const Process& client : clients) {
+      if (FailedCalls(client) > 0) failures.push_back(client.err().substr(0, 500));
+    }
+    return failures;
   }
 
  private:

@@ -42,12 +42,13 @@ struct Steering : Fleet {
       for (const char* version : {"1", "2"}) SetOnVersion(version, metadata);
       CHECK(EachMakes(100, [](const Lines&) { return true; }));
     }
-    CHECK(Failed() == 0);
+    CHECK_THAT(Failures(), Catch::Equals(Lines()));
     CHECK(HasMetric("podreg_xds_rejections_total 0"));
   }
 
+  // An update makes a client start its round again, so two retries can meet the same node.
   void SickNode(StartClients start) {
-    for (const char* pod : {"a", "b", "sick"}) Add(pod, "1", {{"podreg.retries", "2"}});
+    for (const char* pod : {"a", "b", "sick"}) Add(pod, "1", {{"podreg.retries", "4"}});
     Replica& sick = replicas.at("sick");
     (this->*start)();
     CHECK(Reaches({"a", "b", "sick"}, 300));
@@ -58,14 +59,14 @@ struct Steering : Fleet {
       return sick.calls - before;
     };
     CHECK(calls_to_sick() > 50);
-    SetOnVersion("1", {{"podreg.retries", "2"}, {"podreg.eject", "50"}});
+    SetOnVersion("1", {{"podreg.retries", "4"}, {"podreg.eject", "50"}});
     CHECK(Eventually([&] { return calls_to_sick() == 0; }));
-    CHECK(Failed() == 0);
+    CHECK_THAT(Failures(), Catch::Equals(Lines()));
     SetOnVersion("1", {});
     CHECK(EachMakes(30, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") > 0;
     }));
-    SetOnVersion("1", {{"podreg.retries", "2"}});
+    SetOnVersion("1", {{"podreg.retries", "4"}});
     CHECK(EachMakes(60, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") == 0;
     }));
@@ -119,7 +120,7 @@ TEST_CASE_METHOD(Steering, "the resolver works under a proxy, and in a child pro
                        ProcessOptions{.env = env});
   CHECK(EachMakes(
       20, [&](const Lines& replies) { return std::ranges::count(replies, address) == 20; }));
-  CHECK((Failed() == 0 && proxy.requests().empty()));
+  CHECK((Failures().empty() && proxy.requests().empty()));
 }
 
 TEST_CASE_METHOD(Steering, "a malformed target fails calls, and says why", "[steering]") {
