@@ -49,6 +49,11 @@ absl::StatusOr<Resolution> TargetResolver::Resolve(Registry& registry) {
   const Plan plan =
       MakePlan(*snapshot, {.filter = target_.filter, .zone = zone_, .admits = admits});
   problems.insert(problems.end(), plan.problems.begin(), plan.problems.end());
+  if (plan.groups.empty() &&
+      (target_.service + target_.filter.version).find('(') != std::string::npos) {
+    problems.emplace_back(
+        "no node matches; if a filter is meant, write NAME(KEY=VALUE,...) with no '@'");
+  }
   internal::LogNewProblems(target_.service, problems, reported_);
 
   Resolution resolution{.policy = plan.policy};

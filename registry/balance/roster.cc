@@ -13,7 +13,7 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster(
     const CallOptions& call) {
   if (call.deadline != kNoDeadline || call.stop.stop_possible()) {
     // A name that no service can have is for the lookup to report.
-    const absl::Status synced = registry->WaitForSync(target.service, call);
+    absl::Status synced = registry->WaitForSync(target.service, call);
     if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
   }
   PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, registry->GetService(target.service));

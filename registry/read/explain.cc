@@ -11,6 +11,12 @@
 namespace podreg::internal {
 namespace {
 
+// Both are NAMESPACE/POD.
+const char* Unless(const std::string& winner, const std::string& loser) {
+  const bool neighbours = winner.starts_with(loser.substr(0, loser.find('/') + 1));
+  return neighbours ? "" : ", unless a target names the namespace";
+}
+
 std::string WhyPodIsNotLive(const Object& pod, bool include_not_ready) {
   switch (StateOf(pod, include_not_ready)) {
     case PodState::kTerminating: return "the pod is terminating";
@@ -111,7 +117,7 @@ class Explainer {
         entry.live = true;
       } else {
         entry.reason += Cat("; its node ", Quote(node.id), " is hidden by pod ", winner.pod,
-                            ", which announces the same id");
+                            ", which announces the same id", Unless(winner.pod, name));
       }
     }
     const Winner& lowest = versions_
@@ -123,7 +129,7 @@ class Explainer {
       const std::string theirs = ValueIn(lowest.metadata, key);
       if (ours == theirs) continue;
       entry.reason += Cat("; its ", key, " is ", ours, ", but that of pod ", lowest.pod,
-                          " wins, which is ", theirs);
+                          " wins, which is ", theirs, Unless(lowest.pod, name));
     }
     for (const std::string& problem : TrafficProblems(service)) entry.reason += "; " + problem;
   }

@@ -57,9 +57,11 @@ WishPtr Wishes::Register(std::vector<Service> services) {
 
 WishPtr Wishes::Deregister(const Service& service) {
   std::vector<AnnouncedPtr> known = announcements_;
-  // One whose first call still waits is not among those.
+  // One whose first call still waits is not among those. It keeps its other nodes if some are
+  // named.
   for (const WishPtr& wish : wishes_) {
-    if (wish->announced && !wish->accepted) known.push_back(wish->announced);
+    if (wish->announced && !wish->accepted && service.nodes.empty())
+      known.push_back(wish->announced);
   }
   const bool ours = std::ranges::count(known, service.name, &Announced::name) > 0;
   for (const AnnouncedPtr& announced : known) {

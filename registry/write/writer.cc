@@ -64,7 +64,8 @@ absl::Status Writer::Await(const WishPtr& wish, Duration timeout, MutexLock& loc
   }
   while (wish->wanted && !wish->outcome && changed_.Wait(lock, deadline)) {
   }
-  if (!wish->outcome) wishes_.Settle(wish, NoAnswer());
+  if (!wish->outcome)
+    wishes_.Settle(wish, waits_for_status_ && wish->announced ? Unreported() : NoAnswer());
   changed_.NotifyAll();
   absl::Status outcome = Unshared(wish->outcome.value_or(absl::OkStatus()));
   EndLoopIfIdle(lock);

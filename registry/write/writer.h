@@ -55,6 +55,9 @@ class Writer {
   bool StatusIsBehind(const Object& pod) const;
   absl::StatusOr<ObjectPtr> Send(const Object& pod, const PodPatch& patch, const CallOptions& call);
   void Settle(const std::vector<WishPtr>& batch, const absl::Status& outcome);
+  static absl::Status Unreported() {
+    return absl::UnavailableError("the kubelet has yet to report this container");
+  }
   const Clock& clock() const { return *options_.connection.clock; }
 
   const std::shared_ptr<PodAccess> pods_;

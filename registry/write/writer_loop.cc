@@ -155,7 +155,7 @@ PodPatch Writer::NextPatch(std::vector<WishPtr>& batch, const Object& pod) {
       waits_for_status_ = true;
       // A call that still waits gets the outcome of the write itself, which may be a refusal.
       if (!wish->accepted) continue;
-      wishes_.Settle(wish, absl::UnavailableError("the kubelet has yet to report this container"));
+      wishes_.Settle(wish, Unreported());
     }
     batch.erase(held.begin(), held.end());
   }

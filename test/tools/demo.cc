@@ -85,6 +85,8 @@ class Demo {
                                    version, 100 * share, 100 * static_cast<double>(got) / calls,
                                    calls)
                 << std::flush;
+      if (std::abs((static_cast<double>(got) / calls) - share) > .06)
+        throw std::runtime_error("the calls do not follow the plan");
     }
   }
 

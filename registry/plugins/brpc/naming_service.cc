@@ -5,7 +5,6 @@
 #include <bthread/condition_variable.h>
 
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <thread>
 
@@ -52,8 +51,7 @@ class Mailbox {
 
 // The nodes that take calls. Each one's tag is its part as a whole number, which wrr and wr read.
 Servers ToServers(const Resolution& resolution) {
-  std::vector<std::pair<butil::EndPoint, long>> parts;
-  long divisor = 0;
+  Servers servers;
   for (const EndpointGroup& group : resolution.groups) {
     for (const IpEndpoint& endpoint : group.endpoints) {
       const std::string address =
@@ -63,13 +61,9 @@ Servers ToServers(const Resolution& resolution) {
       // A new tag costs a new connection. In one group, a weight stays as other nodes come and go.
       const double part =
           resolution.groups.size() == 1 ? endpoint.weight * 1e3 : endpoint.share * 1e6;
-      parts.emplace_back(point, std::lround(std::clamp(part, 1., 1e9)));
-      divisor = std::gcd(divisor, parts.back().second);
+      servers.emplace_back(point, std::to_string(std::lround(std::clamp(part, 1., 1e9))));
     }
   }
-  Servers servers;
-  for (const auto& [point, part] : parts)
-    servers.emplace_back(point, std::to_string(part / divisor));
   return servers;
 }
 

@@ -68,20 +68,23 @@ absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names,
 
 void AdsSession::Fill(size_t type, xds::DiscoveryResponse& response) {
   const std::string url = kResourceTypes.at(type);
-  // A response of listeners or clusters deletes those that it lacks, so it is whole or it waits.
+  // A response of listeners or clusters deletes those that the client holds and that it lacks.
   const bool whole = url != kAssignmentType;
   Sent& sent = sent_.at(type);
+  // A client that reconnects holds some that this stream has never sent, so the first waits for
+  // all.
+  const bool first = std::ranges::all_of(sent, [](const auto& one) { return !one.second; });
   bool changed = false;
   for (const auto& [name, last] : sent) {
     const auto present = catalog_.Present({name, zone_}, type);
-    if (whole && !present) return;
+    if (whole && first && !present) return;
     changed = changed || present != last;
   }
   if (!changed) return;
   response.set_type_url(url);
   for (auto& [name, last] : sent) {
     const auto present = catalog_.Present({name, zone_}, type);
-    if (present == std::exchange(last, present) && !whole) continue;
+    if (!present || (present == std::exchange(last, present) && !whole)) continue;
     xds::Any& any = *response.add_resources();
     any.set_type_url(url);
     any.set_value(*present);

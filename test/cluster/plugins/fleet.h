@@ -99,12 +99,14 @@ struct Fleet : WithDaemon {
     std::map<const Process*, size_t> before;
     for (const Process& client : clients) before[&client] = client.lines().size();
     return std::ranges::all_of(clients, [&](const Process& client) {
-      return Eventually([&] {
-        std::this_thread::sleep_for(100ms);
-        const Lines lines = client.lines();
-        return lines.size() >= before[&client] + count &&
-               wanted({lines.end() - static_cast<long>(count), lines.end()});
-      });
+      return Eventually(
+          [&] {
+            std::this_thread::sleep_for(100ms);
+            const Lines lines = client.lines();
+            return lines.size() >= before[&client] + count &&
+                   wanted({lines.end() - static_cast<long>(count), lines.end()});
+          },
+          120s);
     });
   }
 

@@ -10,6 +10,7 @@
 #include "test/cluster/plugins/ads_client.h"
 #include "test/support/faulty_pod.h"
 #include "test/support/greeters.h"
+#include "test/support/sockets.h"
 
 namespace podreg::test {
 namespace {
@@ -49,6 +50,10 @@ TEST_CASE_METHOD(Xds, "a target has each IP address once, of all versions or of 
     client.Want(kAssignmentType, {name});
     CHECK(client.Next() == expected);
   }
+  AdsClient unclosed(server.port());
+  unclosed.Want(kAssignmentType, {"s(version=1"});
+  CHECK(unclosed.Next() == "s(version=1[]");
+  CHECK(Eventually([&] { return log.Count("if a filter is meant") == 1; }));
   CHECK(log.Count("\"db.invalid:1\" is not an IP address") == 2);
 }
 
@@ -136,6 +141,25 @@ TEST_CASE_METHOD(Xds, "past a limit an xDS stream is refused with the limit's na
   CHECK(AdsClient(server.port()).Next() == "ended 8: this server is at its limit of 2 streams");
   CHECK(Fails(XdsServer::Start(a, {.address = Cat("127.0.0.1:", server.port())}),
               Code::kUnavailable, "cannot listen"));
+}
+
+TEST_CASE_METHOD(InCluster, "a service that cannot sync holds up no other's listener", "[grpc]") {
+  Relay relay(cluster.port());
+  RegistryOptions options = space.Options();
+  options.connection.server = relay.url();
+  const XdsServer server = Must(XdsServer::Start(Must(OpenRegistry("kubernetes", options))));
+  AdsClient client(server.port());
+  client.Want(kListenerType, {"s"});
+  CHECK(client.Next() == "s");
+  relay.Cut();
+  client.Want(kListenerType, {"s", "s@2", "t"});
+  CHECK(client.Next() == "s s@2");
+  // This one may hold both from before, and would take a response without one for its deletion.
+  AdsClient reconnected(server.port());
+  reconnected.Want(kListenerType, {"s", "t"});
+  relay.Restore();
+  CHECK(client.Next() == "s s@2 t");
+  CHECK(reconnected.Next() == "s t");
 }
 
 TEST_CASE_METHOD(Xds, "a backend that throws on one of gRPC's threads is logged", "[grpc]") {

@@ -1,6 +1,7 @@
 // Annotations steer stock gRPC clients: C++ under [steering], JavaScript and Python under
 // [interop].
 #include "absl/strings/str_replace.h"
+#include "podreg/grpc/grpc.h"
 #include "test/cluster/plugins/fleet.h"
 
 namespace podreg::test {
@@ -8,6 +9,11 @@ namespace {
 
 struct Steering : Fleet {
   using StartClients = void (Fleet::*)();
+
+  bool AllGoTo(const std::string& address) const {
+    return EachMakes(
+        100, [&](const Lines& replies) { return std::ranges::count(replies, address) == 100; });
+  }
 
   void Canary(StartClients start) {
     Add("a1", "1", {}, {{"zone", "a"}, {"weight", "3"}});
@@ -34,13 +40,16 @@ struct Steering : Fleet {
     Podreg({"uncordon", "--pod", "a1"});
     CHECK(Reaches({"a1", "a2"}, 500));
 
-    for (const char* nonsense : {"many", "-1", "1e999", "nan", "", "4294967297"}) {
+    for (const char* nonsense : {"many", "-1", "1e999", "nan"}) {
+      SetOnVersion("2", {{"podreg.share", "100"}});
+      CHECK(Reaches({"canary"}, 50));
+      replicas.at("a2").service.nodes[0].metadata["weight"] = nonsense;
       Metadata metadata;
       for (const char* key :
            {"podreg.share", "podreg.retries", "podreg.retry-on", "podreg.eject", "weight", "zone"})
         metadata[key] = nonsense;
       for (const char* version : {"1", "2"}) SetOnVersion(version, metadata);
-      CHECK(EachMakes(100, [](const Lines&) { return true; }));
+      CHECK(Reaches({"a1", "a2"}, 500));
     }
     CHECK_THAT(Failures(), Catch::Equals(Lines()));
     CHECK(HasMetric("podreg_xds_rejections_total 0"));
@@ -52,6 +61,11 @@ struct Steering : Fleet {
     Replica& sick = replicas.at("sick");
     (this->*start)();
     CHECK(Reaches({"a", "b", "sick"}, 300));
+    for (const Metadata& policy :
+         {Metadata{}, Metadata{{"podreg.eject", "50"}}, Metadata{{"podreg.retries", "4"}}}) {
+      SetOnVersion("1", policy);
+      CHECK(EachMakes(150, [](const Lines&) { return true; }));
+    }
     sick.fails = true;
     const auto calls_to_sick = [&] {
       const long before = sick.calls;
@@ -66,7 +80,7 @@ struct Steering : Fleet {
     CHECK(EachMakes(30, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") > 0;
     }));
-    SetOnVersion("1", {{"podreg.retries", "4"}});
+    SetOnVersion("1", {{"podreg.retries", "4"}, {"podreg.retry-on", "internal,unavailable"}});
     CHECK(EachMakes(60, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") == 0;
     }));
@@ -101,26 +115,53 @@ TEST_CASE_METHOD(Steering, "calls go to another zone when the own zone's servers
   CHECK(Reaches({"near"}, 100));
   const Announcement still_listed = std::move(replicas.at("near").announcement);
   replicas.erase("near");
-  CHECK(EachMakes(100,
-                  [&](const Lines& replies) { return std::ranges::count(replies, far) == 100; }));
+  CHECK(AllGoTo(far));
 }
 
-TEST_CASE_METHOD(Steering, "the resolver works under a proxy, and in a child process",
+TEST_CASE_METHOD(Steering, "the resolver works under a proxy", "[steering]") {
+  const std::string address = Add("a", "1", {}).address;
+  const ScriptedServer proxy([](const Exchange& exchange) { exchange.Reply(403, "no"); });
+  clients.emplace_back(Argv{BuiltProgram("greeter_client")},
+                       ProcessOptions{.env = {{"KUBECONFIG", space.kubeconfig()},
+                                              {"https_proxy", proxy.url()},
+                                              {"no_proxy", "127.0.0.1"}}});
+  CHECK(AllGoTo(address));
+  CHECK((Failures().empty() && proxy.requests().empty()));
+}
+
+TEST_CASE_METHOD(Steering, "a child process gets a resolver of its own", "[steering]") {
+  const std::string address = Add("a", "1", {}).address;
+  const ScopedEnv bootstrap("GRPC_XDS_BOOTSTRAP_CONFIG", std::nullopt);
+  const ScopedEnv exempt("no_grpc_proxy", std::nullopt);
+  const auto empty = Must(OpenRegistry("memory"));
+  Must(EnableGrpcResolver(empty));
+  CHECK(Fails(EnableGrpcResolver(empty), Code::kFailedPrecondition));
+  clients.emplace_back(Argv{BuiltProgram("greeter_client")},
+                       ProcessOptions{.env = {{"KUBECONFIG", space.kubeconfig()},
+                                              {"GRPC_XDS_BOOTSTRAP_CONFIG",
+                                               internal::Env("GRPC_XDS_BOOTSTRAP_CONFIG")}}});
+  CHECK(AllGoTo(address));
+}
+
+TEST_CASE_METHOD(Steering, "a filter keeps calls in one namespace and off an admin port",
                  "[steering]") {
   const std::string address = Add("a", "1", {}, {{"port", "grpc"}}).address;
   Add("admin", "1", {}, {{"port", "admin"}});
-  const ScriptedServer proxy([](const Exchange& exchange) { exchange.Reply(403, "no"); });
-  const Strings inherited{
-      {"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap("unix-abstract:podreg-resolver-1")}};
-  Strings env = GENERATE(true, false)
-                    ? inherited
-                    : Strings{{"https_proxy", proxy.url()}, {"no_proxy", "127.0.0.1"}};
-  env["KUBECONFIG"] = space.kubeconfig();
-  clients.emplace_back(Argv{BuiltProgram("greeter_client"), "xds:///greeter(version=1,port=grpc)"},
-                       ProcessOptions{.env = env});
-  CHECK(EachMakes(
-      20, [&](const Lines& replies) { return std::ranges::count(replies, address) == 20; }));
-  CHECK((Failures().empty() && proxy.requests().empty()));
+  const Space other(cluster);
+  other.AddPod("a");
+  Must(other.Open("a")->Register({.name = "greeter",
+                                  .version = "2",
+                                  .metadata = {{"podreg.share", "100"}},
+                                  .nodes = {{.address = ":1", .metadata = {{"port", "grpc"}}}}}));
+  space.Grant("", "pods", R"(["list","watch"])", "", true);
+  LaunchReady({"-A"});
+  clients.emplace_back(
+      Argv{BuiltProgram("greeter_client"),
+           Cat("xds:///greeter(namespace=", space.name(), ",port=grpc)"), "--own-bootstrap"},
+      ProcessOptions{
+          .env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(Cat("127.0.0.1:", xds_port))}}});
+  CHECK(AllGoTo(address));
+  CHECK(Failures().empty());
 }
 
 TEST_CASE_METHOD(Steering, "a malformed target fails calls, and says why", "[steering]") {

@@ -205,7 +205,7 @@ TEST_CASE_METHOD(WithDaemon, "a stderr that nobody reads stops neither the view 
     const std::string said = ReadUntil(reader.get(), "podregd: dropped ");
     const long dropped = std::stol(ReadUntil(reader.get(), " messages"));
     // One line says where it listens.
-    CHECK(std::ranges::count(said, '\n') - 1 + dropped == kPods * kEntries);
+    CHECK(std::ranges::count(said, '\n') - 1 + dropped == long{kPods} * kEntries);
   }
   daemon->Signal(SIGTERM);
   CHECK(daemon->Wait() == 0);
