@@ -304,7 +304,7 @@ TEST_CASE_METHOD(Announcing, "a patch lands although another controller has chan
 TEST_CASE_METHOD(Announcing, "a program ends cleanly with a global registry, or while it connects",
                  "[write]") {
   const std::string way = GENERATE("global", "connecting");
-  for (int run = 0; run < (way == "global" ? 20 : 200); ++run) {
+  for (int run = 0; run < 200; ++run) {
     const Outcome outcome = Run({BuiltProgram("exits"), way},
                                 {.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", "p"}}});
     INFO(way << " " << run << ": " << outcome.err);
