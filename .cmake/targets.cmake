@@ -16,6 +16,13 @@ function(podreg_configure target)
   endif()
 endfunction()
 
+# Sets `variable` to the sources of these folders. A folder is built whole, or not at all.
+function(podreg_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cc)
+  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${found} PARENT_SCOPE)
+endfunction()
+
 # podreg::NAME, whose public headers are those under include/ in the calling directory.
 function(podreg_add_library name)
   set(target podreg_${name})

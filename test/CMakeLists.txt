@@ -5,9 +5,9 @@ function(podreg_add_tool target)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
 
-add_library(podreg_support STATIC
-  support/control_plane.cc support/http.cc support/observers.cc support/process.cc
-  support/sandbox.cc support/sockets.cc support/space.cc)
+podreg_sources(sources support)
+list(FILTER sources EXCLUDE REGEX test_main.cc$)
+add_library(podreg_support STATIC ${sources})
 podreg_configure(podreg_support)
 target_compile_definitions(podreg_support PRIVATE
   PODREG_SOURCE_DIR="${PROJECT_SOURCE_DIR}" PODREG_BINARY_DIR="${PROJECT_BINARY_DIR}")
@@ -31,16 +31,7 @@ if(PODREG_BUILD_EXAMPLES)
 endif()
 
 if(PODREG_BUILD_BENCHMARKS)
-  find_package(benchmark REQUIRED)
-  podreg_add_tool(bench_floor bench/floor.cc)
-  target_include_directories(bench_floor SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
-  target_link_libraries(bench_floor PRIVATE CURL::libcurl)
-  podreg_add_tool(bench_podreg bench/subscriber.cc)
-  target_link_libraries(bench_podreg PRIVATE podreg::registry)
-  podreg_add_tool(watch_bench bench/watch_bench.cc)
-  target_link_libraries(watch_bench PRIVATE podreg_support)
-  podreg_add_tool(lookup_bench bench/lookup_bench.cc)
-  target_link_libraries(lookup_bench PRIVATE podreg::registry absl::flat_hash_map benchmark::benchmark)
+  add_subdirectory(bench)
 endif()
 
 if(PODREG_BUILD_FUZZERS OR PODREG_BUILD_TESTS)
@@ -55,7 +46,8 @@ if(PODREG_BUILD_FUZZERS)
   podreg_add_tool(fuzz)
   target_link_libraries(fuzz PRIVATE fuzz_targets -fsanitize=fuzzer)
   target_compile_options(podreg_cli_text PRIVATE -fsanitize=fuzzer-no-link)
-  foreach(name IN ITEMS annotation json kubeconfig protobuf replies service_file target traffic)
+  file(GLOB names CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/corpus fuzz/corpus/*)
+  foreach(name IN LISTS names)
     # New inputs go to the first directory, so the corpus in the repository stays as it is.
     file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/corpus/${name})
     add_test(NAME fuzz_${name} COMMAND fuzz -seed=1 -max_total_time=8 -max_len=2048 -timeout=30
@@ -81,13 +73,8 @@ function(podreg_add_test name target filter)
   set_tests_properties(${name} PROPERTIES TIMEOUT 600 FAIL_REGULAR_EXPRESSION "No tests ran")
 endfunction()
 
-podreg_add_tool(unit_tests
-  unit/client/config_test.cc unit/client/decode_test.cc
-  unit/watcher/cache_test.cc unit/watcher/delivery_test.cc unit/watcher/notifier_test.cc
-  unit/registry/api_test.cc unit/registry/balance_test.cc unit/registry/format_test.cc
-  unit/registry/memory_test.cc unit/registry/read_model_test.cc unit/registry/read_test.cc
-  unit/registry/plan_test.cc unit/registry/selector_plan_test.cc unit/registry/target_test.cc
-  unit/registry/write_test.cc unit/programs/cli_text_test.cc)
+podreg_sources(sources unit/client unit/watcher unit/registry unit/programs/cli)
+podreg_add_tool(unit_tests ${sources})
 target_link_libraries(unit_tests PRIVATE podreg_test_main rapidcheck)
 target_include_directories(unit_tests SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_precompile_headers(unit_tests PRIVATE support/testing.h)
@@ -95,18 +82,15 @@ podreg_add_test(unit unit_tests "~[model]~[slow]~[http]")
 podreg_add_test(model unit_tests "[model]")
 podreg_add_test(limits unit_tests "[slow]")
 if(PODREG_BUILD_DAEMON)
-  target_sources(unit_tests PRIVATE unit/programs/http_test.cc)
+  podreg_sources(sources unit/programs/daemon)
+  target_sources(unit_tests PRIVATE ${sources})
   target_link_libraries(unit_tests PRIVATE podreg_http)
   podreg_add_test(http unit_tests "[http]")
 endif()
 
 if(PODREG_BUILD_CLI)
-  podreg_add_tool(cluster_tests
-    cluster/client/connect_test.cc cluster/watcher/fault_test.cc cluster/watcher/watchers_test.cc
-    cluster/registry/compat_test.cc cluster/registry/registry_test.cc
-    cluster/registry/traffic_test.cc
-    cluster/registry/write_test.cc cluster/programs/cli_test.cc cluster/programs/run_test.cc
-    cluster/programs/traffic_commands_test.cc)
+  podreg_sources(sources cluster/client cluster/watcher cluster/registry cluster/programs/cli)
+  podreg_add_tool(cluster_tests ${sources})
   target_link_libraries(cluster_tests PRIVATE podreg_test_main)
   target_precompile_headers(cluster_tests PRIVATE support/testing.h)
   foreach(program IN ITEMS echo_0_1 release_0_1)
@@ -126,10 +110,8 @@ if(PODREG_BUILD_CLI)
 endif()
 
 if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
-  podreg_add_tool(framework_tests
-    cluster/plugins/grpc_test.cc cluster/programs/daemon_test.cc cluster/programs/interop_test.cc
-    cluster/programs/daemon_filters_test.cc
-    cluster/plugins/steering_test.cc cluster/dev_test.cc cluster/manual_test.cc)
+  podreg_sources(sources cluster cluster/plugins/grpc cluster/programs/daemon)
+  podreg_add_tool(framework_tests ${sources})
   target_link_libraries(framework_tests PRIVATE podreg_test_main podreg::grpc)
   target_include_directories(framework_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/registry/plugins/grpc)
   target_precompile_headers(framework_tests PRIVATE support/testing.h)

@@ -7,7 +7,7 @@
 #include <list>
 
 #include "podreg/grpc/xds_server.h"
-#include "test/cluster/programs/daemon_fixture.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
 
 namespace podreg::test {

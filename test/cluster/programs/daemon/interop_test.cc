@@ -2,7 +2,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
 #include "podreg/grpc/xds_server.h"
-#include "test/cluster/programs/daemon_fixture.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
 
 namespace podreg::test {

@@ -7,7 +7,7 @@
 #include "podreg/grpc/xds_server.h"
 #include "podreg/registry/memory.h"
 #include "test/cluster/fixture.h"
-#include "test/cluster/plugins/ads_client.h"
+#include "test/cluster/plugins/grpc/ads_client.h"
 #include "test/support/faulty_pod.h"
 #include "test/support/greeters.h"
 #include "test/support/sockets.h"

@@ -4,8 +4,8 @@
 #include <list>
 
 #include "podreg/grpc/xds_server.h"
-#include "test/cluster/plugins/ads_client.h"
-#include "test/cluster/programs/daemon_fixture.h"
+#include "test/cluster/plugins/grpc/ads_client.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
 
 namespace podreg::test {

@@ -1,6 +1,6 @@
 // What podregd's HTTP routes leave out, and what they add for Prometheus.
-#include "test/cluster/plugins/ads_client.h"
-#include "test/cluster/programs/daemon_fixture.h"
+#include "test/cluster/plugins/grpc/ads_client.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 
 namespace podreg::test {
 namespace {
