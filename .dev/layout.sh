@@ -9,6 +9,7 @@ rows=(
   'registry/programs/common'
   'registry/plugins/*'
   'registry'
+  'registry/remote registry/services'
   'registry/read registry/write registry/balance'
   'registry/sources registry/format'
   'registry/api'

@@ -17,6 +17,8 @@ namespace podreg {
 namespace internal {
 namespace {
 
+using Transform = std::function<ObjectPtr(ObjectPtr)>;
+
 absl::StatusOr<std::string> CollectionPath(const Query& query) {
   if (query.resource.plural.empty()) return Invalid("the query names no resource");
   std::string path = GroupVersionPath(query.resource);
@@ -55,11 +57,16 @@ class HttpClient final : public Client {
   const ClientOptions& options() const override { return options_; }
   const std::string& default_namespace() const override { return default_namespace_; }
 
-  absl::StatusOr<ObjectList> List(const Query& unscoped, const CallOptions& call) override {
+  absl::StatusOr<ObjectList> List(const Query& query, const CallOptions& call) override {
+    return ListTransformed(query, std::identity(), call);
+  }
+
+  absl::StatusOr<ObjectList> ListTransformed(const Query& unscoped, const Transform& transform,
+                                             const CallOptions& call) override {
     const Query query = Scoped(*this, unscoped);
-    auto list = ListPages(query, options_.page_size, call);
+    auto list = ListPages(query, options_.page_size, transform, call);
     // The token for the next page expired. A list in one page cannot run into that again.
-    if (absl::IsOutOfRange(list.status())) list = ListPages(query, 0, call);
+    if (absl::IsOutOfRange(list.status())) list = ListPages(query, 0, transform, call);
     return list.ok() ? std::move(list) : Failed(list.status(), "list", query);
   }
 
@@ -145,14 +152,15 @@ class HttpClient final : public Client {
     return body;
   }
 
-  absl::StatusOr<ObjectList> ListPages(const Query& query, int page_size, const CallOptions& call) {
+  absl::StatusOr<ObjectList> ListPages(const Query& query, int page_size,
+                                       const Transform& transform, const CallOptions& call) {
     ObjectList list;
     std::string token;
     do {
       const std::string parameters =
           Cat("?limit=", page_size, Parameter("continue", token), Selectors(query));
-      PODREG_ASSIGN_OR_RETURN(ListMeta page,
-                              Fetch(query, BodyShape::kList, parameters, {}, call, list.objects));
+      PODREG_ASSIGN_OR_RETURN(ListMeta page, Fetch(query, BodyShape::kList, parameters, {}, call,
+                                                   list.objects, transform));
       // Any JSON object would otherwise pass for an empty list, and delete everything.
       if (page.resource_version.empty()) return absl::DataLossError("the answer is not a list");
       if (!token.empty() && page.continue_token == token) {
@@ -166,9 +174,10 @@ class HttpClient final : public Client {
 
   absl::StatusOr<ListMeta> Fetch(const Query& query, BodyShape shape, const std::string& suffix,
                                  std::string_view patch, const CallOptions& call,
-                                 std::vector<ObjectPtr>& objects) {
+                                 std::vector<ObjectPtr>& objects,
+                                 const Transform& transform = std::identity()) {
     const WatchHandlers collect{.on_event = [&](WatchEventType /*type*/, ObjectPtr object) {
-      objects.push_back(std::move(object));
+      objects.push_back(transform(std::move(object)));
     }};
     return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
       return SendAndDecode(query, shape, suffix, patch, collect, attempt);
@@ -235,6 +244,14 @@ absl::Status CheckOptions(const ClientOptions& options) {
 
 }  // namespace
 }  // namespace internal
+
+absl::StatusOr<ObjectList> Client::ListTransformed(const Query& query,
+                                                   const internal::Transform& transform,
+                                                   const CallOptions& call) {
+  PODREG_ASSIGN_OR_RETURN(ObjectList list, List(query, call));
+  for (ObjectPtr& object : list.objects) object = transform(std::move(object));
+  return list;
+}
 
 absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));

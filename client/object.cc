@@ -12,7 +12,7 @@ template <typename Visit>
 void ForEachPiece(const ObjectFields& fields, Visit visit) {
   for (const std::string_view piece :
        {fields.namespace_name, fields.name, fields.uid, fields.resource_version, fields.pod_phase,
-        fields.pod_ip, fields.pod_second_ip, fields.json}) {
+        fields.pod_ip, fields.pod_second_ip, fields.pod_ports, fields.json}) {
     visit(piece);
   }
   for (const auto* pairs : {&fields.labels, &fields.annotations}) {

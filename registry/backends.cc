@@ -4,20 +4,10 @@
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "podreg/registry/memory.h"
-#include "registry/pod_registry.h"
-#include "registry/sources/api_server_pods.h"
+#include "registry/kubernetes_backend.h"
 
 namespace podreg {
 namespace {
-
-absl::StatusOr<std::shared_ptr<Registry>> OpenKubernetes(RegistryOptions options) {
-  if (!options.client) {
-    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  }
-  options.connection = options.client->options();
-  PODREG_ASSIGN_OR_RETURN(const auto pods, internal::MakeApiServerPods(options));
-  return internal::MakePodRegistry(pods, std::move(options));
-}
 
 absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& options) {
   return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, {}, options);
@@ -26,7 +16,7 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
 struct Backends {
   internal::Mutex mutex;
   std::map<std::string, BackendFactory, std::less<>> factories ABSL_GUARDED_BY(mutex){
-      {"kubernetes", OpenKubernetes}, {"memory", OpenMemory}};
+      {"kubernetes", internal::OpenKubernetes}, {"memory", OpenMemory}};
 };
 
 Backends& TheBackends() {

@@ -1,10 +1,8 @@
 #include "registry/pod_registry.h"
 
-#include <algorithm>
-#include <set>
-
 #include "client/base/fork.h"
 #include "client/base/status.h"
+#include "registry/read/pod_views.h"
 #include "registry/read/reader.h"
 #include "registry/write/announcer.h"
 #include "registry/write/writer.h"
@@ -13,10 +11,11 @@
 namespace podreg::internal {
 namespace {
 
-class PodRegistry final : public Registry {
+class PodRegistry final : public Reader {
  public:
-  PodRegistry(const std::shared_ptr<PodAccess>& pods, const RegistryOptions& options)
-      : reader_(pods, options), writer_(MakeForkSafe<Writer>(pods, options)) {}
+  PodRegistry(const std::shared_ptr<PodAccess>& pods, const std::shared_ptr<PodViews>& source,
+              const RegistryOptions& options)
+      : Reader(source, options), source_(source), writer_(MakeForkSafe<Writer>(pods, options)) {}
 
   absl::Status Register(const Service& service) override {
     return writer_->Register({&service, 1});
@@ -29,29 +28,18 @@ class PodRegistry final : public Registry {
     return internal::Announce(writer_, service);
   }
 
-  absl::StatusOr<Snapshot> GetService(std::string_view name) override {
-    return reader_.GetService(name);
-  }
-  absl::StatusOr<std::vector<Service>> ListServices() override { return reader_.ListServices(); }
-  absl::StatusOr<Watcher> Watch(const WatchOptions& options) override {
-    return reader_.Watch(options);
-  }
-  absl::Status WaitForSync(std::string_view name, const CallOptions& call) override {
-    return reader_.WaitForSync(name, call);
-  }
   HealthReport Health() override {
-    HealthReport whole = reader_.Health();
+    HealthReport whole = Reader::Health();
     if (const HealthReport writing = writer_->Health(); !writing.synced())
       MergeHealth(writing, whole);
     return whole;
   }
-  RegistryStats Stats() override { return reader_.Stats(); }
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {
-    return reader_.Explain(name);
+    return source_->Explain(name, views_);
   }
 
  private:
-  Reader reader_;
+  const std::shared_ptr<PodViews> source_;
   const std::shared_ptr<Writer> writer_;
 };
 
@@ -59,13 +47,8 @@ class PodRegistry final : public Registry {
 
 absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(const std::shared_ptr<PodAccess>& pods,
                                                           RegistryOptions options) {
-  if (options.dialects.empty()) return Invalid("a registry needs at least one dialect");
-  if (std::min({options.timeout, options.announce_timeout, options.idle_timeout}) <= Duration(0)) {
-    return Invalid("timeout, announce_timeout and idle_timeout must be positive");
-  }
-  const std::set<Dialect> distinct(options.dialects.begin(), options.dialects.end());
-  options.dialects.assign(distinct.begin(), distinct.end());
-  return MakeForkSafe<PodRegistry>(pods, options);
+  PODREG_RETURN_IF_ERROR(CheckOptions(options));
+  return MakeForkSafe<PodRegistry>(pods, std::make_shared<PodViews>(pods, options), options);
 }
 
 }  // namespace podreg::internal

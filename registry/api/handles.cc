@@ -1,21 +1,9 @@
 // The handles that a registry gives out.
-#include <algorithm>
-
 #include "client/base/guarded.h"
 #include "client/base/strings.h"
 #include "podreg/registry/registry.h"
 
 namespace podreg {
-
-Snapshot::Snapshot(std::vector<Service> versions) : state_(std::make_shared<State>()) {
-  std::ranges::sort(versions, {}, &Service::version);
-  for (Service& service : versions) {
-    if (!std::ranges::is_sorted(service.nodes, {}, &Node::id)) {
-      std::ranges::sort(service.nodes, {}, &Node::id);
-    }
-  }
-  state_->versions = std::move(versions);
-}
 
 Watcher& Watcher::operator=(Watcher&& other) noexcept {
   const Watcher replaced(std::exchange(source_, std::exchange(other.source_, nullptr)));

@@ -6,28 +6,28 @@
 
 namespace podreg::internal {
 
-AnnotationList FindEntries(const Object& pod, const DialectKeys& keys) {
-  const Object::Pairs labels = pod.labels();
-  if (labels.Find(keys.type_label) != kServiceLabel) return {};
-  // Sorted, so that a pod with thousands of entries does not cost their square.
-  absl::InlinedVector<std::string_view, 4> selected;
-  for (const auto& [key, value] : labels) {
+absl::InlinedVector<EntryParts, 2> FindEntries(const Object& pod, const DialectKeys& keys) {
+  absl::InlinedVector<EntryParts, 2> halves;
+  for (const auto& [key, value] : pod.labels()) {
     if (value != kServiceLabel || !key.starts_with(keys.selector_prefix)) continue;
-    selected.push_back(key.substr(keys.selector_prefix.size()));
+    halves.push_back({.key_name = key.substr(keys.selector_prefix.size()), .selected = true});
   }
-  if (selected.size() > 1) std::ranges::sort(selected);
-
-  const Object::Pairs annotations = pod.annotations();
-  AnnotationList entries;
-  for (uint32_t i = 0; i < annotations.size(); ++i) {
-    const auto [key, value] = annotations[i];
-    if (!value.empty() && key.starts_with(keys.annotation_prefix) &&
-        std::ranges::binary_search(selected, key.substr(keys.annotation_prefix.size()))) {
-      entries.push_back(i);
+  for (const auto& [key, value] : pod.annotations()) {
+    if (value.empty() || !key.starts_with(keys.annotation_prefix)) continue;
+    halves.push_back(
+        {.key_name = key.substr(keys.annotation_prefix.size()), .annotation = {key, value}});
+  }
+  // Sorted, so that a pod with thousands of entries does not cost their square.
+  std::ranges::sort(halves, {}, &EntryParts::key_name);
+  absl::InlinedVector<EntryParts, 2> entries;
+  for (const EntryParts& half : halves) {
+    if (entries.empty() || entries.back().key_name != half.key_name) entries.push_back(half);
+    if (half.selected) {
+      entries.back().selected = true;
+    } else {
+      entries.back().annotation = half.annotation;
     }
   }
-  if (entries.size() > 1)
-    std::ranges::sort(entries, {}, [&](uint32_t i) { return annotations[i].first; });
   return entries;
 }
 

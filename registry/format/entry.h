@@ -4,15 +4,24 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
+#include "podreg/client/object.h"
 #include "registry/format/decode.h"
 #include "registry/format/dialect.h"
-#include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
 
-// The non-empty annotations that have both of their labels.
-AnnotationList FindEntries(const Object& pod, const DialectKeys& keys);
+// What a pod has under one key name.
+struct EntryParts {
+  std::string_view key_name{};
+  bool selected = false;
+  // Empty if it is missing.
+  KeyValue annotation{};
+};
+
+// Each key name that has its label or a non-empty annotation, in order.
+absl::InlinedVector<EntryParts, 2> FindEntries(const Object& pod, const DialectKeys& keys);
 
 // The annotation as a service with at least one node, under the key that its name gives.
 absl::StatusOr<PackedRecord*> ReadEntry(KeyValue annotation, const DialectKeys& keys,

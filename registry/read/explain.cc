@@ -27,62 +27,35 @@ std::string WhyPodIsNotLive(const Object& pod, bool include_not_ready) {
   return "";
 }
 
-// What a pod has under one key name.
-struct KeyParts {
-  bool selected = false;
-  KeyValue annotation{};
-};
-
-std::map<std::string_view, KeyParts> PartsByKeyName(const Object& pod, const DialectKeys& keys) {
-  std::map<std::string_view, KeyParts> parts;
-  for (const auto& [key, value] : pod.labels()) {
-    if (!key.starts_with(keys.selector_prefix) || value != kServiceLabel) continue;
-    parts[key.substr(keys.selector_prefix.size())].selected = true;
-  }
-  for (const auto& [key, value] : pod.annotations()) {
-    if (!key.starts_with(keys.annotation_prefix) || value.empty()) continue;
-    parts[key.substr(keys.annotation_prefix.size())].annotation = {key, value};
-  }
-  return parts;
-}
-
 std::string ValueIn(const Metadata& metadata, const char* key) {
   const auto found = metadata.find(key);
   return found == metadata.end() ? "unset" : Quote(found->second);
 }
 
+std::string_view ServiceOf(const DecodedEntry& entry) {
+  return entry.faults ? std::string_view(entry.faults->service) : entry.nodes->name();
+}
+
 // Takes the entries in the order in which they win.
 class Explainer {
  public:
-  Explainer(std::string_view service, const RegistryOptions& options)
-      : service_(service), options_(options) {}
+  explicit Explainer(const RegistryOptions& options) : options_(options) {}
 
-  void AddPod(const Object& pod, Dialect dialect, std::vector<Explanation>& out) {
-    const DialectKeys& keys = KeysOf(dialect);
-    const Cordons cordons(pod);
-    for (const auto& [key_name, parts] : PartsByKeyName(pod, keys)) {
-      if (!service_.empty() && key_name != KeyName(service_)) continue;
-      Explanation entry{.service = std::string(key_name),
-                        .namespace_name = std::string(pod.namespace_name()),
-                        .pod = std::string(pod.name()),
-                        .dialect = std::string(keys.name)};
-      const auto record =
-          ReadEntry({keys.Annotation(key_name), parts.annotation.second}, keys, decoder_);
-      if (record.ok()) entry.service = (*record)->name;
-      if (record.ok() && !service_.empty() && entry.service != service_) continue;
-      if (std::ranges::count(options_.dialects, dialect) == 0) {
-        entry.reason = Cat("this registry does not read the ", keys.name, " dialect");
-      } else if (parts.annotation.second.empty()) {
-        entry.reason = Cat("the annotation ", keys.Annotation(key_name), " is missing or empty");
-      } else if (!record.ok()) {
-        entry.reason = Cat("the annotation ", parts.annotation.first,
-                           " is skipped: ", record.status().message());
-      } else {
-        entry.reason = WhyNotLive(pod, keys, key_name, parts, cordons, **record);
-        if (entry.reason.empty()) AddLive(pod, (*record)->ToRecord().service, entry);
-      }
-      out.push_back(std::move(entry));
-    }
+  Explanation Add(const DecodedPod& pod, const DecodedEntry& decoded) {
+    const std::string_view dialect = KeysOf(decoded.dialect).name;
+    Explanation entry{.service = std::string(ServiceOf(decoded)),
+                      .namespace_name = std::string(pod.namespace_name()),
+                      .pod = std::string(pod.name()),
+                      .dialect = std::string(dialect)};
+    entry.reason = std::ranges::count(options_.dialects, decoded.dialect) == 0
+                       ? Cat("this registry does not read the ", dialect, " dialect")
+                       : WhyNotLive(pod, decoded.faults ? *decoded.faults : EntryFaults());
+    if (!entry.reason.empty()) return entry;
+    Service service = decoded.nodes->ToService();
+    for (const EntryNode& node : decoded.nodes->nodes)
+      service.nodes.push_back(decoded.nodes->ToNode(node));
+    AddLive(pod, service, entry);
+    return entry;
   }
 
  private:
@@ -92,18 +65,13 @@ class Explainer {
     Metadata metadata{};
   };
 
-  std::string WhyNotLive(const Object& pod, const DialectKeys& keys, std::string_view key_name,
-                         const KeyParts& parts, const Cordons& cordons,
-                         PackedRecord& record) const {
-    const bool typed = pod.labels().Find(keys.type_label) == kServiceLabel;
-    if (!typed || !parts.selected) {
-      return Cat("the label ", typed ? keys.Selector(key_name) : Cat(keys.type_label), "=",
-                 kServiceLabel, " is missing");
-    }
+  std::string WhyNotLive(const Object& pod, const EntryFaults& faults) const {
+    if (!faults.malformed.empty()) return faults.malformed;
     const std::string of_pod = WhyPodIsNotLive(pod, options_.include_not_ready);
-    const std::string_view cordon = options_.include_cordoned ? "" : cordons.On(key_name);
-    if (!cordon.empty()) return Cat("it is cordoned: ", cordon, of_pod.empty() ? "" : "; ", of_pod);
-    return of_pod.empty() ? KeepLiveNodes(record, pod) : of_pod;
+    if (!faults.cordon.empty() && !options_.include_cordoned) {
+      return Cat("it is cordoned: ", faults.cordon, of_pod.empty() ? "" : "; ", of_pod);
+    }
+    return of_pod.empty() ? faults.no_nodes : of_pod;
   }
 
   void AddLive(const Object& pod, const Service& service, Explanation& entry) {
@@ -134,24 +102,30 @@ class Explainer {
     for (const std::string& problem : TrafficProblems(service)) entry.reason += "; " + problem;
   }
 
-  const std::string_view service_;
   const RegistryOptions& options_;
-  RecordDecoder decoder_;
   std::map<std::array<std::string, 3>, Winner> nodes_;
   std::map<std::array<std::string, 2>, Winner> versions_;
 };
 
 }  // namespace
 
-std::vector<Explanation> Explain(std::vector<ObjectPtr> pods, std::span<const Dialect> dialects,
-                                 std::string_view service, const RegistryOptions& options) {
-  const auto key = [](const ObjectPtr& pod) { return KeyOf(pod); };
-  std::ranges::sort(pods, {}, key);
-  pods.erase(std::ranges::unique(pods, {}, key).begin(), pods.end());
-  Explainer explainer(service, options);
+std::vector<Explanation> Explain(std::span<const DecodedPodPtr> pods, std::string_view service,
+                                 const RegistryOptions& options) {
+  std::map<std::pair<ObjectKey, Dialect>, const DecodedPod*> in_order;
+  for (const DecodedPodPtr& pod : pods) {
+    for (const DecodedEntry& entry : pod->entries) {
+      in_order.try_emplace({{pod->namespace_name(), pod->name()}, entry.dialect}, pod.get());
+    }
+  }
+  Explainer explainer(options);
   std::vector<Explanation> entries;
-  for (const ObjectPtr& pod : pods) {
-    for (const Dialect dialect : dialects) explainer.AddPod(*pod, dialect, entries);
+  for (const auto& [place, pod] : in_order) {
+    for (const DecodedEntry& entry : pod->entries) {
+      // Another name can give the same key.
+      const bool named = service.empty() || ServiceOf(entry) == service ||
+                         (entry.faults && !entry.faults->readable);
+      if (named && entry.dialect == place.second) entries.push_back(explainer.Add(*pod, entry));
+    }
   }
   std::ranges::sort(entries, {}, [](const Explanation& entry) {
     return std::tie(entry.namespace_name, entry.pod, entry.dialect, entry.service);

@@ -6,12 +6,13 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
+#include "registry/read/decoded_pod.h"
 
 namespace podreg::internal {
 
-// The entries of `pods` in these dialects, for `service` or for any if it is empty. They are sorted
-// by namespace, pod, dialect and service. A pod may be given more than once.
-std::vector<Explanation> Explain(std::vector<ObjectPtr> pods, std::span<const Dialect> dialects,
-                                 std::string_view service, const RegistryOptions& options);
+// The entries of `pods`, for `service` or for any if it is empty, sorted by namespace, pod, dialect
+// and service. Of a pod that is given more than once, the first with an entry in a dialect counts.
+std::vector<Explanation> Explain(std::span<const DecodedPodPtr> pods, std::string_view service,
+                                 const RegistryOptions& options);
 
 }  // namespace podreg::internal

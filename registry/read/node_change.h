@@ -5,18 +5,18 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "registry/read/live_entry.h"
+#include "registry/format/claims.h"
 #include "watcher/delivery/change_queue.h"
 
 namespace podreg::internal {
 
-// One pod's statement of one node. Without an entry, it stands for no node.
-struct Claim {
-  LiveEntryPtr entry{};
-  const EntryNode* node = nullptr;
-
-  explicit operator bool() const { return entry != nullptr; }
+// Without `before` it is a create, without `after` a delete, and with both an update.
+struct EntryChange {
+  LiveEntryPtr before{};
+  LiveEntryPtr after{};
 };
+
+using EntryChanges = absl::InlinedVector<EntryChange, 1>;
 
 // What readers see of one node id within (name, version), before and after.
 struct NodeChange {

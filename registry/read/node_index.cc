@@ -33,7 +33,7 @@ NodeIndex::~NodeIndex() {
   for (auto& [name, service] : services_) service.Outdate();
 }
 
-void NodeIndex::Apply(std::span<const EntryChange<LiveEntry>> changes) {
+void NodeIndex::Apply(std::span<const EntryChange> changes) {
   if (changes.empty()) return;
   const MutexLock lock(mutex_);
   if (successor_) return;
@@ -123,29 +123,29 @@ Snapshot NodeIndex::Get(const std::string& name) {
   if (found == services_.end() || found->second.claims.empty()) return {};
   std::optional<Snapshot>& snapshot = found->second.snapshot;
   if (!snapshot || !snapshot->IsCurrent()) {
-    SnapshotControl::SetCurrent(snapshot.emplace(found->second.claims.MakeSnapshot()), true);
+    SnapshotControl::SetCurrent(
+        snapshot.emplace(SnapshotControl::Make(found->second.claims.Share())), true);
   }
   return *snapshot;
 }
 
 std::vector<Service> NodeIndex::List() {
+  std::map<std::string, std::shared_ptr<const Claims>> shared;
+  MutexLock lock(mutex_);
+  for (auto& [name, service] : services_) shared[name] = service.claims.Share();
+  lock.Unlock();
   std::vector<Service> services;
-  {
-    const MutexLock lock(mutex_);
-    for (const auto& [name, service] : services_) {
-      std::ranges::move(service.claims.Versions(), std::back_inserter(services));
-    }
+  for (const auto& [name, claims] : shared) {
+    std::ranges::move(claims->Versions(), std::back_inserter(services));
   }
-  std::ranges::stable_sort(services, {}, &Service::name);
   return services;
 }
 
 std::map<std::string, size_t> NodeIndex::CountNodes() {
   const MutexLock lock(mutex_);
   std::map<std::string, size_t> counts;
-  for (const auto& entry : services_) {
-    entry.second.claims.ForEachWinner(false,
-                                      [&](const Claim& /*claim*/) { ++counts[entry.first]; });
+  for (const auto& [name, service] : services_) {
+    if (!service.claims.empty()) counts[name] = service.claims.node_count();
   }
   return counts;
 }

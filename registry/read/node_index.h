@@ -12,7 +12,6 @@
 #include "client/base/mutex.h"
 #include "podreg/registry/watcher.h"
 #include "registry/read/service_claims.h"
-#include "watcher/cache/pod_map.h"
 
 namespace podreg::internal {
 
@@ -22,7 +21,7 @@ class NodeIndex {
   ~NodeIndex();
 
   // The changes of one event or relist. Snapshots are outdated before any result is queued.
-  void Apply(std::span<const EntryChange<LiveEntry>> changes);
+  void Apply(std::span<const EntryChange> changes);
 
   // Empty if the name has no live node.
   Snapshot Get(const std::string& name);

@@ -1,11 +1,11 @@
 #include "registry/read/reader.h"
 
-#include <array>
+#include <algorithm>
+#include <set>
 
 #include "client/base/fork.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
-#include "registry/read/explain.h"
 
 namespace podreg::internal {
 namespace {
@@ -54,16 +54,14 @@ absl::Status Reader::WaitForSync(std::string_view name, const CallOptions& call)
   return views_.Hold(std::string(name), call).status();
 }
 
-absl::StatusOr<std::vector<Explanation>> Reader::Explain(std::string_view name) {
-  if (name.empty()) {
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views_.Hold("", {}));
-    return internal::Explain(view->Pods(), options_.dialects, name, options_);
+absl::Status CheckOptions(RegistryOptions& options) {
+  if (options.dialects.empty()) return Invalid("a registry needs at least one dialect");
+  if (std::min({options.timeout, options.announce_timeout, options.idle_timeout}) <= Duration(0)) {
+    return Invalid("timeout, announce_timeout and idle_timeout must be positive");
   }
-  PODREG_ASSIGN_OR_RETURN(std::vector<ObjectPtr> pods,
-                          pods_->ListPods({.deadline = After(options_.timeout)}));
-  // An entry in a dialect that is not read is a common reason for a missing node.
-  return internal::Explain(std::move(pods), std::array{Dialect::kGoMicro, Dialect::kMicroMu}, name,
-                           options_);
+  const std::set<Dialect> distinct(options.dialects.begin(), options.dialects.end());
+  options.dialects.assign(distinct.begin(), distinct.end());
+  return absl::OkStatus();
 }
 
 }  // namespace podreg::internal

@@ -1,4 +1,4 @@
-// The reading half of a registry on pods.
+// The reading half of a registry, over any source of views.
 #pragma once
 
 #include <memory>
@@ -10,24 +10,24 @@
 
 namespace podreg::internal {
 
-// Thread-safe. Its functions have the contracts of Registry's.
-class Reader {
+// A backend derives from it, and adds the writes.
+class Reader : public Registry {
  public:
-  Reader(std::shared_ptr<PodAccess> pods, RegistryOptions options)
-      : pods_(std::move(pods)), options_(std::move(options)), views_(pods_, options_) {}
+  Reader(std::shared_ptr<ViewSource> source, const RegistryOptions& options)
+      : views_(std::move(source), options) {}
 
-  absl::StatusOr<Snapshot> GetService(std::string_view name) { return views_.Get(name); }
-  absl::StatusOr<std::vector<Service>> ListServices();
-  absl::StatusOr<Watcher> Watch(const WatchOptions& options);
-  absl::Status WaitForSync(std::string_view name, const CallOptions& call);
-  HealthReport Health() { return views_.Health(); }
-  RegistryStats Stats() { return views_.Stats(); }
-  absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
+  absl::StatusOr<Snapshot> GetService(std::string_view name) final { return views_.Get(name); }
+  absl::StatusOr<std::vector<Service>> ListServices() final;
+  absl::StatusOr<Watcher> Watch(const WatchOptions& options) final;
+  absl::Status WaitForSync(std::string_view name, const CallOptions& call) final;
+  HealthReport Health() override { return views_.Health(); }
+  RegistryStats Stats() final { return views_.Stats(); }
 
- private:
-  const std::shared_ptr<PodAccess> pods_;
-  const RegistryOptions options_;
+ protected:
   ViewTable views_;
 };
+
+// InvalidArgument if no backend can work with them. It sorts the dialects, and drops repeats.
+absl::Status CheckOptions(RegistryOptions& options);
 
 }  // namespace podreg::internal

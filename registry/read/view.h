@@ -1,49 +1,62 @@
-// Joins stores of pods to one node index, through a pod map each.
+// A view is an index of nodes, and what fills it. Each way of reading is a source of views.
 #pragma once
 
 #include <atomic>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "podreg/registry/registry.h"
 #include "registry/read/node_index.h"
-#include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
 
-// Shared by a registry's views, so that they go on when a view ends.
+// Shared by a registry's views, so that they go on when a view ends. RegistryStats describes them.
 struct Counters {
   std::atomic<uint64_t> events = 0;
   std::atomic<uint64_t> relists = 0;
   std::atomic<uint64_t> errors = 0;
   std::atomic<uint64_t> skipped_entries = 0;
+  std::atomic<uint64_t> revision = 1;
 };
 
-// Thread-safe once it is started.
+// Thread-safe. A subclass fills the index for as long as it lives.
 class View {
  public:
-  View();
-  ~View();
+  virtual ~View() = default;
 
-  // Follows the pods that have an entry for `service`, or any entry if it is empty.
-  absl::Status Start(PodAccess& pods, const RegistryOptions& options, const std::string& service,
-                     const std::shared_ptr<Counters>& counters);
+  // OK from the first sync on. Before it, the cause as soon as an attempt has failed; never
+  // NotFound or InvalidArgument, which would pass for an answer.
+  virtual absl::Status WaitForSync(const CallOptions& call) const = 0;
+  virtual HealthReport health() const = 0;
 
-  // Never NotFound or InvalidArgument, which would pass for an answer.
-  absl::Status WaitForSync(const CallOptions& call) const;
-
-  HealthReport health() const;
-  // A pod may come once for each dialect.
-  std::vector<ObjectPtr> Pods() const;
   NodeIndex& index() { return index_; }
 
  private:
-  class EntryReader;
-
   NodeIndex index_;
-  std::vector<std::unique_ptr<EntryReader>> readers_;
-  mutable std::atomic<bool> synced_ = false;
+};
+
+// Thread-safe.
+class ViewSource {
+ public:
+  virtual ~ViewSource() = default;
+
+  // A view of at least `service`, or of every service if it is empty. It must not block.
+  virtual absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
+                                                     const std::shared_ptr<Counters>& counters) = 0;
+
+  // InvalidArgument unless a service can have this name.
+  virtual absl::Status CheckName(std::string_view name) const = 0;
+
+  // Such as "in namespace shop".
+  virtual std::string DescribeScope() const = 0;
+
+  // What one view counts for, against RegistryOptions::max_named_views.
+  virtual size_t WatchesPerView() const = 0;
+
+  // Ends whatever else the source keeps, once it has been idle for RegistryOptions::idle_timeout.
+  virtual void EndIdle() {}
 };
 
 }  // namespace podreg::internal

@@ -4,7 +4,6 @@
 #include "client/base/sleep.h"
 #include "client/base/status.h"
 #include "registry/api/snapshot_control.h"
-#include "registry/format/dialect.h"
 #include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
@@ -36,7 +35,7 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
     view.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
-        Cat("the service ", Quote(name), " has no live node ", pods_->DescribeScope()));
+        Cat("the service ", Quote(name), " has no live node ", source_->DescribeScope()));
   }
   // Declared first, so that a large snapshot is freed after the lock is released.
   std::optional<Snapshot> replaced;
@@ -80,11 +79,7 @@ void ViewTable::EndNamedViews(const std::stop_token& stop) {
 }
 
 absl::Status ViewTable::CheckName(std::string_view name) const {
-  absl::Status status;
-  for (const Dialect dialect : options_.dialects) {
-    status = KeysOf(dialect).CheckName(name);
-    if (status.ok()) break;
-  }
+  const absl::Status status = source_->CheckName(name);
   return status.ok() ? status : Annotate(status, Cat("no service can be called ", Quote(name)));
 }
 
@@ -123,11 +118,11 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
   }
   Binding binding{.last_used = clock().Now()};
   binding.has_own_view =
-      name.empty() || (!options_.single_view && named_views_ < options_.max_named_views &&
+      name.empty() || (!options_.single_view &&
+                       (named_views_ + 1) * source_->WatchesPerView() <= options_.max_named_views &&
                        !EveryServiceIsWatched());
   if (binding.has_own_view) {
-    binding.view = std::make_shared<View>();
-    PODREG_RETURN_IF_ERROR(binding.view->Start(*pods_, options_, name, counters_));
+    PODREG_ASSIGN_OR_RETURN(binding.view, source_->Open(name, counters_));
     if (!name.empty()) ++named_views_;
   } else {
     PODREG_ASSIGN_OR_RETURN(binding.view, Bind(""));
@@ -152,6 +147,7 @@ void ViewTable::ReleaseIfEmpty(const std::string& name) {
 void ViewTable::EndIdleViews() {
   // A stale view must stay: it holds the only answer there is.
   const bool stale = Health().state == HealthReport::State::kStale;
+  if (!stale) source_->EndIdle();
   std::vector<Binding> ended;
   const MutexLock lock(mutex_);
   const Deadline now = clock().Now();
@@ -194,7 +190,8 @@ RegistryStats ViewTable::Stats() {
   RegistryStats stats{.events = counters_->events,
                       .relists = counters_->relists,
                       .errors = counters_->errors,
-                      .skipped_entries = counters_->skipped_entries};
+                      .skipped_entries = counters_->skipped_entries,
+                      .revision = counters_->revision};
   if (const HealthReport health = Health(); health.state == HealthReport::State::kStale) {
     stats.stale_for = std::max(
         Duration(1), std::chrono::ceil<Duration>(std::chrono::system_clock::now() - health.since));

@@ -17,8 +17,8 @@ namespace podreg::internal {
 // Thread-safe. The empty name stands for the view of every service.
 class ViewTable {
  public:
-  ViewTable(std::shared_ptr<PodAccess> pods, RegistryOptions options)
-      : pods_(std::move(pods)), options_(std::move(options)) {}
+  ViewTable(std::shared_ptr<ViewSource> source, RegistryOptions options)
+      : source_(std::move(source)), options_(std::move(options)) {}
 
   absl::StatusOr<Snapshot> Get(std::string_view name);
 
@@ -32,6 +32,7 @@ class ViewTable {
 
   HealthReport Health();
   RegistryStats Stats();
+  const std::shared_ptr<Counters>& counters() const { return counters_; }
 
  private:
   // Which view serves one name.
@@ -60,7 +61,7 @@ class ViewTable {
   std::map<std::string, std::shared_ptr<View>> OwnViews();
   const Clock& clock() const { return *options_.connection.clock; }
 
-  const std::shared_ptr<PodAccess> pods_;
+  const std::shared_ptr<ViewSource> source_;
   const RegistryOptions options_;
   const std::shared_ptr<Counters> counters_ = std::make_shared<Counters>();
 

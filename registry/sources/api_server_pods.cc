@@ -63,6 +63,13 @@ std::string JsonPatch(const Object& current, const PodPatch& patch) {
   return out.EndArray().str();
 }
 
+Query In(const std::string& namespace_name, const PodQuery& query) {
+  return {.resource = Resource::Pods(),
+          .namespace_name = namespace_name,
+          .label_selector = query.label_selector,
+          .pod_ports = query.ports};
+}
+
 class ApiServerPods final : public PodAccess {
  public:
   ApiServerPods(const RegistryOptions& options, std::vector<std::string> namespaces)
@@ -72,22 +79,25 @@ class ApiServerPods final : public PodAccess {
         pinned_uid_(own_.uid) {}
 
   absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const std::string& label_selector) override {
+      const PodQuery& query, const std::function<NamedTransform()>& transform) override {
     std::vector<std::shared_ptr<Store>> stores;
     for (const std::string& name : namespaces_) {
-      const Query query{
-          .resource = Resource::Pods(), .namespace_name = name, .label_selector = label_selector};
-      PODREG_ASSIGN_OR_RETURN(stores.emplace_back(), AcquireInformer(client_, query));
+      PODREG_ASSIGN_OR_RETURN(stores.emplace_back(),
+                              AcquireInformer(client_, In(name, query), transform()));
     }
     return stores;
   }
 
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions& call) override {
+  size_t WatchesPerSelector() const override { return namespaces_.size(); }
+
+  absl::StatusOr<std::vector<ObjectPtr>> ListPods(
+      const PodQuery& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
+      const CallOptions& call) override {
     std::vector<ObjectPtr> all;
     for (const std::string& name : namespaces_) {
-      PODREG_ASSIGN_OR_RETURN(const auto pods,
-                              List({.resource = Resource::Pods(), .namespace_name = name}, call));
-      all.insert(all.end(), pods.begin(), pods.end());
+      const auto list = client_->ListTransformed(In(name, query), transform, call);
+      PODREG_RETURN_IF_ERROR(AsServerFault(list.status()));
+      all.insert(all.end(), list->objects.begin(), list->objects.end());
     }
     return all;
   }

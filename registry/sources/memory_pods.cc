@@ -29,12 +29,16 @@ class MemoryPodAccess final : public PodAccess {
       : pods_(std::move(pods)), name_(own.name()), uid_(own.uid()) {}
 
   absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const std::string& /*label_selector*/) override {
+      const PodQuery& /*query*/, const std::function<NamedTransform()>& /*transform*/) override {
     return std::vector{pods_->store()};
   }
 
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions& /*call*/) override {
-    return pods_->store()->List();
+  absl::StatusOr<std::vector<ObjectPtr>> ListPods(
+      const PodQuery& /*query*/, const std::function<ObjectPtr(ObjectPtr)>& transform,
+      const CallOptions& /*call*/) override {
+    std::vector<ObjectPtr> pods = pods_->store()->List();
+    std::ranges::transform(pods, pods.begin(), transform);
+    return pods;
   }
 
   std::string DescribeScope() const override { return "in memory"; }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "watcher/cache/store.h"
+#include "watcher/cache/pool.h"
 
 namespace podreg::internal {
 
@@ -33,17 +33,29 @@ struct PodPatch {
   }
 };
 
+// Which pods to read, and how much of each.
+struct PodQuery {
+  std::string label_selector{};
+  bool ports = false;
+};
+
 // Thread-safe.
 class PodAccess {
  public:
   virtual ~PodAccess() = default;
 
-  // Stores that do not overlap, and hold at least the pods in view that match.
+  // Stores that do not overlap, and hold at least the pods in view that match. Each has no
+  // transform, or one that `transform` made for it alone.
   virtual absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const std::string& label_selector) = 0;
+      const PodQuery& query, const std::function<NamedTransform()>& transform) = 0;
 
-  // Every pod in view, whatever its labels.
-  virtual absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions& call) = 0;
+  // How many watches one call of AcquireStores can start.
+  virtual size_t WatchesPerSelector() const { return 1; }
+
+  // What `transform` makes of at least the pods in view that match.
+  virtual absl::StatusOr<std::vector<ObjectPtr>> ListPods(
+      const PodQuery& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
+      const CallOptions& call) = 0;
 
   // Such as "in namespace shop".
   virtual std::string DescribeScope() const = 0;

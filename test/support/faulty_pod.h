@@ -54,11 +54,14 @@ class FaultyPod final : public internal::PodAccess {
     for (const auto& [read, patch] : std::exchange(late_, {})) Apply(*read, patch).IgnoreError();
   }
 
-  absl::StatusOr<std::vector<StorePtr>> AcquireStores(const std::string&) override {
+  absl::StatusOr<std::vector<StorePtr>> AcquireStores(
+      const internal::PodQuery&, const std::function<internal::NamedTransform()>&) override {
     return std::vector{store_};
   }
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions&) override {
-    return store_->List();
+  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const internal::PodQuery&,
+                                                  const std::function<ObjectPtr(ObjectPtr)>&,
+                                                  const CallOptions&) override {
+    return absl::UnimplementedError("only the own pod is played");
   }
   std::string DescribeScope() const override { return ""; }
   std::string OwnPodName() const override { return "ns/p"; }

@@ -15,10 +15,13 @@ class PlayedStores final : public internal::PodAccess {
   explicit PlayedStores(std::function<StorePtr(const std::string& selector)> store_for)
       : store_for_(std::move(store_for)) {}
 
-  absl::StatusOr<std::vector<StorePtr>> AcquireStores(const std::string& selector) override {
-    return std::vector{store_for_(selector)};
+  absl::StatusOr<std::vector<StorePtr>> AcquireStores(
+      const internal::PodQuery& query, const std::function<internal::NamedTransform()>&) override {
+    return std::vector{store_for_(query.label_selector)};
   }
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const CallOptions&) override {
+  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const internal::PodQuery&,
+                                                  const std::function<ObjectPtr(ObjectPtr)>&,
+                                                  const CallOptions&) override {
     return ReadOnly();
   }
   std::string DescribeScope() const override { return ""; }

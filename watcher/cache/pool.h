@@ -13,8 +13,10 @@ namespace podreg::internal {
 // A store and the thread that fills it.
 class Informer final : public Store {
  public:
-  Informer(std::shared_ptr<Client> client, Query query)
-      : client_(std::move(client)), reflector_(*client_, std::move(query), *this) {}
+  Informer(std::shared_ptr<Client> client, Query query, Transform transform)
+      : Store(std::move(transform)),
+        client_(std::move(client)),
+        reflector_(*client_, std::move(query), *this) {}
 
   absl::Status Start() {
     return worker_.Start([this](const std::stop_token& stop) { reflector_.Run(stop); });
@@ -28,8 +30,15 @@ class Informer final : public Store {
   Worker worker_;
 };
 
+// Informers are shared only between transforms of one name, which must do the same.
+struct NamedTransform {
+  std::string name{};
+  Transform function{};
+};
+
 // Thread-safe. It does not wait for the first sync.
 absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<Client>& client,
-                                                          const Query& query);
+                                                          const Query& query,
+                                                          const NamedTransform& transform = {});
 
 }  // namespace podreg::internal

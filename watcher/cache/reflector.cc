@@ -55,7 +55,9 @@ absl::Status Reflector::List(const std::stop_token& stop) {
     const MutexLock lock(mutex_);
     end_watch_ = std::stop_source();
   }
-  absl::StatusOr<ObjectList> list = client_.List(query_, {.stop = stop});
+  absl::StatusOr<ObjectList> list = client_.ListTransformed(
+      query_, [this](ObjectPtr object) { return store_.Transformed(std::move(object)); },
+      {.stop = stop});
   // One report is not enough to delete on: a server that is starting may not know the kind yet.
   const bool missing = absl::IsNotFound(list.status()) && KindIsGone(stop);
   if (std::exchange(kind_was_missing_, missing) && missing) store_.Replace({});
@@ -132,7 +134,7 @@ void Reflector::Apply(WatchEventType type, ObjectPtr object) {
   if (type == WatchEventType::kDeleted) {
     store_.Remove(KeyOf(object));
   } else if (type != WatchEventType::kBookmark) {
-    store_.Put(std::move(object));
+    store_.Put(store_.Transformed(std::move(object)));
   }
 }
 

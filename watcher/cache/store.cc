@@ -26,6 +26,12 @@ Store::Attachment::~Attachment() {
   store_->listeners_.erase(position_);
 }
 
+ObjectPtr Store::Transformed(ObjectPtr arrived) const {
+  if (!transform_) return arrived;
+  const ObjectPtr held = Find(KeyOf(arrived));
+  return transform_(*arrived, held && held->uid() == arrived->uid() ? held.get() : nullptr);
+}
+
 void Store::Replace(std::vector<ObjectPtr> objects) {
   const DeferredLog log;
   const MutexLock lock(mutex_);

@@ -35,9 +35,15 @@ struct StoreListener {
   std::function<void(const HealthReport&)> on_health{};
 };
 
+// Makes what a store keeps of an object, with the same name and uid. `held` is what it has under
+// that name and uid, or null. It runs on the thread that fills the store.
+using Transform = std::function<ObjectPtr(const Object& arrived, const Object* held)>;
+
 // Thread-safe.
 class Store {
  public:
+  explicit Store(Transform transform = nullptr) : transform_(std::move(transform)) {}
+
   // Keeps a listener attached and the store alive.
   class Attachment {
    public:
@@ -52,6 +58,10 @@ class Store {
     std::shared_ptr<Store> store_;
     std::list<StoreListener>::iterator position_;
   };
+
+  // Whoever fills the store passes each object through this first.
+  ObjectPtr Transformed(ObjectPtr arrived) const;
+  bool transforms() const { return transform_ != nullptr; }
 
   // Swaps in a complete list, and tells the listeners the difference. The first is the first sync.
   void Replace(std::vector<ObjectPtr> objects);
@@ -80,6 +90,7 @@ class Store {
   void PublishHealth() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void MarkSyncedLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
+  const Transform transform_;
   mutable Mutex mutex_;
   mutable Condition health_changed_;
   ObjectSet<ObjectPtr> objects_ ABSL_GUARDED_BY(mutex_);

@@ -11,6 +11,7 @@
 namespace podreg::cli {
 
 struct Arguments {
+  std::string backend = "kubernetes";
   RegistryOptions registry;
   std::string output = "table";
 

@@ -19,7 +19,10 @@ class CommandLine {
   CommandLine() {
     app_.fallthrough()->require_subcommand(0, 1);
     app_.get_formatter()->column_width(32);
-    program::AddConnectionFlags(app_, arguments_.registry);
+    program::AddConnectionFlags(app_, arguments_.backend, arguments_.registry);
+    app_.add_option("--daemon", arguments_.registry.daemon,
+                    "Read from this podregd; else $PODREG_DAEMON")
+        ->type_name("URL");
     app_.add_option("-o,--output", arguments_.output, "The format of results (default table)")
         ->check(CLI::IsMember({"table", "json"}));
     AddWriting();

@@ -127,7 +127,7 @@ absl::Status WatchResults(Registry& registry, const Target& target, const Argume
 
 absl::Status Get(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
   const absl::StatusOr<Snapshot> snapshot = program::GetMatching(*registry, target);
   if (absl::IsNotFound(snapshot.status())) {
     return absl::NotFoundError(Cat(snapshot.status().message(), "; podreg explain says why"));
@@ -141,7 +141,7 @@ absl::Status List(const Arguments& arguments) {
   RegistryOptions options = arguments.registry;
   // A namespace filter looks up every name, which must not start a watch for each.
   options.single_view = true;
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", options));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, options));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services,
                           program::ListMatching(*registry, target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
@@ -158,7 +158,7 @@ absl::Status List(const Arguments& arguments) {
 }
 
 absl::Status Explain(const Arguments& arguments) {
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
                           registry->Explain(arguments.name));
   if (explanations.empty()) {
@@ -177,7 +177,7 @@ absl::Status Explain(const Arguments& arguments) {
 absl::Status Watch(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   const std::stop_token stop = program::StopOnSignal();
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
   const absl::Status status = arguments.coalesce < Duration::zero()
                                   ? WatchResults(*registry, target, arguments, stop)
                                   : WatchViews(*registry, target, arguments, stop);

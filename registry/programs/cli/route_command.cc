@@ -128,7 +128,7 @@ std::string FormatPolicy(const CallPolicy& policy) {
 
 absl::Status Route(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, ParseTarget(arguments.name));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(*registry, target));
   const Plan plan = PlanForGrpc(snapshot, target.filter, arguments.zone);
   for (const std::string& problem : plan.problems) Log(LogLevel::kWarning, problem);

@@ -90,7 +90,7 @@ absl::StatusOr<RegistryOptions> OptionsForWriting(const Arguments& arguments) {
 
 absl::StatusOr<std::shared_ptr<Registry>> OpenForWriting(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const RegistryOptions options, OptionsForWriting(arguments));
-  return OpenRegistry("kubernetes", options);
+  return OpenRegistry(arguments.backend, options);
 }
 
 absl::Status Register(const Arguments& arguments) {

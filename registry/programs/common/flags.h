@@ -38,7 +38,7 @@ inline CLI::Option* AddRepeatable(CLI::App& app, const std::string& name,
 }
 
 // `options` is complete once `app` has parsed.
-inline void AddConnectionFlags(CLI::App& app, RegistryOptions& options) {
+inline void AddConnectionFlags(CLI::App& app, std::string& backend, RegistryOptions& options) {
   ClientOptions& connection = options.connection;
   app.add_option("--kubeconfig", connection.kubeconfig,
                  "Else $KUBECONFIG, ~/.kube/config, the pod's service account")
@@ -51,6 +51,9 @@ inline void AddConnectionFlags(CLI::App& app, RegistryOptions& options) {
          "-A,--all-namespaces", [&options] { options.namespaces = {kAllNamespaces}; },
          "Read every namespace")
       ->excludes(named);
+  app.add_option("--backend", backend, "kubernetes (default), or services to read Services")
+      ->check(CLI::IsMember({"kubernetes", "services"}).description(""))
+      ->type_name("NAME");
   const auto set_dialects = [&options](const std::vector<std::string>& names) {
     options.dialects.clear();
     for (const std::string& name : names) {
@@ -59,8 +62,8 @@ inline void AddConnectionFlags(CLI::App& app, RegistryOptions& options) {
       options.dialects.push_back(*dialect);
     }
   };
-  app.add_option_function<std::vector<std::string>>("--dialect", set_dialects,
-                                                    "micro.mu (default) or go.micro; repeatable")
+  app.add_option_function<std::vector<std::string>>(
+         "--dialect", set_dialects, "micro.mu (default), go.micro or kratos; repeatable")
       ->allow_extra_args(false)
       ->type_name("NAME");
   AddDuration(app, "--request-timeout", connection.request_timeout,

@@ -15,6 +15,7 @@ namespace podreg::daemon {
 namespace {
 
 struct Settings {
+  std::string backend = "kubernetes";
   RegistryOptions registry{.single_view = true};
   XdsServerOptions xds{.address = "127.0.0.1:18000", .follow_all = true};
   std::string http_address = "127.0.0.1:18080";
@@ -47,12 +48,12 @@ absl::Status Serve(const Settings& settings) {
   RaiseDescriptorLimit();
   RegistryOptions options = settings.registry;
   PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry("kubernetes", options));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(settings.backend, options));
   // Starts the view without waiting for it.
   registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
   // It has no view until Prometheus asks for one, and then shares the other's watch.
   options.include_not_ready = options.include_cordoned = true;
-  PODREG_ASSIGN_OR_RETURN(const auto running, OpenRegistry("kubernetes", options));
+  PODREG_ASSIGN_OR_RETURN(const auto running, OpenRegistry(settings.backend, options));
 
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
   const Sources sources{*registry, *running, [&] { return xds.stats(); }};
@@ -78,7 +79,7 @@ int Main(int argc, char** argv) {
         ->type_name("ADDR")
         ->capture_default_str();
   }
-  program::AddConnectionFlags(app, settings.registry);
+  program::AddConnectionFlags(app, settings.backend, settings.registry);
   app.add_flag("--include-not-ready", settings.registry.include_not_ready,
                "Count running pods that are not Ready");
   for (const auto& [name, target, help] :

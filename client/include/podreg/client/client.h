@@ -40,6 +40,8 @@ struct ClientOptions {
   // Whether to ask for pods as protobuf, which costs both ends less than JSON.
   bool protobuf = true;
   std::shared_ptr<const Clock> clock = RealClock();
+  // Whether a credential plugin may ask its questions at this process's terminal.
+  bool interactive = false;
 };
 
 // Ends a call early, with DeadlineExceeded or Cancelled.
@@ -96,6 +98,11 @@ class Client {
   // "cm", "widgets.example.com" or "widgets.v1.example.com". NotFound if there is none.
   virtual absl::StatusOr<Resource> Discover(std::string_view name,
                                             const CallOptions& call = {}) = 0;
+
+  // As List, but it holds only what `transform` makes of each object, from its arrival on.
+  virtual absl::StatusOr<ObjectList> ListTransformed(
+      const Query& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
+      const CallOptions& call = {});
 };
 
 // Reads the configuration; the first request comes later. InvalidArgument if it is unusable.

@@ -34,6 +34,7 @@ struct ObjectFields {
   std::string_view pod_second_ip{};
   uint64_t pod_containers = 0;
   uint32_t pod_last_start = 0;
+  std::string_view pod_ports{};
 };
 
 // Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
@@ -107,6 +108,9 @@ class Object {
   uint64_t pod_containers() const { return pod_containers_; }
   // When the youngest of its running containers started, in Unix seconds. 0 if none is running.
   uint32_t pod_last_start() const { return pod_last_start_; }
+  // The ports that its containers declare, as "9000/TCP/grpc,53/UDP/": number, protocol and name.
+  // Empty unless the query asked for them.
+  std::string_view pod_ports() const { return Piece(kPorts); }
 
   // spec.replicas and status.readyReplicas, for kinds that have them.
   int32_t replicas() const { return replicas_; }
@@ -119,7 +123,18 @@ class Object {
   bool SameState(const Object& other) const;
 
  private:
-  enum : uint8_t { kNamespace, kName, kUid, kVersion, kPhase, kIp, kSecondIp, kJson, kFixedPieces };
+  enum : uint8_t {
+    kNamespace,
+    kName,
+    kUid,
+    kVersion,
+    kPhase,
+    kIp,
+    kSecondIp,
+    kPorts,
+    kJson,
+    kFixedPieces
+  };
 
   std::string_view Piece(size_t index) const;
 

@@ -46,6 +46,8 @@ struct Query {
   std::string label_selector{};
   std::string field_selector{};
   Representation representation = Representation::kSlim;
+  // Whether pods get their Object::pod_ports(), which means reading each one's spec.
+  bool pod_ports = false;
 
   auto operator<=>(const Query&) const = default;
 };

@@ -11,17 +11,19 @@
 
 namespace podreg {
 
-// go-micro's two sets of label and annotation keys.
+// A set of label and annotation keys, and what their values mean.
 enum class Dialect {
   // "go.micro", of go-micro 2.0 to 2.4.
   kGoMicro,
   // "micro.mu", of all its other releases.
   kMicroMu,
+  // "kratos", of Kratos's Kubernetes registry. A pod holds one service.
+  kKratos,
 };
 
 struct RegistryOptions {
   ClientOptions connection{};
-  // If set, it is used in place of `connection`, and its watches are shared with your informers.
+  // If set, it is used in place of `connection`, and registries share its watches.
   std::shared_ptr<Client> client{};
 
   // Read into one view. None means the client's default; kAllNamespaces means all.
@@ -45,7 +47,8 @@ struct RegistryOptions {
 
   // Whether one watch on all registered pods serves every name. Otherwise each name has its own.
   bool single_view = false;
-  // Names beyond this many are served by the watch on all registered pods.
+  // Names beyond this many are served by the watch on all registered pods. A name counts once for
+  // each namespace and dialect, as it takes a watch for each.
   size_t max_named_views = 64;
   // A watch that no lookup or watcher has used for this long ends.
   Duration idle_timeout = std::chrono::minutes(10);
@@ -55,6 +58,10 @@ struct RegistryOptions {
 
   // Whether cordoned entries are live all the same: for scraping and debugging, not for calls.
   bool include_cordoned = false;
+
+  // The URL of a podregd, such as "http://podregd:18080". If empty: $PODREG_DAEMON. With one, the
+  // "kubernetes" backend reads from there, and needs credentials only to write.
+  std::string daemon{};
 };
 
 }  // namespace podreg

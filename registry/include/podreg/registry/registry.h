@@ -47,6 +47,9 @@ struct RegistryStats {
   Duration stale_for{};
   // For the services that the running watches cover.
   std::map<std::string, size_t> nodes_per_service{};
+  // It grows after anything that may change what ListServices or Explain("") gives. Always 0 with
+  // a backend of your own.
+  uint64_t revision = 0;
 };
 
 // Thread-safe, and owned through std::shared_ptr. Its handles may outlive it.
@@ -102,11 +105,12 @@ class Registry : public std::enable_shared_from_this<Registry> {
   virtual RegistryStats Stats();
 
   // Each pod's entry for `name`, from a fresh list of all pods, so that it finds a missing label
-  // too. With an empty name, every entry in the view of all registered pods.
+  // too. With an empty name, every entry of every pod, from a watch that ends when it is idle.
   virtual absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
 };
 
-// `backend` is "kubernetes", "memory", or one that was added. It sends no request. Thread-safe.
+// `backend` is "kubernetes", "services", "memory", or one that was added. It sends no request.
+// Thread-safe.
 absl::StatusOr<std::shared_ptr<Registry>> OpenRegistry(std::string_view backend,
                                                        const RegistryOptions& options = {});
 

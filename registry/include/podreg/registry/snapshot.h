@@ -3,9 +3,8 @@
 
 #include <atomic>
 #include <cstddef>
-#include <map>
 #include <memory>
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "podreg/registry/service.h"
@@ -26,11 +25,12 @@ class Snapshot {
   // For backends. It sorts `versions`.
   explicit Snapshot(std::vector<Service> versions);
 
-  const std::vector<Service>& versions() const { return state_->versions; }
+  // The first call, on any copy, takes time in proportion to the nodes.
+  const std::vector<Service>& versions() const;
   auto begin() const { return versions().begin(); }
   auto end() const { return versions().end(); }
   size_t size() const { return versions().size(); }
-  bool empty() const { return versions().empty(); }
+  bool empty() const;
   const Service& operator[](size_t index) const { return versions()[index]; }
 
   // True if GetService would still give this. It takes no lock, and counts as a lookup in keeping
@@ -46,12 +46,14 @@ class Snapshot {
   friend class internal::SnapshotControl;
 
   struct State {
-    std::vector<Service> versions;
-    // What each namespace would give alone. Empty unless there are several.
-    std::map<std::string, std::vector<Service>> by_namespace;
     std::atomic<bool> current = false;
     std::atomic<bool> used = false;
   };
+
+  struct Contents;
+
+  explicit Snapshot(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  Contents& contents() const;
 
   std::shared_ptr<State> state_;
 };

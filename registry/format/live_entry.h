@@ -60,11 +60,19 @@ using LiveEntryPtr = std::shared_ptr<const LiveEntry>;
 bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
                const EntryNode& b_node);
 
+// Where an entry was found.
+struct EntrySite {
+  std::string_view namespace_name{};
+  std::string_view pod{};
+  std::string_view pod_zone{};
+  Dialect dialect = Dialect::kMicroMu;
+};
+
 // Not thread-safe.
 class LiveEntryFactory {
  public:
   // The record's nodes must be complete, distinct and sorted.
-  LiveEntryPtr Make(const PackedRecord& record, const Object& pod, Dialect dialect);
+  LiveEntryPtr Make(const PackedRecord& record, const EntrySite& site);
 
  private:
   Interner<PackedMetadata> node_metadata_;

@@ -1,6 +1,4 @@
-#include "registry/read/live_entry.h"
-
-#include "registry/format/traffic.h"
+#include "registry/format/live_entry.h"
 
 namespace podreg::internal {
 namespace {
@@ -37,18 +35,17 @@ bool LookAlike(const LiveEntry& a, const EntryNode& a_node, const LiveEntry& b,
          a.namespace_name() == b.namespace_name();
 }
 
-LiveEntryPtr LiveEntryFactory::Make(const PackedRecord& record, const Object& pod,
-                                    Dialect dialect) {
-  const std::array<std::string_view, 6> pieces{
-      pod.namespace_name(), pod.name(),     record.metadata.text,
-      record.name,          record.version, pod.labels().Find(kZoneLabel).value_or("")};
+LiveEntryPtr LiveEntryFactory::Make(const PackedRecord& record, const EntrySite& site) {
+  const std::array<std::string_view, 6> pieces{site.namespace_name,  site.pod,
+                                               record.metadata.text, record.name,
+                                               record.version,       site.pod_zone};
   size_t size = 0;
   for (const std::string_view piece : pieces) size += piece.size();
   for (const PackedNode& node : record.nodes) size += node.id.size() + node.address.size();
 
   auto entry = std::make_shared<LiveEntry>();
   entry->text = std::make_unique_for_overwrite<char[]>(size);
-  entry->dialect = dialect;
+  entry->dialect = site.dialect;
   entry->endpoints = record.endpoints;
   char* next = entry->text.get();
   const auto keep = [&](std::string_view piece) {

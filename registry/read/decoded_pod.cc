@@ -1,0 +1,101 @@
+#include "registry/read/decoded_pod.h"
+
+#include <algorithm>
+
+#include "absl/hash/hash.h"
+#include "client/base/status.h"
+#include "registry/format/traffic.h"
+#include "registry/read/liveness.h"
+
+namespace podreg::internal {
+namespace {
+
+template <typename... Parts>
+size_t Digest(const Parts&... parts) {
+  return absl::Hash<std::tuple<const Parts&...>>()(std::tie(parts...));
+}
+
+std::string_view ZoneOf(const Object& pod) { return pod.labels().Find(kZoneLabel).value_or(""); }
+
+bool IsTyped(const Object& pod, const DialectKeys& keys) {
+  return pod.labels().Find(keys.type_label) == kServiceLabel;
+}
+
+}  // namespace
+
+const DecodedEntry* DecodedPod::Counterpart(const DecodedEntry& other) const {
+  const auto* found = std::ranges::lower_bound(entries, other.place(), {}, &DecodedEntry::place);
+  return found != entries.end() && found->place() == other.place() ? found : nullptr;
+}
+
+DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
+  const Cordons cordons(pod);
+  const size_t context = Digest(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(),
+                                pod.pod_containers(), ZoneOf(pod));
+  DecodedPod::Entries entries;
+  size_t digest = 0;
+  for (const Dialect dialect : dialects_) {
+    const DialectKeys& keys = KeysOf(dialect);
+    const bool typed = IsTyped(pod, keys);
+    for (const EntryParts& parts : FindEntries(pod, keys)) {
+      if (!only_key_name_.empty() && parts.key_name != only_key_name_) continue;
+      const std::string_view cordon = cordons.On(parts.key_name);
+      DecodedEntry& entry = entries.emplace_back(DecodedEntry{
+          .key = Digest(parts.key_name),
+          .dialect = dialect,
+          .digest = Digest(context, typed, parts.selected, parts.annotation.second, cordon)});
+      const DecodedEntry* known = held == nullptr ? nullptr : held->Counterpart(entry);
+      if (known != nullptr && known->digest == entry.digest) {
+        entry = *known;
+      } else {
+        DecodeEntry(pod, parts, cordon, entry);
+      }
+      digest = Digest(digest, entry.key, entry.digest);
+    }
+  }
+  std::ranges::sort(entries, {}, &DecodedEntry::place);
+  // A store compares only what an Object has, and a restored etcd can repeat a version.
+  const size_t version = Digest(digest, pod.resource_version());
+  return std::make_shared<const DecodedPod>(
+      ObjectFields{.namespace_name = pod.namespace_name(),
+                   .name = pod.name(),
+                   .uid = pod.uid(),
+                   .resource_version = {reinterpret_cast<const char*>(&version), sizeof version},
+                   .deleting = pod.deleting(),
+                   .pod_phase = pod.pod_phase(),
+                   .pod_ready = pod.pod_ready()},
+      std::move(entries));
+}
+
+void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, std::string_view cordon,
+                             DecodedEntry& entry) {
+  const DialectKeys& keys = KeysOf(entry.dialect);
+  const auto [key, text] = parts.annotation;
+  const bool typed = IsTyped(pod, keys);
+  EntryFaults faults{.cordon = std::string(cordon)};
+  std::string_view service = parts.key_name;
+  if (text.empty()) {
+    faults.readable = false;
+    faults.malformed = Cat("the annotation ", keys.Annotation(service), " is missing or empty");
+  } else if (const auto record = ReadEntry(parts.annotation, keys, records_); !record.ok()) {
+    faults.readable = false;
+    faults.malformed = Cat("the annotation ", key, " is skipped: ", record.status().message());
+    if (typed && parts.selected) {
+      faults.warning = Cat("skipping ", key, " on pod ", pod.namespace_name(), "/", pod.name(),
+                           ": ", record.status().message());
+    }
+  } else if (service = (*record)->name; !typed || !parts.selected) {
+    faults.malformed =
+        Cat("the label ", typed ? keys.Selector(parts.key_name) : Cat(keys.type_label), "=",
+            kServiceLabel, " is missing");
+  } else if (faults.no_nodes = KeepLiveNodes(**record, pod); faults.no_nodes.empty()) {
+    entry.nodes =
+        factory_.Make(**record, {pod.namespace_name(), pod.name(), ZoneOf(pod), entry.dialect});
+    if (cordon.empty()) return;
+  }
+  faults.service = service;
+  faults.text_digest = Digest(text);
+  entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,45 @@
+// Views of the entries on pods.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "registry/read/pod_map.h"
+#include "registry/read/view_table.h"
+#include "registry/sources/pod_access.h"
+
+namespace podreg::internal {
+
+class PodViews final : public ViewSource {
+ public:
+  PodViews(std::shared_ptr<PodAccess> pods, RegistryOptions options)
+      : pods_(std::move(pods)), options_(std::move(options)) {}
+
+  absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
+                                             const std::shared_ptr<Counters>& counters) override;
+  absl::Status CheckName(std::string_view name) const override;
+  std::string DescribeScope() const override { return pods_->DescribeScope(); }
+  size_t WatchesPerView() const override {
+    return pods_->WatchesPerSelector() * options_.dialects.size();
+  }
+  void EndIdle() override;
+
+  // As Registry::Explain. `views` must be the table of this source.
+  absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name, ViewTable& views);
+
+ private:
+  class PodView;
+
+  absl::StatusOr<std::shared_ptr<PodView>> Survey(const std::shared_ptr<Counters>& counters);
+
+  const std::shared_ptr<PodAccess> pods_;
+  const RegistryOptions options_;
+
+  Mutex mutex_;
+  // Every pod in every dialect, whatever its labels, for as long as explanations are asked for.
+  std::shared_ptr<PodView> survey_ ABSL_GUARDED_BY(mutex_);
+  Deadline survey_expiry_ ABSL_GUARDED_BY(mutex_){};
+};
+
+}  // namespace podreg::internal
