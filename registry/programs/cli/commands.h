@@ -42,6 +42,7 @@ struct Arguments {
   bool watch = false;
   int ready = 1;
   Duration timeout = std::chrono::seconds(30);
+  std::string port;
 
   bool json() const { return output == "json"; }
 };

@@ -209,9 +209,12 @@ class CommandLine {
     wait.add_option("--ready", arguments_.ready, "Ready replicas to wait for (default 1)")
         ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
     AddDuration(wait, "--timeout", arguments_.timeout, "When to fail (default 30s)");
-    CLI::App& endpoints = Add("endpoints", "Show a Kubernetes Service's ready addresses",
-                              {"endpoints orders --watch -o json"}, Endpoints);
+    CLI::App& endpoints =
+        Add("endpoints", "Show a Kubernetes Service's ready addresses",
+            {"endpoints orders --port grpc", "endpoints orders --watch -o json"}, Endpoints);
     AddName(endpoints, "The Service")->required();
+    endpoints.add_option("--port", arguments_.port, "Only this port of the Service")
+        ->type_name("NAME");
     endpoints.add_flag("-w,--watch", arguments_.watch, "Print them again whenever they change");
     Add("events", "Follow changes to any kinds", {"events configmaps widgets.example.com -A"},
         Events)
