@@ -129,7 +129,10 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 
   absl::Status Start() {
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(hub_.options.address, grpc::InsecureServerCredentials(), &port_);
+    const std::string& address = hub_.options.address;
+    // gRPC takes this wildcard for both families, and for IPv4 alone where there is no IPv6.
+    builder.AddListeningPort(address.starts_with(':') ? "[::]" + address : address,
+                             grpc::InsecureServerCredentials(), &port_);
     builder.RegisterCallbackGenericService(this);
     builder.SetMaxReceiveMessageSize(hub_.options.max_request_bytes);
     // Otherwise a second server on the port would silently get half of the clients.

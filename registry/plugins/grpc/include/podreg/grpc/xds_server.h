@@ -13,7 +13,8 @@
 namespace podreg {
 
 struct XdsServerOptions {
-  // As gRPC takes it. Port 0 picks a free one. There is no TLS and no authentication.
+  // As gRPC takes it, or ":PORT" for every address of every family that the machine has. Port 0
+  // picks a free one. There is no TLS and no authentication.
   std::string address = "127.0.0.1:0";
   // Follow every service on one watch and one thread, and send nothing before the first sync.
   // Otherwise each service is followed while a client wants it.
@@ -25,6 +26,10 @@ struct XdsServerOptions {
   // Distinct names, over all streams. A name counts once for each zone that asks for it.
   size_t max_names = 5000;
   int max_request_bytes = 1 << 20;
+
+  // How many of the process's descriptors (RLIMIT_NOFILE) connections must leave for the rest of
+  // it.
+  size_t reserved_descriptors = 256;
 };
 
 struct XdsStats {
