@@ -5,6 +5,7 @@ project(podreg VERSION 0.1.0 LANGUAGES CXX
 option(PODREG_BUILD_CLI "Build the podreg command" ${PROJECT_IS_TOP_LEVEL})
 option(PODREG_BUILD_GRPC "Build the gRPC plugin" OFF)
 option(PODREG_BUILD_BRPC "Build the brpc plugin" OFF)
+option(PODREG_BUILD_WORKFLOW "Build the plugin for Workflow and srpc" OFF)
 option(PODREG_BUILD_DAEMON "Build podregd, and the gRPC plugin that it needs" OFF)
 option(PODREG_BUILD_EXAMPLES "Build the examples, the demo and the local control plane" OFF)
 option(PODREG_BUILD_TESTS "Build the tests of everything else that is built" OFF)
