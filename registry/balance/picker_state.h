@@ -7,9 +7,15 @@
 
 #include "absl/random/random.h"
 #include "client/base/hash.h"
-#include "registry/balance/roster.h"
+#include "registry/balance/selector_state.h"
 
 namespace podreg::internal {
+
+// A picker's own reference to a candidate, so that its choices share no count with another's.
+struct Hold {
+  std::shared_ptr<SelectorState> selector;
+  std::shared_ptr<const Candidate> candidate;
+};
 
 // Its own cache line, so that two threads' pickers never share one.
 class alignas(64) PickerState {
@@ -24,10 +30,9 @@ class alignas(64) PickerState {
   }
 
   // It must have a roster.
-  Choice Pick(std::string_view key, std::span<const Node> tried) {
-    const Candidate& chosen =
-        tried.empty() ? ChooseAmong(roster_->groups, key) : ChooseUntried(key, tried);
-    return {roster_, chosen, strategy_ == Strategy::kLeastInFlight};
+  absl::StatusOr<Choice> Pick(std::string_view key, std::span<const Node> tried) {
+    if (roster_->groups.empty()) return absl::FailedPreconditionError(selector_->none_matches);
+    return tried.empty() ? ChoiceOf(ChooseAmong(roster_->groups, key)) : ChooseUntried(key, tried);
   }
 
   SelectorState& selector() const { return *selector_; }
@@ -37,18 +42,21 @@ class alignas(64) PickerState {
     // Clients that start together must not all begin with the same node.
     while (turns_.size() < roster->groups.size())
       turns_.push_back(Below(roster->groups[turns_.size()].active.size()));
-    // A reference count of this picker's own, so that its choices do not contend with another's.
-    struct alignas(64) Holder {
-      std::shared_ptr<const Roster> roster;
-    };
-    const auto holder = std::make_shared<Holder>(Holder{std::move(roster)});
-    roster_ = {holder, holder->roster.get()};
+    roster_ = std::move(roster);
   }
 
  private:
   static constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
 
-  const Candidate& ChooseAmong(const std::vector<RosterGroup>& groups, std::string_view key) {
+  Choice ChoiceOf(const Seat& seat) {
+    if (seat.number >= holds_.size()) holds_.resize(seat.number + 1);
+    std::shared_ptr<const Hold>& hold = holds_[seat.number];
+    if (!hold || hold->candidate != seat.candidate)
+      hold = std::make_shared<const Hold>(Hold{selector_, seat.candidate});
+    return {hold, roster_->generation, strategy_ == Strategy::kLeastInFlight};
+  }
+
+  const Seat& ChooseAmong(const std::vector<RosterGroup>& groups, std::string_view key) {
     const size_t group = groups.size() == 1 ? 0 : ChooseGroup(groups, key);
     return Choose(groups[group].active, key, turns_[group]);
   }
@@ -70,44 +78,49 @@ class alignas(64) PickerState {
     return index;
   }
 
-  const Candidate& ChooseUntried(std::string_view key, std::span<const Node> tried) {
-    const auto untried = [&](const Candidate& one) {
-      return std::ranges::none_of(tried, [&](const Node& node) {
-        return node.id == one.node->id && node.address == one.node->address;
-      });
+  Lineup Without(const Lineup& all, std::span<const Node> tried) const {
+    std::vector<uint64_t> hashes;
+    for (const Node& node : tried) hashes.push_back(StableHash(node.id));
+    const auto was_tried = [&](const Seat& seat) {
+      return std::ranges::find(hashes, seat.hash) != hashes.end() &&
+             std::ranges::any_of(tried, [&](const Node& node) {
+               return node.id == seat.candidate->node.id &&
+                      node.address == seat.candidate->node.address;
+             });
     };
+    Lineup rest;
+    for (const Lineup::Row& row : all.rows()) {
+      ChunkedList<Seat>::Chunk seats = row.seats;
+      if (std::ranges::any_of(*seats, was_tried)) {
+        auto untried = std::make_shared<std::vector<Seat>>(*seats);
+        std::erase_if(*untried, was_tried);
+        seats = std::move(untried);
+      }
+      if (!seats->empty()) rest.Append(std::move(seats), strategy_ == Strategy::kWeighted);
+    }
+    return rest;
+  }
+
+  Choice ChooseUntried(std::string_view key, std::span<const Node> tried) {
     std::vector<RosterGroup> rest;
     for (const RosterGroup& group : roster_->groups) {
-      const bool any_active = std::ranges::any_of(group.active, untried);
-      RosterGroup left{.share = group.share};
-      for (const Candidate& one : any_active ? group.active : group.standing_by) {
-        if (untried(one)) Append(one, left.active);
-      }
-      if (!left.active.empty()) rest.push_back(std::move(left));
+      Lineup left = Without(group.active, tried);
+      if (left.empty()) left = Without(group.standing_by, tried);
+      if (!left.empty()) rest.push_back({.share = group.share, .active = std::move(left)});
     }
-    if (rest.empty()) return ChooseAmong(roster_->groups, key);
+    if (rest.empty()) return ChoiceOf(ChooseAmong(roster_->groups, key));
     // A retry must not move the turns, or the failing node would come up more often.
     const std::vector<size_t> turns = turns_;
     const uint64_t group_turn = std::exchange(group_turn_, Random());
     for (size_t group = 0; group < rest.size(); ++group)
       turns_[group] = Below(rest[group].active.size());
-    const Node* node = ChooseAmong(rest, key).node;
+    const Seat& chosen = ChooseAmong(rest, key);
     turns_ = turns;
     group_turn_ = group_turn;
-    return InRoster(node);
+    return ChoiceOf(chosen);
   }
 
-  const Candidate& InRoster(const Node* node) const {
-    for (size_t group = 0;; ++group) {
-      for (const auto* list :
-           {&roster_->groups[group].active, &roster_->groups[group].standing_by}) {
-        const auto found = std::ranges::find(*list, node, &Candidate::node);
-        if (found != list->end()) return *found;
-      }
-    }
-  }
-
-  const Candidate& Choose(const std::vector<Candidate>& all, std::string_view key, size_t& turn) {
+  const Seat& Choose(const Lineup& all, std::string_view key, size_t& turn) {
     switch (strategy_) {
       case Strategy::kRandom: return all[Below(all.size())];
       case Strategy::kWeighted: return Weighted(all);
@@ -119,24 +132,41 @@ class alignas(64) PickerState {
     return all[turn];
   }
 
-  const Candidate& Weighted(const std::vector<Candidate>& all) {
-    const double point = Fraction(Random()) * all.back().total_weight;
-    const auto found = std::ranges::upper_bound(all, point, {}, &Candidate::total_weight);
-    return found == all.end() ? all.back() : *found;
+  const Seat& Weighted(const Lineup& all) {
+    const double point = Fraction(Random()) * all.total_weight();
+    const auto& rows = all.rows();
+    const auto row = std::ranges::upper_bound(rows.begin(), rows.end() - 1, point, {},
+                                              &Lineup::Row::total_weight);
+    double reached = row == rows.begin() ? 0 : row[-1].total_weight;
+    for (const Seat& seat : *row->seats) {
+      reached += seat.weight;
+      if (point < reached) return seat;
+    }
+    return row->seats->back();
   }
 
-  const Candidate& LessBusyOfTwo(const std::vector<Candidate>& all) {
+  const Seat& LessBusyOfTwo(const Lineup& all) {
     const size_t first = Below(all.size());
-    const Candidate& a = all[first];
-    const Candidate& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
-    return b.history->in_flight < a.history->in_flight ? b : a;
+    const Seat& a = all[first];
+    const Seat& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
+    return b.candidate->history->in_flight < a.candidate->history->in_flight ? b : a;
   }
 
   // Each key ranks the nodes and takes its highest, so a change moves only that node's keys.
-  static const Candidate& Rendezvous(const std::vector<Candidate>& all, std::string_view key) {
+  static const Seat& Rendezvous(const Lineup& all, std::string_view key) {
     const uint64_t hash = StableHash(key);
-    return *std::ranges::max_element(
-        all, {}, [hash](const Candidate& one) { return Scramble(hash ^ one.hash); });
+    const Seat* best = &all[0];
+    uint64_t highest = 0;
+    for (const Lineup::Row& row : all.rows()) {
+      for (const Seat& seat : *row.seats) {
+        const uint64_t rank = Scramble(hash ^ seat.hash);
+        if (rank <= highest) [[likely]]
+          continue;
+        highest = rank;
+        best = &seat;
+      }
+    }
+    return *best;
   }
 
   // SplitMix64: a pick has a budget of nanoseconds, and Abseil's generator is cryptographic.
@@ -151,6 +181,8 @@ class alignas(64) PickerState {
   uint64_t group_turn_ = Random();
   // One for each group.
   std::vector<size_t> turns_;
+  // By the seat's number, each from its first pick.
+  std::vector<std::shared_ptr<const Hold>> holds_;
 };
 
 }  // namespace podreg::internal

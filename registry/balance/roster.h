@@ -1,17 +1,16 @@
-// The nodes that a selector may choose from, and what it has learned of each.
+// The nodes that a selector may choose from, at one moment.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "client/base/chunked_list.h"
 #include "client/base/mutex.h"
-#include "podreg/registry/plan.h"
-#include "podreg/registry/selector.h"
+#include "podreg/registry/snapshot.h"
 
 namespace podreg::internal {
 
@@ -31,75 +30,73 @@ struct CallHistory {
   Deadline ejected_until ABSL_GUARDED_BY(mutex){};
 };
 
+// Immutable. It holds nothing of the other nodes.
 struct Candidate {
-  const Service* service;
-  const Node* node;
+  Node node;
+  // Without nodes, and as it was when this node last changed.
+  std::shared_ptr<const Service> version;
   std::shared_ptr<CallHistory> history;
-  uint64_t hash = 0;
-  double weight = 1;
-  // Of this and all earlier candidates of its list.
-  double total_weight = 0;
 };
 
-// Appends to `list`, and keeps its totals.
-inline void Append(Candidate candidate, std::vector<Candidate>& list) {
-  candidate.total_weight = candidate.weight + (list.empty() ? 0 : list.back().total_weight);
-  list.push_back(std::move(candidate));
-}
+// What the strategies read of a candidate, side by side with that of the others.
+struct Seat {
+  uint64_t hash;
+  // Positive.
+  float weight;
+  // No other seat of a roster has it, and it is below the most that there have been at once.
+  uint32_t number;
+  std::shared_ptr<const Candidate> candidate;
+};
+
+// Seats, in the order of their versions and ids.
+class Lineup {
+ public:
+  struct Row {
+    ChunkedList<Seat>::Chunk seats;
+    // Of this and all earlier rows. The weight is 0 unless it was asked for.
+    size_t total_size;
+    double total_weight;
+  };
+
+  void Append(ChunkedList<Seat>::Chunk seats, bool weigh) {
+    double weight = total_weight();
+    for (size_t i = 0; weigh && i < seats->size(); ++i) weight += (*seats)[i].weight;
+    const size_t total_size = size() + seats->size();
+    rows_.push_back({std::move(seats), total_size, weight});
+  }
+
+  const std::vector<Row>& rows() const { return rows_; }
+  bool empty() const { return rows_.empty(); }
+  size_t size() const { return empty() ? 0 : rows_.back().total_size; }
+  double total_weight() const { return empty() ? 0 : rows_.back().total_weight; }
+
+  const Seat& operator[](size_t index) const {
+    const Row& row = *std::ranges::upper_bound(rows_, index, {}, &Row::total_size);
+    return (*row.seats)[row.seats->size() - (row.total_size - index)];
+  }
+
+ private:
+  std::vector<Row> rows_;
+};
 
 // A group of the plan that takes calls.
 struct RosterGroup {
   double share = 0;
   // Never empty.
-  std::vector<Candidate> active{};
-  std::vector<Candidate> standing_by{};
+  Lineup active{};
+  Lineup standing_by{};
 };
 
-struct SelectorState;
-
-// Immutable, and never empty.
+// Immutable. It shares most of its memory with the one before.
 struct Roster {
-  std::shared_ptr<SelectorState> selector;
   Snapshot snapshot;
+  // Counts the selector's snapshots.
+  uint64_t generation;
+  // None if no node passes the filters.
   std::vector<RosterGroup> groups;
   // It is outdated once the selector's epoch differs, or an ejected node is due back.
   uint64_t epoch;
   Deadline expiry;
-};
-
-// Thread-safe.
-struct SelectorState : std::enable_shared_from_this<SelectorState> {
-  SelectorState(std::shared_ptr<Registry> source, Target dialled, SelectorOptions settings)
-      : registry(std::move(source)), target(std::move(dialled)), options(std::move(settings)) {}
-
-  // It blocks as GetService does, but no longer than `call` allows.
-  absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster(const CallOptions& call);
-  void NoteFailure(CallHistory& history);
-  void NoteSuccess(CallHistory& history);
-
-  // Whether the ejections that `roster` reflects still hold.
-  bool EjectionsHold(const Roster& roster) const {
-    return roster.epoch == epoch.load(std::memory_order_acquire) &&
-           (roster.expiry == kNoDeadline || options.clock->Now() < roster.expiry);
-  }
-
-  const std::shared_ptr<Registry> registry;
-  // It has the filters of the options too.
-  const Target target;
-  const SelectorOptions options;
-  std::atomic<uint64_t> epoch = 0;
-
- private:
-  using Histories = std::map<std::pair<std::string, std::string>, std::shared_ptr<CallHistory>>;
-
-  absl::StatusOr<std::shared_ptr<const Roster>> MakeRoster(const Snapshot& snapshot)
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-
-  Mutex mutex_;
-  // By id and address.
-  Histories histories_ ABSL_GUARDED_BY(mutex_);
-  std::set<std::string> reported_ ABSL_GUARDED_BY(mutex_);
-  std::weak_ptr<const Roster> latest_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

@@ -6,28 +6,36 @@
 
 namespace podreg {
 
-Choice::Choice(std::shared_ptr<const internal::Roster> roster, const internal::Candidate& candidate,
-               bool counted)
-    : roster_(std::move(roster)), candidate_(&candidate), node_(candidate.node), counted_(counted) {
-  if (counted_) ++candidate_->history->in_flight;
+Choice::Choice(std::shared_ptr<const internal::Hold> hold, uint64_t generation, bool counted)
+    : hold_(std::move(hold)),
+      node_(&hold_->candidate->node),
+      generation_(generation),
+      counted_(counted) {
+  if (counted_) ++hold_->candidate->history->in_flight;
 }
 
 Choice& Choice::operator=(Choice&& other) noexcept {
   Choice taken(std::move(other));
-  std::swap(roster_, taken.roster_);
-  std::swap(candidate_, taken.candidate_);
+  std::swap(hold_, taken.hold_);
   std::swap(node_, taken.node_);
+  std::swap(service_, taken.service_);
+  std::swap(generation_, taken.generation_);
   std::swap(counted_, taken.counted_);
   return *this;
 }
 
 Choice::~Choice() {
-  if (roster_ && counted_) --candidate_->history->in_flight;
+  if (hold_ && counted_) --hold_->candidate->history->in_flight;
 }
 
-const Service& Choice::service() const { return *candidate_->service; }
-void Choice::ReportSuccess() const { roster_->selector->NoteSuccess(*candidate_->history); }
-void Choice::ReportFailure() const { roster_->selector->NoteFailure(*candidate_->history); }
+const std::string& Choice::version() const { return hold_->candidate->version->version; }
+
+const Service& Choice::service() const {
+  return hold_->selector->VersionOf(*hold_->candidate, generation_, service_);
+}
+
+void Choice::ReportSuccess() const { hold_->selector->NoteSuccess(*hold_->candidate->history); }
+void Choice::ReportFailure() const { hold_->selector->NoteFailure(*hold_->candidate); }
 
 Picker::Picker(std::shared_ptr<internal::SelectorState> selector)
     : state_(std::make_unique<internal::PickerState>(std::move(selector))) {}

@@ -1,6 +1,7 @@
 // Chooses a node for each call, for any client that dials by address.
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -12,9 +13,8 @@
 namespace podreg {
 
 namespace internal {
-struct Candidate;
+struct Hold;
 class PickerState;
-struct Roster;
 struct SelectorState;
 }  // namespace internal
 
@@ -72,7 +72,10 @@ class [[nodiscard]] Choice {
   ~Choice();
 
   const Node& node() const { return *node_; }
-  // The node's version, with all of its nodes.
+  const std::string& version() const;
+  // The node's version, with all of its nodes. The first call after a change takes time in
+  // proportion to them, and they stay in memory with this. If it is first called once the selector
+  // has seen more than 64 nodes change, the other nodes are those of a later moment.
   const Service& service() const;
 
   // Says how the call went. Count only the node's failures, not your application's errors.
@@ -81,12 +84,12 @@ class [[nodiscard]] Choice {
 
  private:
   friend class internal::PickerState;
-  Choice(std::shared_ptr<const internal::Roster> roster, const internal::Candidate& candidate,
-         bool counted);
+  Choice(std::shared_ptr<const internal::Hold> hold, uint64_t generation, bool counted);
 
-  std::shared_ptr<const internal::Roster> roster_;
-  const internal::Candidate* candidate_;
+  std::shared_ptr<const internal::Hold> hold_;
   const Node* node_;
+  mutable std::shared_ptr<const Service> service_;
+  uint64_t generation_;
   bool counted_;
 };
 
