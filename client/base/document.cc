@@ -4,8 +4,11 @@
 #include <map>
 #include <sstream>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "client/base/file.h"
 #include "client/base/json.h"
+#include "client/base/text_faults.h"
 #include "rapidjson/error/en.h"
 #include "yaml-cpp/eventhandler.h"
 #include "yaml-cpp/exceptions.h"
@@ -24,6 +27,10 @@ constexpr size_t kMaxFileValues = 500'000;
 struct Refusal {
   absl::Status status;
 };
+
+absl::Status ToStatus(const TextFault& fault) {
+  return Invalid("line ", fault.line, ": ", fault.cause);
+}
 
 // Assembles trees from either parser's events, within the limits.
 class TreeBuilder {
@@ -96,6 +103,8 @@ class TreeBuilder {
       const Document& key = map.children[i];
       Document& value = map.children[i + 1];
       if (key.kind != Kind::kScalar) throw Refusal{key.Error("a key must be text")};
+      // Such a key is valid YAML, and would silently stand for nothing.
+      if (absl::Status plain = key.CheckPlainText(); !plain.ok()) throw Refusal{std::move(plain)};
       if (key.text == "<<" && !key.quoted) {
         if (value.kind == Kind::kList) {
           std::ranges::move(value.children, std::back_inserter(merged));
@@ -214,9 +223,14 @@ absl::StatusOr<std::vector<Document>> ParseJson(const std::string& text, Syntax 
   TreeBuilder tree(syntax);
   rapidjson::MemoryStream stream(text.data(), text.size());
   JsonEvents events(tree, stream);
+  constexpr unsigned kFlags = rapidjson::kParseNumbersAsStringsFlag;
+  rapidjson::Reader reader;
   const rapidjson::ParseResult result =
-      rapidjson::Reader().Parse<rapidjson::kParseNumbersAsStringsFlag>(stream, events);
+      syntax == Syntax::kStrict
+          ? reader.Parse<kFlags>(stream, events)
+          : reader.Parse < kFlags | rapidjson::kParseTrailingCommasFlag > (stream, events);
   if (!result.IsError()) return tree.Take();
+  if (const auto fault = ExplainJsonError(text, result.Offset())) return ToStatus(*fault);
   return Invalid("line ", events.Line(),
                  ": JSON syntax error: ", rapidjson::GetParseError_En(result.Code()));
 }
@@ -251,12 +265,13 @@ absl::StatusOr<std::vector<Document>> ParseYaml(const std::string& text, Syntax 
     }
   } catch (const YAML::Exception& error) {
     const auto lines = std::ranges::count(text, '\n') + (text.ends_with('\n') ? 0 : 1);
+    const int line = static_cast<int>(std::min<int64_t>(error.mark.line + 1, lines));
+    if (const auto fault = ExplainYamlError(text, line)) return ToStatus(*fault);
     // What follows a colon is a piece of the file.
     const std::string cause = error.msg == YAML::ErrorMsg::DOC_IN_SCALAR
                                   ? "a quote is never closed"
                                   : error.msg.substr(0, error.msg.find(':'));
-    return Invalid("line ", std::min<int64_t>(error.mark.line + 1, lines),
-                   ": YAML syntax error: ", cause);
+    return Invalid("line ", line, ": YAML syntax error: ", cause);
   }
   return tree.Take();
 }
@@ -286,8 +301,14 @@ const Document& Document::operator[](std::string_view name) const {
   return found == children.end() ? *null : *found;
 }
 
+absl::Status Document::CheckPlainText() const {
+  const std::string cause = quoted ? "" : ExplainPlainText(text);
+  return cause.empty() ? absl::OkStatus() : ToStatus({line, cause});
+}
+
 absl::Status Document::Expect(Kind wanted) const {
   if (kind == wanted || kind == Kind::kNull) return absl::OkStatus();
+  PODREG_RETURN_IF_ERROR(CheckPlainText());
   const char* shape = "a single value";
   if (wanted != Kind::kScalar) shape = wanted == Kind::kList ? "a list" : "a map of keys to values";
   return Error(key.empty() ? "this" : Quote(key), " must be ", shape);
@@ -303,12 +324,25 @@ absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syn
     }
     auto json = ParseJson(text, syntax);
     const size_t word = text.find_first_not_of(" \t\n[{");
-    const bool meant_as_json = word == std::string::npos || text[word] == '"';
+    const bool meant_as_json = word == std::string::npos || text[word] == '"' || text[word] == '/';
     if (json.ok() || (meant_as_json && syntax == Syntax::kStrict)) return json;
-    return ParseYaml(text, syntax);
+    auto yaml = ParseYaml(text, syntax);
+    return yaml.ok() || !meant_as_json ? std::move(yaml) : std::move(json);
   } catch (const Refusal& refusal) {
     return refusal.status;
   }
+}
+
+absl::Status ShowLine(const absl::Status& error, std::string_view bytes) {
+  absl::string_view rest = error.message();
+  int number = 0;
+  const absl::StatusOr<std::string> text = DecodeText(bytes);
+  if (!text.ok() || !absl::ConsumePrefix(&rest, "line ") ||
+      !absl::SimpleAtoi(rest.substr(0, rest.find(':')), &number)) {
+    return error;
+  }
+  const std::string line = VisibleLine(*text, number);
+  return line.empty() ? error : Invalid(error.message(), " (the line is: ", line, ")");
 }
 
 std::string ToJson(const Document& document) {

@@ -33,6 +33,9 @@ struct Document {
 
   // An error unless this is null or of the `wanted` kind.
   absl::Status Expect(Kind wanted) const;
+
+  // For where a key, a map or a list should be: an error if a known mistake made this plain text.
+  absl::Status CheckPlainText() const;
 };
 
 enum class Syntax {
@@ -42,8 +45,11 @@ enum class Syntax {
 };
 
 // Every non-empty document in `bytes`, with aliases and merge keys expanded. Errors name the line
-// and never quote a value.
+// and the cause, and never quote a value.
 absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syntax syntax);
+
+// Adds the text of the line that `error` names, if it names one. Not for a file that holds secrets.
+absl::Status ShowLine(const absl::Status& error, std::string_view bytes);
 
 std::string ToJson(const Document& document);
 

@@ -20,6 +20,7 @@ using Kind = Document::Kind;
 absl::Status CheckKeys(const Document& map, const char* what,
                        std::initializer_list<const char*> known,
                        std::initializer_list<const char*> ignored = {}) {
+  PODREG_RETURN_IF_ERROR(map.CheckPlainText());
   if (map.kind != Kind::kMap) return map.Error(what, " must be a map of keys to values");
   for (const Document& member : map.children) {
     if (std::ranges::count(known, member.key) + std::ranges::count(ignored, member.key) > 0)
@@ -110,9 +111,7 @@ absl::StatusOr<Service> ReadService(const Document& map) {
   return service;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<Service>> ParseServiceFile(std::string_view bytes) {
+absl::StatusOr<std::vector<Service>> ReadServices(std::string_view bytes) {
   PODREG_ASSIGN_OR_RETURN(const std::vector<Document> documents,
                           internal::ParseDocuments(bytes, internal::Syntax::kStrict));
   std::vector<Service> services;
@@ -125,6 +124,13 @@ absl::StatusOr<std::vector<Service>> ParseServiceFile(std::string_view bytes) {
   }
   if (services.empty()) return internal::Invalid("it holds no service");
   return services;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Service>> ParseServiceFile(std::string_view bytes) {
+  auto services = ReadServices(bytes);
+  return services.ok() ? std::move(services) : internal::ShowLine(services.status(), bytes);
 }
 
 absl::StatusOr<std::vector<Service>> ReadServiceFile(const std::string& path) {

@@ -11,7 +11,7 @@
 namespace podreg::cli {
 
 // One service, a list of them, or several documents. Numbers are kept as they are written. An
-// unknown key or a syntax error is InvalidArgument, with its line.
+// unknown key or a syntax error is InvalidArgument, with the number and the text of its line.
 absl::StatusOr<std::vector<Service>> ParseServiceFile(std::string_view bytes);
 
 // "-" is standard input.

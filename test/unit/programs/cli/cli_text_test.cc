@@ -1,4 +1,5 @@
 #include "client/base/file.h"
+#include "client/config/kubeconfig.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/programs/cli/table.h"
 #include "test/support/testing.h"
@@ -88,6 +89,80 @@ TEST_CASE("a mistake in a service file is named with its line") {
            {"# nothing\n", "holds no service"}}) {
     CHECK(Fails(cli::ParseServiceFile(text), Code::kInvalidArgument, message));
   }
+}
+
+TEST_CASE("what pasting and typing did to a service file is named, and its line is shown") {
+  const std::string tab = "it is indented with a tab";
+  const std::string space = "a no-break space (U+00A0)";
+  const std::string fence = "a Markdown fence";
+  const std::string comma = "a trailing comma";
+  const std::string comment = "a comment, which JSON";
+  for (const auto& [text, line, cause, shown] :
+       std::vector<std::tuple<std::string, int, std::string, std::string>>{
+           {"name: s\nmetadata:\n\tk: v\n", 3, tab, "<TAB>k: v"},
+           {"name: s\nnodes:\n\t- address: :1\n", 3, tab, "<TAB>- address: :1"},
+           {"name: s\nnodes:\n- id: a\n\taddress: :1\n", 4, tab, "<TAB>address: :1"},
+           {"name: s\nmetadata:\n  \tk: v\n", 3, tab, "  <TAB>k: v"},
+           {"name:\u00A0s", 1, space, "name:<U+00A0>s"},
+           {"name:\u00A0s\n\nversion: 1\n", 1, space, "name:<U+00A0>s"},
+           {"name: s\nversion:\u00A01\nnodes: []\n", 2, space, "version:<U+00A0>1"},
+           {"name: s\nversion:\u00A01\n", 2, space, "version:<U+00A0>1"},
+           {"name\u00A0: s\n", 1, space, "name<U+00A0>: s"},
+           {"name: s\nmetadata:\n  k:\u00A0v\n", 3, space, "  k:<U+00A0>v"},
+           {"name: s\nmetadata: {k:\u00A0v}\n", 2, space, "metadata: {k:<U+00A0>v}"},
+           {"name: s\nmetadata:\n\u00A0 k: v\n", 3, space, "<U+00A0> k: v"},
+           {"name: s\nnodes:\n-\u00A0address: :1\n", 3, space, "-<U+00A0>address: :1"},
+           {"name: s\nversion:\u30001\n", 2, "a full-width space", "version:<U+3000>1"},
+           {"{\"name\":\u00A0\"s\"}", 1, space, "{\"name\":<U+00A0>\"s\"}"},
+           {"```yaml\nname: s\n```\n", 1, fence, "```yaml"},
+           {"\n```json\n{\"name\": \"s\"}\n```\n", 2, fence, "```json"},
+           {"~~~\nname: s\n~~~\n", 1, fence, "~~~"},
+           {"name: s\n```\n", 2, fence, "```"},
+           {"{\"name\": \"s\"}\n```\n", 2, fence, "```"},
+           {"{\n\"name\": \"s\",\n\n}", 2, comma, "\"name\": \"s\","},
+           {"[\n{\"name\": \"s\"},\n]", 2, comma, "{\"name\": \"s\"},"},
+           {"{\"name\": \"s\"\n// why\n}", 2, comment, "// why"},
+           {"{\n/* why */\n\"name\": \"s\"}", 2, comment, "/* why */"},
+           {"// why\n{\n\"name\": \"s\"\n}", 1, "a // or /* comment", "// why"},
+           {"{\"name\": \u201Cs\u201D}", 1, "a single or curly quote", "{\"name\": \u201Cs\u201D}"},
+           {"name: s\r\nnods: [\x1b]\r\n", 2, "unknown key", "nods: [\\x1b]"}}) {
+    INFO(internal::Printable(text));
+    const absl::Status status = cli::ParseServiceFile(text).status();
+    CHECK(Fails(status, Code::kInvalidArgument, Cat("line ", line, ": ", cause)));
+    CHECK(Fails(status, Code::kInvalidArgument, Cat("(the line is: ", shown, ")")));
+  }
+}
+
+TEST_CASE("tabs, fences, slashes and unusual spaces are kept where they are data") {
+  const auto services = Must(cli::ParseServiceFile(
+      "name:\ts\nmetadata:\n  fr: Prix\u00A0:\u00A05\n  a\u00A0b: //host\n  '\u00A0': x\n"
+      "  /*: all\n  doc: |\n    ```\n    \tcode\n"));
+  CHECK(services.at(0).metadata == Metadata{{"fr", "Prix\u00A0:\u00A05"},
+                                            {"a\u00A0b", "//host"},
+                                            {"\u00A0", "x"},
+                                            {"/*", "all"},
+                                            {"doc", "```\n\tcode\n"}});
+}
+
+TEST_CASE("what pasting and typing did to a kubeconfig is named, and its line is never shown") {
+  const auto read = [](const std::string& text) { return internal::Kubeconfig().Merge("f", text); };
+  const std::string user = "users:\n- name: u\n  user:\n";
+  for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
+           {user + "\ttoken: SECRET\n", "line 4: it is indented with a tab"},
+           {user + "    token:\u00A0SECRET\n", "line 4: a no-break space"},
+           {user + "    token:\u00A0SECRET\n    as: ''\n", "line 4: a no-break space"},
+           {user + "    SECRET\u00A0: x\n", "line 4: a no-break space"},
+           {"```SECRET\n" + user + "```\n", "line 1: a Markdown fence"},
+           {"// SECRET\n{\"kind\": \"Config\"}", "line 1: a // or /* comment"},
+           {"{\"users\": [{},],\n// SECRET\n\"kind\": \"Config\"}", "comment"},
+           {"{\"kind\": \"Config\" // SECRET\n}", "line 1: a comment"}}) {
+    INFO(internal::Printable(text));
+    CHECK(Fails(read(text), Code::kInvalidArgument, cause));
+    CHECK_FALSE(Contains(read(text).ToString(), "SECRET"));
+  }
+  // kubectl takes these too.
+  CHECK(read("{\"users\": [{\"name\": \"u\",},],}").ok());
+  CHECK(read("{\"users\": [] # none\n}").ok());
 }
 
 TEST_CASE("a file past a limit is refused") {
