@@ -1,10 +1,10 @@
 # podregd for one namespace. Apply with: kubectl -n NAMESPACE apply -f podregd.yaml
 # Build the image from the Dockerfile beside this file, and set its name below.
+# For all namespaces, see ../deploy-all-namespaces.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: podregd}
 ---
-# For all namespaces, make this a ClusterRole with a ClusterRoleBinding, and add -A to the args.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: podregd}
@@ -37,7 +37,14 @@ spec:
       containers:
       - name: podregd
         image: podregd:0.1.0
-        args: [--xds, ":18000", --http, ":18080"]
+        # One replica can take 2,000 xDS streams and 2,000 readers of /v1/watch. Event streams may
+        # hold at most half of the HTTP connections.
+        args:
+        - --xds=:18000
+        - --http=:18080
+        - --max-xds-streams=2048
+        - --max-event-streams=2048
+        - --max-http-connections=4096
         ports:
         - {name: xds, containerPort: 18000}
         - {name: http, containerPort: 18080}

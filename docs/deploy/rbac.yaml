@@ -10,6 +10,12 @@ kind: Role
 metadata: {name: podreg}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+# The mark by which own-pod-policy.yaml knows this Role's holders. It allows nothing, because a
+# request to create carries no name. A namespace's administrator may grant it.
+- apiGroups: [authorization.k8s.io]
+  resources: [localsubjectaccessreviews]
+  resourceNames: [podreg-own-pod-only]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

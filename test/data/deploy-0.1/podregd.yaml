@@ -1,0 +1,81 @@
+# podregd for one namespace. Apply with: kubectl -n NAMESPACE apply -f podregd.yaml
+# Build the image from the Dockerfile beside this file, and set its name below.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: podregd}
+---
+# For all namespaces, make this a ClusterRole with a ClusterRoleBinding, and add -A to the args.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: podregd}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: podregd}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podregd}
+subjects:
+- {kind: ServiceAccount, name: podregd}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: podregd}
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: podregd}
+  template:
+    metadata:
+      labels: {app: podregd}
+    spec:
+      serviceAccountName: podregd
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: podregd
+        image: podregd:0.1.0
+        args: [--xds, ":18000", --http, ":18080"]
+        ports:
+        - {name: xds, containerPort: 18000}
+        - {name: http, containerPort: 18080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          periodSeconds: 2
+        resources:
+          requests: {cpu: 50m, memory: 64Mi}
+          limits: {memory: 512Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: podregd}
+spec:
+  selector: {app: podregd}
+  ports:
+  - {name: xds, port: 18000, targetPort: xds}
+  - {name: http, port: 18080, targetPort: http}
+---
+# podregd has no authentication, so this is what decides who may read the registry: the pods of
+# this namespace, and over HTTP those of the namespace "monitoring".
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {name: podregd}
+spec:
+  podSelector:
+    matchLabels: {app: podregd}
+  policyTypes: [Ingress]
+  ingress:
+  - from: [{podSelector: {}}]
+    ports: [{port: xds}, {port: http}]
+  - from:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+    ports: [{port: http}]

@@ -1,0 +1,40 @@
+# Rights for the pods of one namespace. Apply with: kubectl -n NAMESPACE apply -f rbac.yaml
+# Set serviceAccountName to "podreg" in pods that register, and to "podreg-reader" in the others.
+# "patch" reaches every pod of the namespace, image and all; own-pod-policy.yaml narrows it.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: podreg}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: podreg}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: podreg}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreg}
+subjects:
+- {kind: ServiceAccount, name: podreg}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: podreg-reader}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: podreg-reader}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+# Uncomment what you use of the watcher library, and add any other kind in the same way.
+# - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
+# - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+# - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: podreg-reader}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreg-reader}
+subjects:
+- {kind: ServiceAccount, name: podreg-reader}
