@@ -4,6 +4,7 @@
 
 #include "registry/programs/cli/child.h"
 #include "registry/programs/cli/commands.h"
+#include "registry/programs/cli/completion.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
 #include "registry/programs/common/stderr_log.h"
@@ -29,6 +30,7 @@ class CommandLine {
     AddReading();
     AddTraffic();
     AddResources();
+    AddCompletion();
     Add("version", "Print the release", {"version"},
         [](const Arguments&) { return program::Print("podreg " PODREG_VERSION "\n"); });
     app_.footer(
@@ -41,6 +43,9 @@ class CommandLine {
   }
 
   int Execute(std::vector<std::string> words) {
+    if (!words.empty() && words.front() == kCompleteCommand) {
+      return program::Finish(program::Print(Complete(app_, std::span(words).subspan(1))));
+    }
     // The command that "run" starts is taken as it is.
     const auto dashes = std::ranges::find(words, "--");
     if (dashes != words.end() && std::find(words.begin(), dashes, "run") != dashes) {
@@ -139,8 +144,9 @@ class CommandLine {
         throw CLI::ValidationError("--stop-signal", std::string(number.status().message()));
       arguments_.stop_signals.push_back(*number);
     };
-    run.add_option_function<std::string>("--stop-signal", add_stop_signal,
-                                         "Withdraws and drains first, as TERM and INT do")
+    run.add_option_function<std::string>(
+           "--stop-signal", add_stop_signal,
+           "Such as QUIT: withdraws and drains first, as TERM and INT do")
         ->type_name("SIG");
     run.callback([this] {
       action_ = [this] {
@@ -203,8 +209,12 @@ class CommandLine {
   void AddResources() {
     Add("deployments", "Show the ready replicas of Deployments", {"deployments -o json"},
         Deployments);
-    CLI::App& wait = Add("wait", "Wait for a Deployment to exist and be ready",
+    CLI::App& wait = Add("wait", "Wait for a Deployment to have ready replicas, old or new",
                          {"wait deployment/orders --ready 2 --timeout 1m"}, Wait);
+    wait.footer(
+        "It counts the ready replicas of every revision, old ones too, so it may return before a\n"
+        "rollout has ended. To wait for that, use kubectl rollout status.\n\n" +
+        wait.get_footer());
     AddName(wait, "deployment/NAME")->required();
     wait.add_option("--ready", arguments_.ready, "Ready replicas to wait for (default 1)")
         ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""));
@@ -220,6 +230,20 @@ class CommandLine {
         Events)
         .add_option("RESOURCE", arguments_.resources, "A kind, plural or short name")
         ->type_name("")
+        ->required();
+  }
+
+  void AddCompletion() {
+    const auto print = [](const Arguments& arguments) {
+      return program::Print(CompletionScript(arguments.name));
+    };
+    Add("completion", "Print the completion script for a shell",
+        {"completion bash > ~/.local/share/bash-completion/completions/podreg",
+         "completion zsh > \"$fpath[1]/_podreg\""},
+        print)
+        .add_option("SHELL", arguments_.name, "bash or zsh")
+        ->type_name("")
+        ->check(CLI::IsMember({"bash", "zsh"}).description(""))
         ->required();
   }
 
