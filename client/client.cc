@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/random/random.h"
+#include "absl/strings/match.h"
 #include "client/base/fork.h"
 #include "client/base/sleep.h"
 #include "client/base/status.h"
@@ -38,9 +39,29 @@ std::string Selectors(const Query& query) {
          Parameter("fieldSelector", query.field_selector);
 }
 
+// Narrows a query to one key of etcd, which need not exist. The selectors stay, as a right may
+// cover only what they match: that of a Role with resourceNames does.
+Query OneKeyOf(Query query) {
+  if (query.resource.namespaced && query.namespace_name == kAllNamespaces) {
+    query.namespace_name = "default";
+  }
+  std::string& fields = query.field_selector;
+  if (!absl::StrContains(fields, "metadata.name=")) {
+    fields += Cat(fields.empty() ? "" : ",", "metadata.name=podreg-probe");
+  }
+  return query;
+}
+
+// Admission policies, plugins and webhooks see only requests that the caller's rights allow.
+bool IsFromAdmission(absl::string_view refusal) {
+  return absl::StrContains(refusal, "denied the request") ||
+         (absl::StrContains(refusal, " is forbidden: ") &&
+          !absl::StrContains(refusal, " is forbidden: User "));
+}
+
 // Says what failed and, for a refusal, which right is missing.
 absl::Status Failed(const absl::Status& status, std::string_view verb, const Query& query) {
-  if (!absl::IsPermissionDenied(status)) {
+  if (!absl::IsPermissionDenied(status) || IsFromAdmission(status.message())) {
     return Annotate(status, Cat("cannot ", verb, " ", Describe(query)));
   }
   return absl::PermissionDeniedError(Cat(status.message(), ": needs \"", verb, "\" on ",
@@ -73,9 +94,21 @@ class HttpClient final : public Client {
   absl::StatusOr<std::string> CurrentVersion(const Query& unscoped,
                                              const CallOptions& call) override {
     const Query query = Scoped(*this, unscoped);
-    std::vector<ObjectPtr> ignored;
-    // A right may cover only what the selectors match, as that of a Role with resourceNames does.
-    auto page = Fetch(query, BodyShape::kList, "?limit=1" + Selectors(query), {}, call, ignored);
+    // With the life of the watch before it, this bounds how long a lost etcd goes unnoticed.
+    const Duration timeout =
+        std::min(options_.request_timeout, std::chrono::floor<Duration>(Patience() * .3));
+    const auto read = [&](const Query& part) {
+      return RetryWhileThrottled(timeout, call, [&](Duration left) {
+        return SendAndDecode(part, BodyShape::kList,
+                             {.path = "?limit=1" + Selectors(part), .timeout = left},
+                             {.on_event = [](WatchEventType, const ObjectPtr&) {}}, call);
+      });
+    };
+    auto page = read(OneKeyOf(query));
+    // An aggregated API may not select by name, and an authorizer may allow only the query itself.
+    if (absl::IsInvalidArgument(page.status()) || absl::IsPermissionDenied(page.status())) {
+      page = read(query);
+    }
     if (!page.ok()) return Failed(page.status(), "list", query);
     return std::move(page->resource_version);
   }
@@ -85,8 +118,7 @@ class HttpClient final : public Client {
     const Query query = Scoped(*this, unscoped);
     // A quiet watch and a frozen server look alike, until the server fails to end the watch on
     // time. The jitter keeps a fleet from reconnecting in step.
-    const std::chrono::duration<double> patience =
-        std::min<Duration>(options_.frozen_server_timeout, std::chrono::hours(24));
+    const std::chrono::duration<double> patience = Patience();
     const auto lifetime =
         std::chrono::floor<std::chrono::seconds>(patience * absl::Uniform(absl::BitGen(), .6, .85));
     const Duration limit = lifetime + std::chrono::floor<Duration>(patience * .12);
@@ -96,9 +128,8 @@ class HttpClient final : public Client {
     const auto on_event = [&](WatchEventType type, ObjectPtr object) {
       if (handlers.on_event) handlers.on_event(type, std::move(object));
     };
-    const auto end =
-        SendAndDecode(query, BodyShape::kWatch, parameters, {},
-                      {.on_open = handlers.on_open, .on_event = on_event}, Within(limit, call));
+    const auto end = SendAndDecode(query, BodyShape::kWatch, {.path = parameters, .timeout = limit},
+                                   {.on_open = handlers.on_open, .on_event = on_event}, call);
     return Failed(end.status(), "watch", query);
   }
 
@@ -116,31 +147,36 @@ class HttpClient final : public Client {
 
   absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) override {
     return DiscoverResource(name, [&](const std::string& path) {
-      return RetryWhileThrottled(
-          call, [&](const CallOptions& attempt) { return GetDocumentAt(path, attempt); });
+      return RetryWhileThrottled(options_.request_timeout, call, [&](Duration left) {
+        return GetDocument({.path = path, .timeout = left}, call);
+      });
     });
   }
 
  private:
-  static CallOptions Within(Duration timeout, const CallOptions& call) {
-    return {.deadline = std::min(call.deadline, After(timeout)), .stop = call.stop};
+  std::chrono::duration<double> Patience() const {
+    return std::min<Duration>(options_.frozen_server_timeout, std::chrono::hours(24));
   }
 
-  // One request, with its timeout. It obeys Retry-After for as long as that leaves time.
+  // One request. It obeys Retry-After for as long as `timeout` leaves time, and tells each attempt
+  // how much that is.
   template <typename Attempt>
-  std::invoke_result_t<Attempt, CallOptions> RetryWhileThrottled(const CallOptions& call,
-                                                                 Attempt attempt) {
+  std::invoke_result_t<Attempt, Duration> RetryWhileThrottled(Duration timeout,
+                                                              const CallOptions& call,
+                                                              Attempt attempt) {
     constexpr int kMaxAttempts = 10;
-    const CallOptions bounded = Within(options_.request_timeout, call);
+    const Deadline end = After(timeout);
     for (int count = 1;; ++count) {
-      auto result = attempt(bounded);
+      auto result = attempt(std::chrono::floor<Duration>(end - std::chrono::steady_clock::now()));
       const std::optional<Duration> delay = RetryAfter(result.status());
-      if (!delay || count == kMaxAttempts || After(*delay) >= bounded.deadline) return result;
+      if (!delay || count == kMaxAttempts || After(*delay) >= std::min(end, call.deadline)) {
+        return result;
+      }
       if (!Sleep(*options_.clock, *delay, call.stop)) return absl::CancelledError("cancelled");
     }
   }
 
-  absl::StatusOr<std::string> GetDocumentAt(const std::string& path, const CallOptions& call) {
+  absl::StatusOr<std::string> GetDocument(const Request& request, const CallOptions& call) {
     std::string body;
     const auto append = [&](std::string_view bytes) {
       body.append(bytes);
@@ -148,7 +184,7 @@ class HttpClient final : public Client {
     };
     const auto accept = [](std::string_view /*type*/) { return absl::OkStatus(); };
     PODREG_RETURN_IF_ERROR(
-        transport_.Send({.path = path}, {.on_headers = accept, .on_body = append}, call));
+        transport_.Send(request, {.on_headers = accept, .on_body = append}, call));
     return body;
   }
 
@@ -179,8 +215,9 @@ class HttpClient final : public Client {
     const WatchHandlers collect{.on_event = [&](WatchEventType /*type*/, ObjectPtr object) {
       objects.push_back(transform(std::move(object)));
     }};
-    return RetryWhileThrottled(call, [&](const CallOptions& attempt) {
-      return SendAndDecode(query, shape, suffix, patch, collect, attempt);
+    return RetryWhileThrottled(options_.request_timeout, call, [&](Duration left) {
+      return SendAndDecode(query, shape, {.path = suffix, .patch = patch, .timeout = left}, collect,
+                           call);
     });
   }
 
@@ -194,10 +231,12 @@ class HttpClient final : public Client {
     return protobuf ? Cat(kProtobufType, ",", kJsonType) : std::string(kJsonType);
   }
 
-  absl::StatusOr<ListMeta> SendAndDecode(const Query& query, BodyShape shape,
-                                         const std::string& suffix, std::string_view patch,
+  // The path of `request` is relative to the query's collection.
+  absl::StatusOr<ListMeta> SendAndDecode(const Query& query, BodyShape shape, Request request,
                                          const WatchHandlers& handlers, const CallOptions& call) {
     PODREG_ASSIGN_OR_RETURN(const std::string path, CollectionPath(query));
+    request.path.insert(0, path);
+    request.accept = Accept(query, shape);
     std::unique_ptr<Decoder> decoder;
     size_t received = 0;
     const auto on_headers = [&](std::string_view content_type) -> absl::Status {
@@ -218,8 +257,7 @@ class HttpClient final : public Client {
           Cat("a page is larger than the limit of ", kMaxPageBytes / kMiB, " MiB"));
     };
     PODREG_RETURN_IF_ERROR(
-        transport_.Send({.path = path + suffix, .accept = Accept(query, shape), .patch = patch},
-                        {.on_headers = on_headers, .on_body = on_body}, call));
+        transport_.Send(request, {.on_headers = on_headers, .on_body = on_body}, call));
     if (!decoder) return CutShort();
     return decoder->Finish();
   }

@@ -22,6 +22,7 @@ namespace podreg::internal {
 namespace {
 
 constexpr size_t kMaxIdleConnections = 4;
+constexpr int kMaxThrottledInARow = 3;
 constexpr size_t kMaxErrorBodyBytes = 4 * kMiB;
 
 // OpenSSL would free its state in an atexit handler: under threads that are still connecting, and
@@ -160,10 +161,13 @@ class Transport::Connection {
     absl::Status status = ConfigureTls(identity);
     if (status.ok()) {
       curl_multi_add_handle(multi_.get(), easy);
-      status = Perform(call);
+      status =
+          Perform({.deadline = std::min(call.deadline, After(request.timeout)), .stop = call.stop});
       curl_multi_remove_handle(multi_.get(), easy);
     }
-    reusable_ = status.ok();
+    // Behind a load balancer, only a new connection can reach a server that is in better health.
+    throttled_ = exchange.code == 429 ? throttled_ + 1 : 0;
+    reusable_ = status.ok() && exchange.code < 500 && throttled_ < kMaxThrottledInARow;
     if (!exchange.reader_status.ok()) {
       status = exchange.reader_status;
     } else if (exchange.code >= 300 && !absl::IsCancelled(status)) {
@@ -286,6 +290,7 @@ class Transport::Connection {
                                                                curl_multi_cleanup};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy_{curl_easy_init(), curl_easy_cleanup};
   std::array<char, CURL_ERROR_SIZE> error_{};
+  int throttled_ = 0;
   bool reusable_ = false;
 };
 

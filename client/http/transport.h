@@ -18,6 +18,8 @@ struct Request {
   std::string accept = "application/json";
   // If not empty, the request is a PATCH.
   std::string_view patch{};
+  // Runs from when the credentials are at hand: a login's time is not the request's.
+  Duration timeout = Duration::max();
 };
 
 // Sees only successful responses. An error from either function ends the request with that error.

@@ -46,6 +46,7 @@ class ControlPlane {
   void KillApiServer() { api_server_.reset(); }
   void StartApiServer();
   void SignalApiServer(int number) const { api_server_.value().Signal(number); }
+  void SignalEtcd(int number) const { etcd_.value().Signal(number); }
   // Stops both servers and starts them with no data.
   void Wipe();
   // Discards etcd's history.

@@ -27,11 +27,12 @@ NextStep AfterWatch(const WatchOutcome& outcome, WatchHistory history) {
                     .history = history};
   };
 
-  if (outcome.relist_requested) return next(Step::kList, false);
+  // A list that hangs would take longer than a probe to say so.
+  if (outcome.relist_requested) return next(Step::kProbe, false);
   // An expired version is routine, unless it is the one that a list has just given.
   if (absl::IsOutOfRange(status)) return next(Step::kList, !history.any_worked);
   // A server whose cache moves sends a bookmark, so total silence is rare and worth a look.
-  if (ended_well) return next(outcome.advanced ? Step::kWatch : Step::kVerify, false);
+  if (ended_well) return next(outcome.advanced ? Step::kProbe : Step::kVerify, false);
   if (RetryAfter(status)) return next(Step::kVerify, true);
   // A server that could not be reached may come back with another history under the same version
   // numbers. And an event that cannot be read would come again.

@@ -11,6 +11,8 @@ enum class Step {
   kWatch,
   // Asks whether the server's history is still the one that we know, before watching on.
   kVerify,
+  // Asks only whether the server still has its etcd, without which it serves watches all the same.
+  kProbe,
 };
 
 struct WatchOutcome {
@@ -42,6 +44,7 @@ struct NextStep {
   WatchHistory history{};
 };
 
+// Never another watch: only a read shows that the server still learns of changes.
 NextStep AfterWatch(const WatchOutcome& outcome, WatchHistory history);
 
 }  // namespace podreg::internal

@@ -39,7 +39,8 @@ void Reflector::Run(const std::stop_token& stop) {
 absl::Status Reflector::TakeStep(const std::stop_token& stop) {
   switch (step_) {
     case Step::kWatch: return Watch(stop);
-    case Step::kVerify: return Verify(stop);
+    case Step::kVerify:
+    case Step::kProbe: return Check(stop);
     case Step::kList: break;
   }
   return List(stop);
@@ -48,6 +49,11 @@ absl::Status Reflector::TakeStep(const std::stop_token& stop) {
 void Reflector::RequestRelist() {
   const MutexLock lock(mutex_);
   end_watch_.request_stop();
+}
+
+std::stop_token Reflector::EndOfWatch() {
+  const MutexLock lock(mutex_);
+  return end_watch_.get_token();
 }
 
 absl::Status Reflector::List(const std::stop_token& stop) {
@@ -96,9 +102,7 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
 
 WatchOutcome Reflector::RunWatch(const std::stop_token& stop) {
   const std::stop_callback forward(stop, [this] { RequestRelist(); });
-  MutexLock lock(mutex_);
-  const std::stop_token end = end_watch_.get_token();
-  lock.Unlock();
+  const std::stop_token end = EndOfWatch();
   const Clock& clock = *client_.options().clock;
   const Deadline start = clock.Now();
   const std::string from = version_;
@@ -121,11 +125,15 @@ WatchOutcome Reflector::RunWatch(const std::stop_token& stop) {
   return outcome;
 }
 
-absl::Status Reflector::Verify(const std::stop_token& stop) {
-  // A watch from a version that the server has yet to reach stays silent and loses changes.
+absl::Status Reflector::Check(const std::stop_token& stop) {
   const absl::StatusOr<std::string> current = client_.CurrentVersion(query_, {.stop = stop});
-  if (RetryAfter(current.status())) return current.status();
-  step_ = current.ok() && IsAtLeast(*current, version_) ? Step::kWatch : Step::kList;
+  if (RetryAfter(current.status())) {
+    step_ = Step::kVerify;
+    return current.status();
+  }
+  // A watch from a version that the server has yet to reach stays silent and loses changes.
+  const bool resumes = current.ok() && (step_ == Step::kProbe || IsAtLeast(*current, version_));
+  step_ = resumes && !EndOfWatch().stop_requested() ? Step::kWatch : Step::kList;
   return current.status();
 }
 

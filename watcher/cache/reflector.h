@@ -30,8 +30,9 @@ class Reflector {
   absl::Status TakeStep(const std::stop_token& stop);
   absl::Status List(const std::stop_token& stop);
   absl::Status Watch(const std::stop_token& stop);
-  absl::Status Verify(const std::stop_token& stop);
+  absl::Status Check(const std::stop_token& stop);
 
+  std::stop_token EndOfWatch();
   WatchOutcome RunWatch(const std::stop_token& stop);
   void Apply(WatchEventType type, ObjectPtr object);
   bool KindIsGone(const std::stop_token& stop);

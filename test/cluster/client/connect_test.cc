@@ -196,8 +196,9 @@ TEST_CASE_METHOD(InCluster, "the shipped rights suffice, and the policy keeps a 
   CHECK(patch("mine", R"({"metadata":{"labels":{"app":"x"}}})") == 403);
   CHECK(patch("mine", R"({"metadata":{"annotations":{"note":"x"}}})") == 403);
   CHECK(patch("mine", R"({"metadata":{"finalizers":["a.b/c"]}})") == 403);
-  CHECK(Fails(open(token, "other")->Register(service), Code::kPermissionDenied,
-              "may patch only itself"));
+  const absl::Status refusal = open(token, "other")->Register(service);
+  CHECK(Fails(refusal, Code::kPermissionDenied, "may patch only itself"));
+  CHECK_FALSE(Contains(refusal.ToString(), "rbac.yaml"));
   const Announcement announcement = Must(open(token, "mine")->Announce(service));
   CHECK(Eventually([&] { return Resolve(*reader, "s").size() == 1; }));
   CHECK(announcement.Withdraw().ok());

@@ -2,6 +2,7 @@
 #include <csignal>
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
 #include "podreg/watcher/informer.h"
 #include "test/cluster/fixture.h"
@@ -119,6 +120,39 @@ TEST_CASE_METHOD(Faulted, "a frozen server is noticed", "[faults]") {
   const size_t nodes = Resolve(*registry, "s").size();
   cluster.SignalApiServer(SIGCONT);
   CHECK((noticed && nodes == 3));
+  ChangePods();
+  ExpectServersView();
+}
+
+TEST_CASE_METHOD(Faulted, "a server that has lost its etcd is stale until it has it back",
+                 "[faults]") {
+  options.connection.frozen_server_timeout = 4s;
+  options.connection.request_timeout = 24h;
+  const auto patient = Must(OpenRegistry("kubernetes", options));
+  Must(patient->WaitForSync("s", {.deadline = Soon()}));
+  options.connection.request_timeout = 2s;
+  // Start ends with an event, so this watch has made progress, and the server ends it on time.
+  Start();
+  const auto everywhere = Must(Connect({.kubeconfig = cluster.admin_kubeconfig()}));
+  const Query all{.resource = Resource::Pods(), .namespace_name = kAllNamespaces};
+  CHECK(std::stoull(Must(everywhere->CurrentVersion(all))) >=
+        std::stoull(space.MetadataField("stays", "resourceVersion")));
+  {
+    cluster.SignalEtcd(SIGSTOP);
+    const absl::Cleanup resume = [&] { cluster.SignalEtcd(SIGCONT); };
+    // Left to itself, the server would give up on a read after a minute.
+    REQUIRE(Eventually([&] { return !patient->Health().synced(); }, 50s));
+    REQUIRE(Stale(Code::kDeadlineExceeded));
+    const LogCapture log;
+    const HealthReport first = registry->Health();
+    const uint64_t errors = registry->Stats().errors;
+    REQUIRE(Eventually([&] { return registry->Stats().errors >= errors + 2; }));
+    CHECK(registry->Health().state == HealthReport::State::kStale);
+    CHECK((registry->Health().since == first.since && log.Count("in sync again") == 0));
+    CHECK(Resolve(*registry, "s").size() == 3);
+    CHECK(Fails(everywhere->CurrentVersion(all, {.deadline = After(500ms)}),
+                Code::kDeadlineExceeded));
+  }
   ChangePods();
   ExpectServersView();
 }

@@ -57,8 +57,8 @@ TEST_CASE("the step after a watch follows from its outcome") {
   };
   // clang-format off
   for (const Row& row : std::vector<Row>{
-      {"ends on time",        {ok, true, true, 30s},       {false, 1}, {kWatch,  false, true,  true,  {true, 0}}},
-      {"ends early",          {ok, true, true, 4s},        {},         {kWatch,  false, true,  false, {true, 0}}},
+      {"ends on time",        {ok, true, true, 30s},       {false, 1}, {kProbe,  false, true,  true,  {true, 0}}},
+      {"ends early",          {ok, true, true, 4s},        {},         {kProbe,  false, true,  false, {true, 0}}},
       {"ends in silence",     {ok, true, false, 1s},       {false, 1}, {kVerify, false, true,  false, {true, 0}}},
       {"ends at once",        {ok, true, false, 999ms},    {},         {kVerify, true,  false, false, {false, 1}}},
       {"ends at once again",  {ok, true, false, 0s},       {false, 1}, {kList,   true,  false, false, {false, 2}}},
@@ -70,7 +70,7 @@ TEST_CASE("the step after a watch follows from its outcome") {
       {"is throttled",        {throttled, false},          {true, 1},  {kVerify, true,  false, false, {true, 1}}},
       {"is unreadable", {absl::DataLossError(""), true, true}, {},     {kList,   true,  true,  false, {true, 0}}},
       {"is too large",  {absl::ResourceExhaustedError(""), true}, {},  {kList,   true,  false, false, {}}},
-      {"is told to relist", {absl::CancelledError(""), true, false, 0s, true}, {}, {kList, false, false, false, {}}}}) {
+      {"is told to relist", {absl::CancelledError(""), true, false, 0s, true}, {}, {kProbe, false, false, false, {}}}}) {
     // clang-format on
     INFO(row.name);
     const internal::NextStep next = internal::AfterWatch(row.outcome, row.before);
@@ -141,6 +141,60 @@ TEST_CASE("a watch that breaks at one version every time, or is silently ahead, 
     clock->Advance(64ms);
     return Resolve(*registry, "s") == kBoth;
   }));
+}
+
+TEST_CASE("a server whose watches go on while its reads fail is left for another connection") {
+  // 0 is no answer at all.
+  const int code = GENERATE(0, 500, 429);
+  std::atomic<int> connections = 0;
+  const TcpServer balancer([&](int fd) {
+    const bool sick = ++connections == 1;
+    const auto reply = [&](int status, const std::string& body) {
+      SendAll(fd, Cat("HTTP/1.1 ", status, " X\r\nContent-Type: application/json\r\n",
+                      "Content-Length: ", body.size(), "\r\n\r\n", body));
+    };
+    for (int version = 1;; ++version) {
+      const Exchange exchange{.fd = fd, .head = ReadUntil(fd, "\r\n\r\n")};
+      if (exchange.head.empty()) return;
+      if (exchange.IsWatch() && sick) {
+        reply(200, Cat(R"({"type":"BOOKMARK","object":{"metadata":{"resourceVersion":")", version,
+                       "\"}}}\n"));
+      } else if (exchange.IsWatch()) {
+        exchange.Begin();
+      } else if (!sick || version == 1) {
+        reply(200, sick ? PodList(1, Pod("a", 1)) : PodList(1, Pod("a", 1) + "," + Pod("b", 1)));
+      } else if (code != 0) {
+        reply(code, "{}");
+      }
+    }
+  });
+  const auto clock = std::make_shared<ManualClock>();
+  const auto registry =
+      Must(OpenRegistry("kubernetes", {.connection = {.server = Cat("127.0.0.1:", balancer.port()),
+                                                      .request_timeout = 24h,
+                                                      .frozen_server_timeout = 3s,
+                                                      .clock = clock}}));
+  CHECK(Eventually([&] {
+    clock->Advance(15s);
+    return Resolve(*registry, "s") == kBoth;
+  }));
+  CHECK(registry->Stats().errors > 0);
+}
+
+TEST_CASE("the current version costs one key, where the server allows that") {
+  const int code = GENERATE(200, 400, 403);
+  const ScriptedServer server([&](const Exchange& exchange) {
+    exchange.Reply(Contains(exchange.head, "metadata.name") ? code : 200, PodList(7, ""));
+  });
+  const Query query{.resource = Resource::Pods(),
+                    .namespace_name = kAllNamespaces,
+                    .label_selector = "a",
+                    .field_selector = "b=c"};
+  CHECK(Must(Must(Connect({.server = server.url()}))->CurrentVersion(query)) == "7");
+  CHECK(server.requests().at(0).starts_with(
+      "GET /api/v1/namespaces/default/pods?limit=1&labelSelector=a&"
+      "fieldSelector=b%3Dc%2Cmetadata.name%3Dpodreg-probe "));
+  CHECK(server.requests().size() == (code == 200 ? 1 : 2));
 }
 
 TEST_CASE("a view that can be listed but not watched stays stale") {
