@@ -66,8 +66,8 @@ absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names,
   return absl::OkStatus();
 }
 
-void AdsSession::Fill(size_t type, xds::DiscoveryResponse& response) {
-  const std::string url = kResourceTypes.at(type);
+std::vector<grpc::Slice> AdsSession::TakeDue(size_t type) {
+  const std::string_view url = kResourceTypes.at(type);
   // A response of listeners or clusters deletes those that the client holds and that it lacks.
   const bool whole = url != kAssignmentType;
   Sent& sent = sent_.at(type);
@@ -77,29 +77,32 @@ void AdsSession::Fill(size_t type, xds::DiscoveryResponse& response) {
   bool changed = false;
   for (const auto& [name, last] : sent) {
     const auto present = catalog_.Present({name, zone_}, type);
-    if (whole && first && !present) return;
+    if (whole && first && !present) return {};
     changed = changed || present != last;
   }
-  if (!changed) return;
-  response.set_type_url(url);
+  if (!changed) return {};
+  std::vector<grpc::Slice> due;
   for (auto& [name, last] : sent) {
     const auto present = catalog_.Present({name, zone_}, type);
     if (!present || (present == std::exchange(last, present) && !whole)) continue;
-    xds::Any& any = *response.add_resources();
-    any.set_type_url(url);
-    any.set_value(*present);
+    due.push_back(*present);
   }
+  return due;
 }
 
-std::optional<xds::DiscoveryResponse> AdsSession::NextResponse() {
-  if (!catalog_.ready()) return std::nullopt;
-  xds::DiscoveryResponse response;
-  for (size_t type = 0; type < sent_.size() && response.resources().empty(); ++type)
-    Fill(type, response);
-  if (response.resources().empty()) return std::nullopt;
-  response.set_version_info(absl::StrCat(++responses_));
-  response.set_nonce(response.version_info());
-  return response;
+std::vector<grpc::Slice> AdsSession::NextResponse() {
+  if (!catalog_.ready()) return {};
+  for (size_t type = 0; type < sent_.size(); ++type) {
+    std::vector<grpc::Slice> pieces = TakeDue(type);
+    if (pieces.empty()) continue;
+    xds::DiscoveryResponse own;
+    own.set_type_url(kResourceTypes.at(type));
+    own.set_version_info(absl::StrCat(++responses_));
+    own.set_nonce(own.version_info());
+    pieces.emplace_back(own.SerializeAsString());
+    return pieces;
+  }
+  return {};
 }
 
 void AdsSession::Close(Catalog::Retired& retired) {

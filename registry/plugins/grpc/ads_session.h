@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/catalog.h"
@@ -25,19 +26,24 @@ class AdsSession {
   absl::Status OnRequest(const xds::DiscoveryRequest& request, Catalog::Retired& retired)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
 
-  // Nothing if the client has everything.
-  std::optional<xds::DiscoveryResponse> NextResponse() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
+  // The pieces of a serialized DiscoveryResponse. None if the client has everything.
+  std::vector<grpc::Slice> NextResponse() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
+
+  // Safe to log.
+  std::string client_id() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex()) {
+    return client_id_.value_or("");
+  }
 
   void Close(Catalog::Retired& retired) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
 
  private:
   // For each wanted name of one type, the resource that was sent last.
-  using Sent = std::map<std::string, std::shared_ptr<const std::string>>;
+  using Sent = std::map<std::string, Catalog::Part>;
 
   absl::Status Want(Sent& sent, const std::set<std::string>& names, Catalog::Retired& retired)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
-  // Adds what is due of one type, if anything.
-  void Fill(size_t type, xds::DiscoveryResponse& response) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
+  // The resources of one type that are due, which then count as sent.
+  std::vector<grpc::Slice> TakeDue(size_t type) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex());
 
   Catalog& catalog_;
   Catalog::Reader& reader_;

@@ -1,5 +1,7 @@
 #include "registry/plugins/grpc/catalog.h"
 
+#include <cstring>
+
 #include "absl/strings/str_cat.h"
 #include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
@@ -78,15 +80,20 @@ void Catalog::Unsubscribe(const Key& key, Reader& reader, Retired& retired) {
   services_.erase(followed);
 }
 
-std::shared_ptr<const std::string> Catalog::Present(const Key& key, size_t type) const {
+Catalog::Part Catalog::Present(const Key& key, size_t type) const {
   return resources_.at(key).present.at(type);
 }
 
-bool Catalog::Resource::Set(Resources built) {
+bool Catalog::Resource::Set(const Resources& built) {
   bool changed = false;
   for (size_t type = 0; type < built.size(); ++type) {
-    if (present.at(type) && *present.at(type) == built.at(type)) continue;
-    present.at(type) = std::make_shared<const std::string>(std::move(built.at(type)));
+    const std::string part = ResponseWith(kResourceTypes.at(type), built.at(type));
+    const Part& before = present.at(type);
+    if (before && before->size() == part.size() &&
+        std::memcmp(before->begin(), part.data(), part.size()) == 0) {
+      continue;
+    }
+    present.at(type) = std::make_shared<const grpc::Slice>(part);
     changed = true;
   }
   return changed;

@@ -1,6 +1,8 @@
 // The present resources of each name that some client wants, built once for all clients in a zone.
 #pragma once
 
+#include <grpcpp/support/slice.h>
+
 #include <map>
 #include <memory>
 #include <set>
@@ -31,6 +33,10 @@ class Catalog {
     auto operator<=>(const Key&) const = default;
   };
 
+  // A serialized DiscoveryResponse that holds one resource and nothing else. Protobuf merges
+  // messages that follow each other, so a response is a row of these, which all streams share.
+  using Part = std::shared_ptr<const grpc::Slice>;
+
   // Destroy these only after releasing the mutex: their callbacks take it.
   using Retired = std::vector<Subscription>;
 
@@ -58,17 +64,16 @@ class Catalog {
 
   // `type` indexes kResourceTypes. Null until the service has synced. The pointer changes only when
   // the content does.
-  std::shared_ptr<const std::string> Present(const Key& key, size_t type) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Part Present(const Key& key, size_t type) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
  private:
   struct Resource {
     TargetResolver resolver;
     std::set<Reader*> readers{};
-    std::array<std::shared_ptr<const std::string>, kResourceTypes.size()> present{};
+    std::array<Part, kResourceTypes.size()> present{};
 
     // Returns whether anything changed.
-    bool Set(Resources built);
+    bool Set(const Resources& built);
   };
 
   struct Followed {

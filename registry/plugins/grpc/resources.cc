@@ -124,4 +124,12 @@ Resources ResourcesForMalformed(const std::string& name, const absl::Status& fau
 
 bool NamesAFault(const std::string& name) { return name.starts_with(kFaultPrefix); }
 
+std::string ResponseWith(const char* type, const std::string& resource) {
+  xds::DiscoveryResponse response;
+  xds::Any& any = *response.add_resources();
+  any.set_type_url(type);
+  any.set_value(resource);
+  return response.SerializeAsString();
+}
+
 }  // namespace podreg::internal

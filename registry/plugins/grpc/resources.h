@@ -28,4 +28,7 @@ Resources ResourcesFor(const std::string& name, const Resolution& resolution);
 Resources ResourcesForMalformed(const std::string& name, const absl::Status& fault);
 bool NamesAFault(const std::string& name);
 
+// A serialized DiscoveryResponse with this resource, and no other field.
+std::string ResponseWith(const char* type, const std::string& resource);
+
 }  // namespace podreg::internal

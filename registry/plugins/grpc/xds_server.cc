@@ -8,7 +8,10 @@
 #include "client/base/fork.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
+#include "client/base/sleep.h"
+#include "client/base/status.h"
 #include "registry/plugins/grpc/ads_session.h"
+#include "registry/plugins/grpc/gate.h"
 
 namespace podreg {
 namespace internal {
@@ -16,6 +19,8 @@ namespace {
 
 constexpr const char* kAdsMethod =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
+
+class AdsStream;
 
 // What the streams of one server share.
 struct Hub {
@@ -39,6 +44,8 @@ struct Hub {
   Mutex mutex;
   Condition streams_changed;
   int live_streams ABSL_GUARDED_BY(mutex) = 0;
+  // The streams with a write in flight, and when each will count as stalled.
+  std::map<AdsStream*, Deadline> writers ABSL_GUARDED_BY(catalog.mutex());
   // Last: its subscriptions stop before anything else is destroyed.
   Catalog catalog;
 };
@@ -46,13 +53,16 @@ struct Hub {
 // Deletes itself when gRPC is done with it.
 class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
  public:
-  AdsStream(Hub& hub, const std::string& method)
-      : hub_(hub), session_(hub.catalog, *this, hub.options.max_names_per_stream) {
+  AdsStream(Hub& hub, grpc::GenericCallbackServerContext& context)
+      : hub_(hub),
+        context_(context),
+        session_(hub.catalog, *this, hub.options.max_names_per_stream) {
     hub_.CountStream(1);
     const MutexLock lock(session_.mutex());
     const absl::Status admitted =
-        method == kAdsMethod ? session_.Open()
-                             : absl::UnimplementedError("only state-of-the-world ADS v3 is served");
+        context.method() == kAdsMethod
+            ? session_.Open()
+            : absl::UnimplementedError("only state-of-the-world ADS v3 is served");
     admitted.ok() ? StartRead(&request_) : End(admitted);
   }
 
@@ -61,6 +71,8 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
     grpc::Slice bytes;
     const bool parsed = ok && request_.DumpToSingleSlice(&bytes).ok() &&
                         request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()));
+    // It would pin the buffer that gRPC read it into.
+    request_.Clear();
     Catalog::Retired retired;
     const DeferredLog log;
     const MutexLock lock(session_.mutex());
@@ -76,7 +88,9 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
 
   void OnWriteDone(bool ok) override {
     const MutexLock lock(session_.mutex());
-    writing_ = false;
+    hub_.catalog.mutex().AssumeHeld();
+    hub_.writers.erase(this);
+    response_.Clear();
     ok ? Flush() : End(absl::OkStatus());
   }
 
@@ -91,15 +105,24 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
     hub.CountStream(-1);
   }
 
+  // A status would queue behind the response that the client does not take.
+  void DropAsStalled() {
+    session_.mutex().AssumeHeld();
+    Log(LogLevel::kWarning,
+        Cat("dropping the xDS client \"", session_.client_id(), "\" at ", context_.peer(),
+            ": it has not taken a response in ", hub_.options.stall_timeout.count(), " ms"));
+    context_.TryCancel();
+  }
+
  private:
   void Flush() override {
     session_.mutex().AssumeHeld();
-    if (writing_ || ended_) return;
-    const std::optional<xds::DiscoveryResponse> response = session_.NextResponse();
-    if (!response) return;
-    const grpc::Slice bytes(response->SerializeAsString());
-    response_ = grpc::ByteBuffer(&bytes, 1);
-    writing_ = true;
+    hub_.catalog.mutex().AssumeHeld();
+    if (response_.Valid() || ended_) return;
+    const std::vector<grpc::Slice> pieces = session_.NextResponse();
+    if (pieces.empty()) return;
+    response_ = grpc::ByteBuffer(pieces.data(), pieces.size());
+    hub_.writers[this] = After(hub_.options.stall_timeout);
     ++hub_.responses;
     StartWrite(&response_);
   }
@@ -111,12 +134,30 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
   }
 
   Hub& hub_;
+  grpc::GenericCallbackServerContext& context_;
   AdsSession session_;
   grpc::ByteBuffer request_;
+  // Valid while it is being written.
   grpc::ByteBuffer response_ ABSL_GUARDED_BY(session_.mutex());
-  bool writing_ ABSL_GUARDED_BY(session_.mutex()) = false;
   bool ended_ ABSL_GUARDED_BY(session_.mutex()) = false;
 };
+
+// Returns the time until another stream can have stalled.
+Duration DropStalledStreams(Hub& hub) {
+  const DeferredLog log;
+  const MutexLock lock(hub.catalog.mutex());
+  const Deadline now = RealClock()->Now();
+  Duration pause = hub.options.stall_timeout;
+  for (auto& [stream, deadline] : hub.writers) {
+    if (deadline > now) {
+      pause = std::min(pause, std::chrono::ceil<Duration>(deadline - now));
+      continue;
+    }
+    deadline = kNoDeadline;
+    stream->DropAsStalled();
+  }
+  return pause;
+}
 
 }  // namespace
 }  // namespace internal
@@ -129,10 +170,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 
   absl::Status Start() {
     grpc::ServerBuilder builder;
-    const std::string& address = hub_.options.address;
-    // gRPC takes this wildcard for both families, and for IPv4 alone where there is no IPv6.
-    builder.AddListeningPort(address.starts_with(':') ? "[::]" + address : address,
-                             grpc::InsecureServerCredentials(), &port_);
+    PODREG_RETURN_IF_ERROR(Listen(builder));
     builder.RegisterCallbackGenericService(this);
     builder.SetMaxReceiveMessageSize(hub_.options.max_request_bytes);
     // Otherwise a second server on the port would silently get half of the clients.
@@ -143,17 +181,24 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     server_ = builder.BuildAndStart();
-    if (server_) return hub_.catalog.Start();
-    return absl::UnavailableError("cannot listen for xDS on " + hub_.options.address);
+    if (!server_) return absl::UnavailableError("cannot listen for xDS on " + hub_.options.address);
+    if (gate_) PODREG_RETURN_IF_ERROR(gate_->Start());
+    PODREG_RETURN_IF_ERROR(watchdog_.Start([this](const std::stop_token& stop) {
+      while (internal::Sleep(*RealClock(), internal::DropStalledStreams(hub_), stop)) {
+      }
+    }));
+    return hub_.catalog.Start();
   }
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    return new internal::AdsStream(hub_, context->method());
+    return new internal::AdsStream(hub_, *context);
   }
 
   void Stop() {
     if (origin_.forked()) return;
+    if (gate_) gate_->Stop();
+    watchdog_.Stop();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
     hub_.WaitForStreamsToEnd();
   }
@@ -164,19 +209,50 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     const internal::MutexLock lock(hub_.catalog.mutex());
     return {.clients = hub_.catalog.reader_count(),
             .responses = hub_.responses,
-            .rejections = hub_.rejections};
+            .rejections = hub_.rejections,
+            .refused_connections = gate_ ? gate_->refusals() : 0};
   }
 
  private:
+  absl::Status Listen(grpc::ServerBuilder& builder) {
+    const std::string& address = hub_.options.address;
+    if (!internal::CanListenOn(address)) {
+      builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
+      return absl::OkStatus();
+    }
+    absl::StatusOr<internal::Listener> listener = internal::Listen(address);
+    if (!listener.ok()) {
+      return absl::UnavailableError(
+          absl::StrCat("cannot listen for xDS on ", address, ": ", listener.status().message()));
+    }
+    port_ = listener->port;
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        grpc::InsecureServerCredentials());
+    gate_.emplace(hub_.options, *std::move(listener), [this](int listening, int connection) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+      parameters.listener_fd = listening;
+      parameters.fd = connection;
+      acceptor_->HandleNewConnection(&parameters);
+    });
+    return absl::OkStatus();
+  }
+
   const internal::Origin origin_;
   internal::Hub hub_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::optional<internal::Gate> gate_;
+  internal::Worker watchdog_;
 };
 
 absl::StatusOr<XdsServer> XdsServer::Start(std::shared_ptr<Registry> registry,
                                            const XdsServerOptions& options) {
   if (!registry) return absl::InvalidArgumentError("the registry is null");
+  if (options.stall_timeout <= Duration::zero()) {
+    return absl::InvalidArgumentError("stall_timeout must be positive");
+  }
   auto state = internal::MakeForkSafe<State>(std::move(registry), options);
   if (absl::Status status = state->Start(); !status.ok()) return status;
   return XdsServer(std::move(state));

@@ -15,18 +15,21 @@ using internal::kAssignmentType;
 using internal::kClusterType;
 using internal::kListenerType;
 
+inline constexpr const char* kAdsPath =
+    "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
+
 class AdsClient {
  public:
   // Each has a connection of its own.
-  explicit AdsClient(int port) {
+  explicit AdsClient(int port) : AdsClient(Cat("ipv4:127.0.0.1:", port)) {}
+  explicit AdsClient(const std::string& target) {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    channel_ = grpc::CreateCustomChannel(Cat("ipv4:127.0.0.1:", port),
-                                         grpc::InsecureChannelCredentials(), arguments);
+    // Its window stays at 64 KiB, so that it takes in little that Next has not asked for.
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    channel_ = grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments);
     context_.set_deadline(std::chrono::system_clock::now() + 3min);
-    const grpc::internal::RpcMethod method(
-        "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources",
-        grpc::internal::RpcMethod::BIDI_STREAMING);
+    const grpc::internal::RpcMethod method(kAdsPath, grpc::internal::RpcMethod::BIDI_STREAMING);
     stream_.reset(grpc::internal::ClientReaderWriterFactory<
                   xds::DiscoveryRequest, xds::DiscoveryResponse>::Create(channel_.get(), method,
                                                                          &context_));

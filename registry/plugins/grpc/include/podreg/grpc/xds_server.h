@@ -27,9 +27,14 @@ struct XdsServerOptions {
   size_t max_names = 5000;
   int max_request_bytes = 1 << 20;
 
-  // How many of the process's descriptors (RLIMIT_NOFILE) connections must leave for the rest of
-  // it.
+  // Connections, with or without a stream, leave this many of the process's descriptors
+  // (RLIMIT_NOFILE) to the rest of it, but 8 always get in. Nor are there ever more than
+  // `max_streams` and 1,000. The others get a GOAWAY that names the limit. This holds for addresses
+  // of the forms HOST:PORT, :PORT and unix-abstract:NAME.
   size_t reserved_descriptors = 256;
+  // A stream is dropped when its client takes longer than this over one response. Until then it
+  // holds that response, and no later one. Must be positive.
+  Duration stall_timeout = std::chrono::seconds(30);
 };
 
 struct XdsStats {
@@ -37,6 +42,7 @@ struct XdsStats {
   uint64_t responses = 0;
   // Responses that a client rejected.
   uint64_t rejections = 0;
+  uint64_t refused_connections = 0;
 };
 
 // Thread-safe. It keeps the registry alive, and stops when it is destroyed or assigned to. A
