@@ -51,6 +51,7 @@ class TreeBuilder {
 
   void Add(Document node, size_t anchor = 0) {
     Charge(node, node.line);
+    RefuseMistyped(node);
     if (anchor != 0) anchors_[anchor] = Copy(node, node.line);
     (open_.empty() ? roots_ : open_.back().node.children).push_back(std::move(node));
   }
@@ -74,6 +75,15 @@ class TreeBuilder {
 
   [[noreturn]] static void RefuseDepth(int line) {
     throw Refusal{Invalid("line ", line, ": nested deeper than the limit of ", kMaxFileDepth)};
+  }
+
+  // Such text is valid YAML, and would silently be another key or value than the one that shows.
+  void RefuseMistyped(const Document& node) const {
+    if (node.kind != Kind::kScalar || node.quoted) return;
+    const bool is_key = !open_.empty() && open_.back().node.kind == Kind::kMap &&
+                        open_.back().node.children.size() % 2 == 0;
+    const std::string cause = is_key ? ExplainPlainText(node.text) : ExplainPadding(node.text);
+    if (!cause.empty()) throw Refusal{ToStatus({node.line, cause})};
   }
 
   void Charge(const Document& node, int line) {
@@ -103,8 +113,6 @@ class TreeBuilder {
       const Document& key = map.children[i];
       Document& value = map.children[i + 1];
       if (key.kind != Kind::kScalar) throw Refusal{key.Error("a key must be text")};
-      // Such a key is valid YAML, and would silently stand for nothing.
-      if (absl::Status plain = key.CheckPlainText(); !plain.ok()) throw Refusal{std::move(plain)};
       if (key.text == "<<" && !key.quoted) {
         if (value.kind == Kind::kList) {
           std::ranges::move(value.children, std::back_inserter(merged));
@@ -231,8 +239,10 @@ absl::StatusOr<std::vector<Document>> ParseJson(const std::string& text, Syntax 
           : reader.Parse < kFlags | rapidjson::kParseTrailingCommasFlag > (stream, events);
   if (!result.IsError()) return tree.Take();
   if (const auto fault = ExplainJsonError(text, result.Offset())) return ToStatus(*fault);
-  return Invalid("line ", events.Line(),
-                 ": JSON syntax error: ", rapidjson::GetParseError_En(result.Code()));
+  const char* cause = result.Code() == rapidjson::kParseErrorValueInvalid
+                          ? "a value is missing, or is a word such as NaN that needs double quotes"
+                          : rapidjson::GetParseError_En(result.Code());
+  return Invalid("line ", events.Line(), ": JSON syntax error: ", cause);
 }
 
 // yaml-cpp scans a whole line of open brackets before it reports the first one.

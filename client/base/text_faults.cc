@@ -127,11 +127,17 @@ std::string ExplainPlainText(std::string_view plain) {
   if (IsComment(plain) && Has(plain, " ")) return std::string(kComment);
   for (const FalseSpace& space : kFalseSpaces) {
     if (!Has(plain, space.bytes)) continue;
-    if (plain.starts_with(space.bytes) || plain.ends_with(space.bytes) ||
-        plain.starts_with(Cat("-", space.bytes)) || Has(plain, Cat(":", space.bytes)) ||
+    if (plain.starts_with(Cat("-", space.bytes)) || Has(plain, Cat(":", space.bytes)) ||
         Has(plain, Cat(space.bytes, ":"))) {
       return space.Cause();
     }
+  }
+  return ExplainPadding(plain);
+}
+
+std::string ExplainPadding(std::string_view plain) {
+  for (const FalseSpace& space : kFalseSpaces) {
+    if (plain.starts_with(space.bytes) || plain.ends_with(space.bytes)) return space.Cause();
   }
   return "";
 }

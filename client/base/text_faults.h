@@ -22,6 +22,9 @@ std::optional<TextFault> ExplainJsonError(std::string_view text, size_t offset);
 // well-known mistake shows in it.
 std::string ExplainPlainText(std::string_view plain);
 
+// Names a false space at either end of unquoted YAML text. Empty if there is none.
+std::string ExplainPadding(std::string_view plain);
+
 // Line `number` for a message, cut short, with tabs and unusual spaces spelled out.
 std::string VisibleLine(std::string_view text, int number);
 
