@@ -20,10 +20,12 @@ std::vector<std::string> KubeconfigPaths(const ClientOptions& options) {
   return paths;
 }
 
+bool InPod() {
+  return !Env("KUBERNETES_SERVICE_HOST").empty() && !Env("KUBERNETES_SERVICE_PORT").empty();
+}
+
 absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
-  const std::string host = Env("KUBERNETES_SERVICE_HOST");
-  const std::string port = Env("KUBERNETES_SERVICE_PORT");
-  if (host.empty() || port.empty()) {
+  if (!InPod()) {
     const std::string searched = Env("KUBECONFIG").empty()
                                      ? "~/.kube/config"
                                      : "KUBECONFIG=" + Printable(Env("KUBECONFIG"), 300);
@@ -33,13 +35,16 @@ absl::StatusOr<Config> InClusterConfig(const std::string& directory) {
                    "_PORT are not set");
   }
   Config config;
-  config.server = "https://" + JoinHostPort(host, port);
+  config.server =
+      "https://" + JoinHostPort(Env("KUBERNETES_SERVICE_HOST"), Env("KUBERNETES_SERVICE_PORT"));
   config.user.token.path = directory + "/token";
   PODREG_RETURN_IF_ERROR(
       Annotate(ReadFile(config.user.token.path).status(),
                "the pod has no service account token (is automountServiceAccountToken off?)"));
-  PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(directory + "/ca.crt"));
-  PODREG_RETURN_IF_ERROR(Annotate(CheckAuthority(config), directory + "/ca.crt"));
+  config.certificate_authority_file = directory + "/ca.crt";
+  PODREG_ASSIGN_OR_RETURN(config.certificate_authority,
+                          ReadFile(config.certificate_authority_file));
+  PODREG_RETURN_IF_ERROR(Annotate(CheckAuthority(config), config.certificate_authority_file));
   return config;
 }
 
@@ -59,14 +64,23 @@ absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
     PODREG_RETURN_IF_ERROR(kubeconfig.Merge(path, bytes));
   }
   if (!options.context.empty() || kubeconfig.has_current_context()) {
-    return kubeconfig.Resolve(options.context, options.server);
+    PODREG_ASSIGN_OR_RETURN(const Config chosen, kubeconfig.Resolve(options));
+    if (!chosen.server.empty()) return chosen;
+    if (!InPod()) {
+      return Invalid(
+          "the kubeconfig's context names no cluster, and outside a pod there is no "
+          "service account to use instead");
+    }
+    PODREG_ASSIGN_OR_RETURN(Config account, InClusterConfig(options.service_account_dir));
+    account.default_namespace = chosen.default_namespace;
+    return account;
   }
   if (!options.server.empty()) {
     Config anonymous;
     anonymous.server = options.server;
     return anonymous;
   }
-  if (!options.kubeconfig.empty()) {
+  if (!options.kubeconfig.empty() && (kubeconfig.has_clusters() || !InPod())) {
     return Invalid(Printable(options.kubeconfig),
                    " has no current-context; set one, or choose one with --context");
   }

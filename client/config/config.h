@@ -19,6 +19,8 @@ struct ExecConfig {
   std::string install_hint;
   // The value of KUBERNETES_EXEC_INFO.
   std::string info;
+  // Whether it gets this process's standard input, which is a terminal.
+  bool interactive = false;
 };
 
 // A secret given in place, or as a file that may be rotated. A readable file wins.
@@ -40,6 +42,8 @@ struct Config {
   std::string server;
   // PEM. If empty, the system's authorities are trusted.
   std::string certificate_authority;
+  // Where that was read, if it came from a file.
+  std::string certificate_authority_file;
   bool skip_tls_verify = false;
   std::string tls_server_name;
   std::string proxy_url;

@@ -24,9 +24,14 @@ std::string Read(const SecretSource& source, const std::string& last) {
 absl::StatusOr<ExecReply> Credentials::Fetch(const Identity& last, const CallOptions& call) const {
   ExecReply reply;
   if (user_.exec) {
-    const Deadline deadline = std::min(call.deadline, After(exec_timeout_));
-    PODREG_ASSIGN_OR_RETURN(reply,
-                            RunExecPlugin(*user_.exec, {.deadline = deadline, .stop = call.stop}));
+    const Deadline limit = After(exec_timeout_);
+    absl::StatusOr<ExecReply> answer =
+        RunExecPlugin(*user_.exec, {.deadline = std::min(call.deadline, limit), .stop = call.stop});
+    if (absl::IsDeadlineExceeded(answer.status()) && limit <= call.deadline) {
+      return absl::DeadlineExceededError(
+          Cat(answer.status().message(), "; allow it more with --exec-timeout or exec_timeout"));
+    }
+    PODREG_ASSIGN_OR_RETURN(reply, std::move(answer));
   } else {
     reply = {.identity = {.token = Read(user_.token, last.token),
                           .certificate = Read(user_.certificate, last.certificate),

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include <array>
@@ -54,11 +55,15 @@ absl::StatusOr<std::string> Run(const ExecConfig& plugin, const CallOptions& cal
   Descriptor writer(ends[1]);
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
 
-  // In a group of its own its children can be killed too, but a terminal's Ctrl-C would miss it.
+  termios terminal{};
+  const bool has_terminal = plugin.interactive && tcgetattr(STDIN_FILENO, &terminal) == 0;
+
+  // In a group of its own its children can be killed too, but it could not read from a terminal,
+  // and Ctrl-C would miss it.
   SpawnOptions options{.env = plugin.env,
-                       .stdin_fd = nothing.get(),
+                       .stdin_fd = has_terminal ? -1 : nothing.get(),
                        .stdout_fd = writer.get(),
-                       .own_process_group = isatty(STDERR_FILENO) == 0};
+                       .own_process_group = !has_terminal && isatty(STDERR_FILENO) == 0};
   options.env.emplace_back("KUBERNETES_EXEC_INFO", plugin.info);
   std::vector<std::string> argv = plugin.args;
   argv.insert(argv.begin(), plugin.command);
@@ -76,6 +81,8 @@ absl::StatusOr<std::string> Run(const ExecConfig& plugin, const CallOptions& cal
   if (!exit_code) {
     kill(options.own_process_group ? -*pid : *pid, SIGKILL);
     waitpid(*pid, nullptr, 0);
+    // It may have turned the echo off to ask for a password.
+    if (has_terminal) tcsetattr(STDIN_FILENO, TCSANOW, &terminal);
   }
   PODREG_RETURN_IF_ERROR(status);
   if (exit_code == 0) return output;

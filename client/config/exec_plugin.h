@@ -27,8 +27,8 @@ struct ExecReply {
 // Errors never quote the reply, which holds secrets.
 absl::StatusOr<ExecReply> ParseExecReply(std::string_view reply, std::string_view api_version);
 
-// The plugin gets no input and shares this process's stderr. If the call ends first, the plugin
-// is killed.
+// The plugin shares this process's stderr, and gets no input unless it is interactive. If the call
+// ends first, the plugin is killed.
 absl::StatusOr<ExecReply> RunExecPlugin(const ExecConfig& plugin, const CallOptions& call);
 
 }  // namespace podreg::internal

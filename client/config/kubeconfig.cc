@@ -1,5 +1,7 @@
 #include "client/config/kubeconfig.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <set>
 
@@ -61,6 +63,7 @@ absl::Status ReadCluster(const std::string& path, const Document& cluster, Confi
         "insecure-skip-tls-verify and a certificate authority are both set; keep one");
   }
   config.certificate_authority = authority.value;
+  config.certificate_authority_file = authority.path;
   if (!authority.path.empty()) {
     PODREG_ASSIGN_OR_RETURN(config.certificate_authority, ReadFile(authority.path));
   }
@@ -68,11 +71,10 @@ absl::Status ReadCluster(const std::string& path, const Document& cluster, Confi
 }
 
 // `cluster` is null unless the plugin asks to be told of it.
-std::string ExecInfo(const std::string& api_version, const Document* cluster,
-                     const Config& config) {
+std::string ExecInfo(const ExecConfig& plugin, const Document* cluster, const Config& config) {
   JsonWriter out;
-  out.BeginObject().Field("kind", "ExecCredential").Field("apiVersion", api_version);
-  out.Key("spec").BeginObject().Key("interactive").Bool(false);
+  out.BeginObject().Field("kind", "ExecCredential").Field("apiVersion", plugin.api_version);
+  out.Key("spec").BeginObject().Key("interactive").Bool(plugin.interactive);
   if (cluster != nullptr) {
     out.Key("cluster").BeginObject();
     for (const auto& [key, value] :
@@ -93,7 +95,7 @@ std::string ExecInfo(const std::string& api_version, const Document* cluster,
 }
 
 absl::StatusOr<ExecConfig> ReadExec(const std::string& path, const Document& exec,
-                                    const Document& cluster, const Config& config) {
+                                    const Document& cluster, const Config& config, bool may_ask) {
   PODREG_RETURN_IF_ERROR(exec.Expect(Kind::kMap));
   PODREG_RETURN_IF_ERROR(exec["args"].Expect(Kind::kList));
   PODREG_RETURN_IF_ERROR(exec["env"].Expect(Kind::kList));
@@ -107,8 +109,13 @@ absl::StatusOr<ExecConfig> ReadExec(const std::string& path, const Document& exe
     return exec.Error("exec needs apiVersion client.authentication.k8s.io/v1 or /v1beta1, not ",
                       Quote(plugin.api_version));
   }
-  if (exec["interactiveMode"].text == "Always") {
-    return exec["interactiveMode"].Error("interactiveMode Always is not supported");
+  const Document& mode = exec["interactiveMode"];
+  plugin.interactive = may_ask && mode.text != "Never" && isatty(STDIN_FILENO) != 0;
+  if (mode.text == "Always" && !plugin.interactive) {
+    return mode.Error("interactiveMode is Always, but ",
+                      may_ask ? "standard input is not a terminal"
+                              : "this program has no terminal to pass on to the plugin",
+                      "; log in beforehand, and set IfAvailable");
   }
   // A bare name is looked up in PATH.
   if (absl::StrContains(plugin.command, '/')) plugin.command = Beside(path, plugin.command);
@@ -118,12 +125,12 @@ absl::StatusOr<ExecConfig> ReadExec(const std::string& path, const Document& exe
     plugin.env.emplace_back(variable["name"].text, variable["value"].text);
   }
   PODREG_ASSIGN_OR_RETURN(const bool wants_cluster, Boolean(exec["provideClusterInfo"]));
-  plugin.info = ExecInfo(plugin.api_version, wants_cluster ? &cluster : nullptr, config);
+  plugin.info = ExecInfo(plugin, wants_cluster ? &cluster : nullptr, config);
   return plugin;
 }
 
 absl::Status ReadUser(const std::string& path, const Document& user, const Document& cluster,
-                      Config& config) {
+                      bool may_ask, Config& config) {
   for (const char* name :
        {"auth-provider", "as", "as-uid", "as-groups", "as-user-extra", "username", "password"}) {
     const Document& field = user[name];
@@ -147,7 +154,7 @@ absl::Status ReadUser(const std::string& path, const Document& user, const Docum
   }
   // As in kubectl, a plugin is not run when credentials are given beside it.
   if (user["exec"].kind != Kind::kNull && out.token.empty() && out.certificate.empty()) {
-    PODREG_ASSIGN_OR_RETURN(out.exec, ReadExec(path, user["exec"], cluster, config));
+    PODREG_ASSIGN_OR_RETURN(out.exec, ReadExec(path, user["exec"], cluster, config, may_ask));
   }
   return absl::OkStatus();
 }
@@ -196,8 +203,9 @@ absl::StatusOr<const Kubeconfig::Definition*> Kubeconfig::Find(const Section& se
                  known.empty() ? "none" : Printable(known, 300));
 }
 
-absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
-                                           const std::string& server) const {
+absl::StatusOr<Config> Kubeconfig::Resolve(const ClientOptions& options) const {
+  const std::string& context = options.context;
+  const std::string& server = options.server;
   PODREG_ASSIGN_OR_RETURN(const Definition* chosen,
                           Find(contexts_, "context", context.empty() ? current_context_ : context));
   const Document& names = chosen->body;
@@ -208,7 +216,12 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
 
   const Definition no_cluster;
   const Definition* cluster = &no_cluster;
-  if (!names["cluster"].text.empty() || server.empty()) {
+  if (names["cluster"].text.empty() && server.empty()) {
+    if (names["user"].text.empty()) return config;
+    return Invalid(Printable(chosen->path), ": the context names a user but no cluster; name one, ",
+                   "or in a pod leave out the user to use the service account");
+  }
+  if (!names["cluster"].text.empty()) {
     PODREG_ASSIGN_OR_RETURN(cluster, Find(clusters_, "cluster", names["cluster"].text));
   }
   PODREG_RETURN_IF_ERROR(
@@ -224,7 +237,8 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const std::string& context,
   if (!names["user"].text.empty()) {
     PODREG_ASSIGN_OR_RETURN(const Definition* user, Find(users_, "user", names["user"].text));
     PODREG_RETURN_IF_ERROR(
-        Annotate(ReadUser(user->path, user->body, cluster->body, config), Printable(user->path)));
+        Annotate(ReadUser(user->path, user->body, cluster->body, options.interactive, config),
+                 Printable(user->path)));
   }
   return config;
 }

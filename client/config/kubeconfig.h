@@ -17,9 +17,10 @@ class Kubeconfig {
   absl::Status Merge(const std::string& path, std::string_view bytes);
 
   bool has_current_context() const { return !current_context_.empty(); }
+  bool has_clusters() const { return !clusters_.empty(); }
 
-  // An empty `context` means the current one. A non-empty `server` replaces the cluster's.
-  absl::StatusOr<Config> Resolve(const std::string& context, const std::string& server) const;
+  // The context that `options` choose. It has no server if it names neither a cluster nor a user.
+  absl::StatusOr<Config> Resolve(const ClientOptions& options) const;
 
  private:
   struct Definition {

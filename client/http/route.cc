@@ -24,6 +24,8 @@ std::string TakeCurlString(char* text) {
   return text == nullptr ? "" : text;
 }
 
+using Url = std::unique_ptr<CURLU, decltype(&curl_url_cleanup)>;
+
 std::string Part(CURLU* url, CURLUPart part) {
   char* text = nullptr;
   curl_url_get(url, part, &text, CURLU_DEFAULT_PORT);
@@ -74,6 +76,33 @@ bool IsExempt(const std::string& host, const std::string& port) {
   });
 }
 
+// As Go reads it: HTTP unless it says otherwise, and on the scheme's own port.
+absl::StatusOr<Proxy> ParseProxy(std::string text, const std::string& tls_server_name) {
+  if (!absl::StrContains(text, "://")) text.insert(0, "http://");
+  const Url url(curl_url(), curl_url_cleanup);
+  if (curl_url_set(url.get(), CURLUPART_URL, text.c_str(), CURLU_NON_SUPPORT_SCHEME) != CURLUE_OK) {
+    return Invalid("the proxy, from proxy-url, HTTPS_PROXY or HTTP_PROXY, is not a URL");
+  }
+  const std::string scheme = Part(url.get(), CURLUPART_SCHEME);
+  Proxy proxy;
+  proxy.tls = scheme == "https";
+  proxy.host = Part(url.get(), CURLUPART_HOST);
+  proxy.port = Part(url.get(), CURLUPART_PORT);
+  if (proxy.port.empty()) proxy.port = "1080";
+  curl_url_set(url.get(), CURLUPART_PORT, proxy.port.c_str(), 0);
+  // To Go, socks5 means that the proxy resolves names.
+  if (scheme == "socks5") {
+    curl_url_set(url.get(), CURLUPART_SCHEME, "socks5h", CURLU_NON_SUPPORT_SCHEME);
+  }
+  // Go has one set of TLS settings for the proxy and the server, the name included.
+  if (proxy.tls && !tls_server_name.empty() && tls_server_name != proxy.host) {
+    proxy.tls_name = tls_server_name;
+    curl_url_set(url.get(), CURLUPART_HOST, tls_server_name.c_str(), 0);
+  }
+  proxy.url = Part(url.get(), CURLUPART_URL);
+  return proxy;
+}
+
 }  // namespace
 
 absl::StatusOr<Route> ChooseRoute(const Config& config) {
@@ -83,7 +112,7 @@ absl::StatusOr<Route> ChooseRoute(const Config& config) {
                                   !config.certificate_authority.empty();
     server.insert(0, has_tls_settings ? "https://" : "http://");
   }
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> url(curl_url(), curl_url_cleanup);
+  const Url url(curl_url(), curl_url_cleanup);
   const bool parsed = curl_url_set(url.get(), CURLUPART_URL, server.c_str(), 0) == CURLUE_OK;
   const std::string scheme = Part(url.get(), CURLUPART_SCHEME);
   if (!parsed || (scheme != "https" && scheme != "http")) {
@@ -103,13 +132,15 @@ absl::StatusOr<Route> ChooseRoute(const Config& config) {
                        : route.display;
   route.host_header = port == (route.tls ? "443" : "80") ? host : route.authority;
   // Go's rules, not libcurl's: no ALL_PROXY, and no proxy from the environment for loopback.
-  route.proxy = config.proxy_url;
-  if (route.proxy.empty() && !IsLoopback(host) && !IsExempt(host, port)) {
-    route.proxy =
+  std::string proxy = config.proxy_url;
+  if (proxy.empty() && !IsLoopback(host) && !IsExempt(host, port)) {
+    proxy =
         route.tls ? EitherEnv("HTTPS_PROXY", "https_proxy") : EitherEnv("HTTP_PROXY", "http_proxy");
   }
-  // To Go, socks5 means that the proxy resolves names.
-  if (route.proxy.starts_with("socks5://")) route.proxy.insert(6, "h");
+  if (proxy.empty()) return route;
+  const bool checks_name = route.tls && !config.skip_tls_verify;
+  PODREG_ASSIGN_OR_RETURN(route.proxy,
+                          ParseProxy(proxy, checks_name ? config.tls_server_name : ""));
   return route;
 }
 

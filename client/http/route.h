@@ -9,6 +9,16 @@
 
 namespace podreg::internal {
 
+struct Proxy {
+  // With its port, and any password. Empty for a direct connection.
+  std::string url;
+  bool tls = false;
+  std::string host;
+  std::string port;
+  // The name that its certificate must have, if that is not `host`. It is then the host of `url`.
+  std::string tls_name;
+};
+
 struct Route {
   bool tls = false;
   // The server as messages show it, without any password.
@@ -18,8 +28,7 @@ struct Route {
   // The real "host:port".
   std::string authority;
   std::string host_header;
-  // Empty for a direct connection.
-  std::string proxy;
+  Proxy proxy;
 };
 
 absl::StatusOr<Route> ChooseRoute(const Config& config);

@@ -17,6 +17,7 @@
 #include "client/base/file.h"
 #include "client/base/guarded.h"
 #include "client/base/status.h"
+#include "client/http/tls.h"
 
 namespace podreg::internal {
 namespace {
@@ -24,6 +25,8 @@ namespace {
 constexpr size_t kMaxIdleConnections = 4;
 constexpr int kMaxThrottledInARow = 3;
 constexpr size_t kMaxErrorBodyBytes = 4 * kMiB;
+// CURLMOPT_QUICK_EXIT, by its number: the libcurl that runs may be newer than its headers were.
+constexpr int kMultiQuickExit = CURLOPTTYPE_LONG + 21;
 
 // OpenSSL would free its state in an atexit handler: under threads that are still connecting, and
 // before a global's destructor can withdraw. Only its first caller can forbid that, so this runs
@@ -103,11 +106,6 @@ StringList MakeList(const std::vector<std::string>& strings) {
   return {list, curl_slist_free_all};
 }
 
-CURLcode SetBlob(CURL* easy, CURLoption option, const std::string& bytes) {
-  curl_blob blob{const_cast<char*>(bytes.data()), bytes.size(), CURL_BLOB_COPY};
-  return curl_easy_setopt(easy, option, &blob);
-}
-
 absl::StatusCode CodeOf(CURLcode result) {
   switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
@@ -122,13 +120,24 @@ absl::StatusCode CodeOf(CURLcode result) {
 // A multi handle with one transfer: unlike curl_easy_perform, its wait can be woken.
 class Transport::Connection {
  public:
-  explicit Connection(const Transport& owner) : owner_(owner) {}
+  explicit Connection(const Transport& owner) : owner_(owner) {
+    // From 8.20 on, closing the handle waits for a name lookup without it. Older ones refuse it.
+    // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
+    if (multi_) curl_multi_setopt(multi_.get(), static_cast<CURLMoption>(kMultiQuickExit), 1L);
+  }
 
-  absl::Status Send(const Identity& identity, const Request& request, const ResponseReader& reader,
-                    const CallOptions& call) {
+  absl::Status Send(const Identity& identity, const TlsSettings& tls, const Request& request,
+                    const ResponseReader& reader, const CallOptions& call) {
     if (!multi_ || !easy_) return absl::InternalError("libcurl could not make a handle");
     CURL* easy = easy_.get();
     const Route& route = owner_.route_;
+    reusable_ = distrusted_ = false;
+    StringList alias = MakeList({});
+    if (!route.proxy.tls_name.empty()) {
+      PODREG_ASSIGN_OR_RETURN(const std::string entry, ResolveAlias(route.proxy));
+      alias = MakeList({entry});
+      curl_easy_setopt(easy, CURLOPT_RESOLVE, alias.get());
+    }
     // The API server pretty-prints for libcurl's own user agent.
     std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
                                       "Accept: " + request.accept, "Host: " + route.host_header};
@@ -158,7 +167,7 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, &exchange);
     ConfigureNetwork();
 
-    absl::Status status = ConfigureTls(identity);
+    absl::Status status = ConfigureTls(easy, route, tls, identity);
     if (status.ok()) {
       curl_multi_add_handle(multi_.get(), easy);
       status =
@@ -185,6 +194,8 @@ class Transport::Connection {
   }
 
   bool reusable() const { return reusable_; }
+  // Whether the last request ended at a certificate that did not pass, before anything was sent.
+  bool distrusted() const { return distrusted_; }
 
  private:
   static int OnSocket(void* context, curl_socket_t fd, curlsocktype /*purpose*/) {
@@ -208,7 +219,7 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, error_.data());
-    curl_easy_setopt(easy, CURLOPT_PROXY, owner_.route_.proxy.c_str());
+    curl_easy_setopt(easy, CURLOPT_PROXY, owner_.route_.proxy.url.c_str());
     curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(SilenceLimit().count()));
@@ -218,43 +229,6 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPINTVL, probe_seconds);
     curl_easy_setopt(easy, CURLOPT_SOCKOPTFUNCTION, &Connection::OnSocket);
     curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, this);
-  }
-
-  absl::Status ConfigureTls(const Identity& identity) {
-    CURL* easy = easy_.get();
-    const Config& config = owner_.config_;
-    bool accepted = true;
-    curl_easy_setopt(easy, CURLOPT_SSLVERSION, static_cast<long>(CURL_SSLVERSION_TLSv1_2));
-    if (config.skip_tls_verify) {
-      curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, 0L);
-      curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, 0L);
-    }
-    if (!config.certificate_authority.empty()) {
-      // The system's authorities stay trusted until both defaults are cleared.
-      curl_easy_setopt(easy, CURLOPT_CAINFO, nullptr);
-      curl_easy_setopt(easy, CURLOPT_CAPATH, nullptr);
-      accepted = SetBlob(easy, CURLOPT_CAINFO_BLOB, config.certificate_authority) == CURLE_OK;
-    } else {
-      // Go honours these two, and libcurl leaves them to its command-line tool.
-      for (const auto& [name, option] :
-           {std::pair{"SSL_CERT_FILE", CURLOPT_CAINFO}, {"SSL_CERT_DIR", CURLOPT_CAPATH}}) {
-        if (!Env(name).empty()) curl_easy_setopt(easy, option, Env(name).c_str());
-      }
-    }
-    if (absl::StrContains(identity.key, "ENCRYPTED PRIVATE KEY") ||
-        absl::StrContains(identity.key, "4,ENCRYPTED")) {
-      return absl::UnauthenticatedError("the client key has a passphrase, which is not supported");
-    }
-    if (!identity.certificate.empty()) {
-      // Without one, libcurl crashes when OpenSSL asks for it.
-      curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
-      accepted = accepted &&
-                 SetBlob(easy, CURLOPT_SSLCERT_BLOB, identity.certificate) == CURLE_OK &&
-                 SetBlob(easy, CURLOPT_SSLKEY_BLOB, identity.key) == CURLE_OK;
-    }
-    if (accepted) return absl::OkStatus();
-    return absl::FailedPreconditionError(
-        "this libcurl cannot take certificates from memory; use one that is built on OpenSSL");
   }
 
   absl::Status Perform(const CallOptions& call) {
@@ -279,9 +253,13 @@ class Transport::Connection {
     const CURLMsg* message = curl_multi_info_read(multi_.get(), &queued);
     const CURLcode result = message == nullptr ? CURLE_FAILED_INIT : message->data.result;
     if (result == CURLE_OK) return absl::OkStatus();
+    distrusted_ = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
+    const Proxy& proxy = owner_.route_.proxy;
+    const std::string through =
+        proxy.url.empty() ? "" : Cat(" through the proxy ", proxy.host, ":", proxy.port);
     // libcurl's detail can quote the proxy's URL, password and all.
     const bool detailed = error_[0] != '\0' && std::ranges::count(error_, '@') == 0;
-    return {CodeOf(result), Cat("connection to ", owner_.route_.display, " failed: ",
+    return {CodeOf(result), Cat("connection to ", owner_.route_.display, through, " failed: ",
                                 detailed ? error_.data() : curl_easy_strerror(result))};
   }
 
@@ -292,6 +270,7 @@ class Transport::Connection {
   std::array<char, CURL_ERROR_SIZE> error_{};
   int throttled_ = 0;
   bool reusable_ = false;
+  bool distrusted_ = false;
 };
 
 Transport::Transport(Config config, Route route, const ClientOptions& options,
@@ -301,7 +280,11 @@ Transport::Transport(Config config, Route route, const ClientOptions& options,
       read_failure_(read_failure),
       dead_path_timeout_(std::min<Duration>(options.dead_path_timeout, std::chrono::hours(24))),
       // As in kubectl, credentials never travel in the clear.
-      credentials_(route_.tls ? config_.user : UserConfig{}, options) {
+      credentials_(route_.tls ? config_.user : UserConfig{}, options),
+      trust_(route_.tls ? SecretSource{.value = config_.certificate_authority,
+                                       .path = config_.certificate_authority_file}
+                        : SecretSource{},
+             options.clock) {
   static std::once_flag once;
   std::call_once(once, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });
 }
@@ -330,7 +313,15 @@ absl::Status Transport::SendAs(const Identity& identity, const Request& request,
     idle_.pop_back();
   }
   if (!connection) connection = std::make_unique<Connection>(*this);
-  absl::Status status = connection->Send(identity, request, reader, call);
+  TlsSettings tls{.verify = route_.tls ? !config_.skip_tls_verify : route_.proxy.tls,
+                  .systems_authorities = trust_.is_the_systems()};
+  if (tls.verify) tls.authorities = trust_.Get();
+  absl::Status status = connection->Send(identity, tls, request, reader, call);
+  if (connection->distrusted()) {
+    trust_.Expire();
+    const std::string tried = std::exchange(tls.authorities, trust_.Get());
+    if (tls.authorities != tried) status = connection->Send(identity, tls, request, reader, call);
+  }
 
   const MutexLock lock(mutex_);
   if (connection->reusable()) {

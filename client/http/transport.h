@@ -10,6 +10,7 @@
 #include "client/base/mutex.h"
 #include "client/config/credentials.h"
 #include "client/http/route.h"
+#include "client/http/trust.h"
 
 namespace podreg::internal {
 
@@ -38,7 +39,8 @@ class Transport {
   Transport(Config config, Route route, const ClientOptions& options, FailureReader read_failure);
   ~Transport();
 
-  // After a 401 it tries once more if there are new credentials. Redirects are not followed.
+  // It tries once more after a 401 if there are new credentials, and after a certificate that does
+  // not pass if there are new authorities. Redirects are not followed.
   absl::Status Send(const Request& request, const ResponseReader& reader, const CallOptions& call);
 
  private:
@@ -52,6 +54,7 @@ class Transport {
   const FailureReader read_failure_;
   const Duration dead_path_timeout_;
   Credentials credentials_;
+  Trust trust_;
 
   Mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_ ABSL_GUARDED_BY(mutex_);

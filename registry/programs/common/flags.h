@@ -1,7 +1,10 @@
 // The options that podreg and podregd share, named as in kubectl.
 #pragma once
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -37,6 +40,13 @@ inline CLI::Option* AddRepeatable(CLI::App& app, const std::string& name,
       ->type_name(type);
 }
 
+// Whether a person at the terminal can answer a login plugin. That takes a command of podreg:
+// podregd, which has none, runs unattended, and the input of "run" belongs to its child.
+inline bool CanAskAtTerminal(const CLI::App& app) {
+  const std::vector<CLI::App*> commands = app.get_subcommands();
+  return !commands.empty() && commands.front()->get_name() != "run" && isatty(STDIN_FILENO) != 0;
+}
+
 // `options` is complete once `app` has parsed.
 inline void AddConnectionFlags(CLI::App& app, std::string& backend, RegistryOptions& options) {
   ClientOptions& connection = options.connection;
@@ -68,12 +78,21 @@ inline void AddConnectionFlags(CLI::App& app, std::string& backend, RegistryOpti
       ->type_name("NAME");
   AddDuration(app, "--request-timeout", connection.request_timeout,
               "For each request (default 30s; 0 waits forever)");
-  app.parse_complete_callback([&options] {
-    Duration& timeout = options.connection.request_timeout;
-    if (timeout == Duration::zero()) timeout = Duration::max();
-    // Longer than one request, so that the request's own error is the one reported.
+  const CLI::Option* exec_timeout =
+      AddDuration(app, "--exec-timeout", connection.exec_timeout,
+                  "For a login plugin (default 30s, or 5m if it can ask; 0 waits forever)");
+  app.parse_complete_callback([&app, &options, &connection, exec_timeout] {
+    connection.interactive = CanAskAtTerminal(app);
+    if (connection.interactive && exec_timeout->empty()) {
+      connection.exec_timeout = std::chrono::minutes(5);
+    }
+    for (Duration* timeout : {&connection.request_timeout, &connection.exec_timeout}) {
+      if (*timeout == Duration::zero()) *timeout = Duration::max();
+    }
+    // Longer than a login and a request, so that their own errors are the ones reported.
+    const Duration longest = std::max(connection.request_timeout, connection.exec_timeout);
     options.timeout =
-        std::max(options.timeout, timeout > Duration::max() / 4 ? timeout : timeout * 4);
+        std::max(options.timeout, longest > Duration::max() / 4 ? longest : longest * 4);
   });
 }
 

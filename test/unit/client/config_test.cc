@@ -4,6 +4,7 @@
 
 #include "client/config/credentials.h"
 #include "client/http/route.h"
+#include "client/http/trust.h"
 #include "test/support/testing.h"
 
 namespace podreg::test {
@@ -71,7 +72,7 @@ TEST_CASE_METHOD(Configs, "configuration comes from the first source that has an
   CHECK(Must(Load(Kubeconfig("token: explicit"))).user.token.value == "explicit");
   CHECK(Fails(internal::LoadConfig({.kubeconfig = dir / "absent"}), Code::kInvalidArgument,
               "absent"));
-  CHECK(Fails(Load(""), Code::kInvalidArgument, "no current-context"));
+  CHECK(Fails(Load("clusters: [{name: k}]"), Code::kInvalidArgument, "no current-context"));
 }
 
 TEST_CASE_METHOD(Configs, "a field that would change who you are is refused by name") {
@@ -98,6 +99,13 @@ TEST_CASE_METHOD(Configs, "a broken kubeconfig is refused with its cause and wit
            {Kubeconfig("", "insecure-skip-tls-verify: yes, certificate-authority-data: YQ=="),
             "both set"},
            {Kubeconfig("", "certificate-authority: /dev/null"), "no PEM certificate"},
+           {Kubeconfig("exec: {command: x, apiVersion: client.authentication.k8s.io/v1, "
+                       "interactiveMode: Always}"),
+            "no terminal"},
+           {"", "no current-context"},
+           {"current-context: x\ncontexts: [{name: x, context: {namespace: n}}]", "outside a pod"},
+           {"current-context: x\ncontexts: [{name: x, context: {user: u}}]",
+            "a user but no cluster"},
            {"current-context: x\ncontexts: [{name: y}]", "no context \"x\"; it has y"},
            {"users: [{name: u}, {name: u}]", "defined twice"}}) {
     const absl::Status status = Load(text).status();
@@ -114,7 +122,21 @@ TEST_CASE("a route follows Go's rules for URLs and proxies") {
   };
   const ScopedEnv proxy("HTTPS_PROXY", "http://proxy.invalid");
   CHECK(Must(plan("https://me:SECRET@k8s.invalid/a/b/")).display == "https://k8s.invalid:443/a/b");
-  CHECK(Must(plan("https://k8s.invalid")).proxy == "http://proxy.invalid");
+  for (const auto& [given, used] : std::vector<std::pair<std::string, std::string>>{
+           {"http://proxy.invalid", "http://proxy.invalid:80/"},
+           {"proxy.invalid", "http://proxy.invalid:80/"},
+           {"me:p%40ss@[::1]:3128", "http://me:p%40ss@[::1]:3128/"},
+           {"HTTPS://proxy.invalid/", "https://proxy.invalid:443/"},
+           {"socks5://proxy.invalid", "socks5h://proxy.invalid:1080/"}}) {
+    const ScopedEnv other("HTTPS_PROXY", given);
+    CHECK(Must(plan("https://k8s.invalid")).proxy.url == used);
+  }
+  {
+    const ScopedEnv broken("HTTPS_PROXY", "http://me:SECRET@proxy.invalid:port");
+    const absl::Status status = plan("https://k8s.invalid").status();
+    CHECK(Fails(status, Code::kInvalidArgument, "is not a URL"));
+    CHECK_FALSE(Contains(status.ToString(), "SECRET"));
+  }
   CHECK(Must(plan("https://k8s.invalid")).host_header == "k8s.invalid");
   for (const auto& [list, server, direct] : std::vector<std::tuple<std::string, std::string, bool>>{
            {"x, *", "a.invalid", true},
@@ -130,9 +152,9 @@ TEST_CASE("a route follows Go's rules for URLs and proxies") {
            {"[2001:db8::1]:443", "[2001:db8:0::1]", true}}) {
     const ScopedEnv exempt("NO_PROXY", list);
     INFO(list << " " << server);
-    CHECK(Must(plan("https://" + server)).proxy.empty() == direct);
+    CHECK(Must(plan("https://" + server)).proxy.url.empty() == direct);
   }
-  CHECK(Must(plan("https://[::1]:6443")).proxy.empty());
+  CHECK(Must(plan("https://[::1]:6443")).proxy.url.empty());
   CHECK(Must(plan("127.0.0.1:8001")).display == "http://127.0.0.1:8001");
   CHECK(Fails(plan("file:///etc/passwd"), Code::kInvalidArgument, "not an https://"));
   CHECK(Fails(Connect({.server = "127.0.0.1:1", .frozen_server_timeout = 1s}),
@@ -158,6 +180,28 @@ TEST_CASE_METHOD(Configs, "a token file is read again each minute and after a 40
   dir.Write("token", "a\r\nX-Injected: b");
   clock->Advance(1min);
   CHECK(Fails(credentials.Get({}), Code::kUnauthenticated, "control character"));
+}
+
+TEST_CASE_METHOD(Configs, "an authority's file is read again each minute, and when it fails") {
+  // The DER sequences {1}, {2} and {3}.
+  const auto pem = [](const std::string& base64) {
+    return "-----BEGIN CERTIFICATE-----\n" + base64 + "\n-----END CERTIFICATE-----\n";
+  };
+  const std::string one = pem("MAMCAQE=");
+  const std::string two = pem("MAMCAQI=");
+  const std::string three = pem("MAMCAQM=");
+  internal::Trust trust({.value = one, .path = dir.Write("ca.crt", one)}, clock);
+  CHECK(trust.Get() == one);
+  dir.Write("ca.crt", "# a note\n" + pem("MAMC") + two + pem("?") + three.substr(0, 33));
+  CHECK(trust.Get() == one);
+  clock->Advance(1min);
+  CHECK(trust.Get() == two);
+  dir.Write("ca.crt", "");
+  trust.Expire();
+  CHECK(trust.Get() == two);
+  dir.Write("ca.crt", three);
+  trust.Expire();
+  CHECK(trust.Get() == three);
 }
 
 TEST_CASE_METHOD(Configs, "a plugin runs once for all callers, and again when its answer ends") {
