@@ -21,6 +21,19 @@ absl::Status ShowConfigMaps(const Client& client) {
   return subscription.ok() ? subscription->WaitForSync() : subscription.status();
 }
 
+absl::Status CountConfigMaps(const Client& client) {
+  auto informer =
+      podreg::SharedInformer::Open(client, {.resource = podreg::Resource::ConfigMaps()});
+  if (!informer.ok()) return informer.status();
+  auto subscription =
+      informer->Subscribe({.on_add = [cache = *informer](const podreg::ObjectPtr& added) {
+        const bool configured = cache.Get(added->namespace_name(), "settings").ok();
+        std::cout << added->name() << " is one of " << cache.List()->size()
+                  << (configured ? ", with settings\n" : "\n");
+      }});
+  return subscription.ok() ? subscription->WaitForSync() : subscription.status();
+}
+
 absl::Status WaitForWeb(const Client& client) {
   auto cache = podreg::DeploymentCache::Open(client);
   if (!cache.ok()) return cache.status();
@@ -57,7 +70,7 @@ absl::Status ShowEvents(const Client& client) {
 int main() {
   auto client = podreg::Connect();
   absl::Status status = client.status();
-  for (const auto example : {ShowConfigMaps, WaitForWeb, ReloadOnce, ShowEvents}) {
+  for (const auto example : {ShowConfigMaps, CountConfigMaps, WaitForWeb, ReloadOnce, ShowEvents}) {
     if (status.ok()) status = example(*client);
   }
   if (!status.ok()) std::cerr << status << "\n";

@@ -7,8 +7,16 @@
 #include "client/base/status.h"
 
 namespace podreg::internal {
+namespace {
 
 using State = HealthReport::State;
+
+std::vector<ObjectPtr> SortedByKey(std::vector<ObjectPtr> objects) {
+  std::ranges::sort(objects, {}, [](const ObjectPtr& object) { return KeyOf(object); });
+  return objects;
+}
+
+}  // namespace
 
 Store::Attachment::Attachment(std::shared_ptr<Store> store, StoreListener listener)
     : store_(std::move(store)) {
@@ -122,8 +130,11 @@ void Store::Inspect(const std::function<void(std::vector<ObjectPtr>)>& visit) co
 }
 
 std::vector<ObjectPtr> Store::List() const {
-  const MutexLock lock(mutex_);
-  return Sorted();
+  MutexLock lock(mutex_);
+  std::vector<ObjectPtr> all(objects_.begin(), objects_.end());
+  // A reader must not hold up events for the length of a sort.
+  lock.Unlock();
+  return SortedByKey(std::move(all));
 }
 
 HealthReport Store::health() const {
@@ -151,9 +162,7 @@ absl::Status Store::WaitForSync(const CallOptions& call, uint64_t& failures) con
 }
 
 std::vector<ObjectPtr> Store::Sorted() const {
-  std::vector<ObjectPtr> sorted(objects_.begin(), objects_.end());
-  std::ranges::sort(sorted, {}, [](const ObjectPtr& object) { return KeyOf(object); });
-  return sorted;
+  return SortedByKey({objects_.begin(), objects_.end()});
 }
 
 void Store::Publish(std::span<const ObjectChange> changes, ChangeCause cause) const {

@@ -170,6 +170,68 @@ TEST_CASE_METHOD(Resources, "handlers get whole objects, and a stuck one delays 
   CHECK(seen.Next() == "delete ConfigMapw");
 }
 
+TEST_CASE_METHOD(Resources, "a handler's lookups are never older than its change", "[watchers]") {
+  const auto client = ClientThatMayWatch("", "configmaps");
+  const int idle = cluster.OpenWatches("configmaps");
+  for (const char* name : {"b", "a"}) AddConfigMap(name);
+  const Query query{.resource = Resource::ConfigMaps(), .representation = Representation::kWhole};
+  const SharedInformer informer = Must(SharedInformer::Open(client, query));
+  const auto version = [](const ObjectPtr& object) {
+    return std::stoll(std::string(object->resource_version()));
+  };
+  std::atomic<int> behind = 0;
+  const Subscription subscription = Must(informer.Subscribe(
+      {.on_add =
+           [&](const ObjectPtr& object) {
+             std::string line = Cat("add ", object->name(), " among ");
+             for (const ObjectPtr& one : Must(informer.List())) line += one->name();
+             seen.Add(line);
+           },
+       .on_update =
+           [&](const ObjectPtr& /*before*/, const ObjectPtr& after) {
+             if (version(Must(informer.Get("", "a"))) < version(after)) ++behind;
+             if (JsonAt(after->json(), "data/k") == "50") seen.Add("last");
+           },
+       .on_delete =
+           [&](const ObjectPtr& object) {
+             seen.Add(informer.Get(object->namespace_name(), object->name()).status().ToString());
+           }}));
+  CHECK(Lines{seen.Next(), seen.Next()} == Lines{"add a among ab", "add b among ab"});
+  for (int i = 1; i <= 50; ++i)
+    cluster.Call("PATCH", space.Path("configmaps/a"), Cat(R"({"data":{"k":")", i, "\"}}"));
+  CHECK(seen.Next() == "last");
+  CHECK(behind == 0);
+  cluster.Call("DELETE", space.Path("configmaps/b"));
+  CHECK(seen.Next().starts_with(Cat("NOT_FOUND: there is no \"", space.name(), "/b\"")));
+  CHECK(Fails(informer.Get("elsewhere", "a"), Code::kNotFound));
+
+  // It is the cache that Inform has, and no copy.
+  Recorder<ObjectPtr> added;
+  const Subscription plain =
+      Must(Inform(client, query, {.on_add = [&](const ObjectPtr& object) { added.Add(object); }}));
+  CHECK(added.Next() == Must(informer.Get(space.name(), "a")));
+  CHECK(Watches("configmaps", idle + 1));
+}
+
+TEST_CASE_METHOD(Resources, "a cache that was never filled is not an empty one", "[watchers]") {
+  const ScriptedServer silent([](const Exchange& exchange) { exchange.Hang(); });
+  const SharedInformer waiting = Must(SharedInformer::Open(
+      Must(Connect({.kubeconfig = space.kubeconfig(), .server = silent.url()})),
+      {.resource = Resource::Pods()}));
+  CHECK(Fails(waiting.Get("", "p"), Code::kUnavailable, "has not arrived"));
+  CHECK(Fails(waiting.List(), Code::kUnavailable));
+
+  const SharedInformer nodes = Must(
+      SharedInformer::Open(Must(Connect(space.Options().connection)),
+                           {.resource = {.plural = "nodes", .kind = "Node", .namespaced = false}}));
+  CHECK(Fails(nodes.WaitForSync(), Code::kPermissionDenied));
+  CHECK(Fails(nodes.Get("", "node"), Code::kPermissionDenied, "nodes"));
+  space.Grant("", "nodes", R"(["list","watch"])", "", true);
+  Await("the first list", [&] { return nodes.health().synced(); });
+  CHECK(Must(nodes.Get("ignored", "node"))->name() == "node");
+  CHECK(Fails(SharedInformer::Open(nullptr, {}), Code::kInvalidArgument));
+}
+
 TEST_CASE_METHOD(Resources, "a missing permission or an unknown name is a clear error",
                  "[watchers]") {
   const auto client = Must(Connect(space.Options().connection));
