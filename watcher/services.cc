@@ -8,44 +8,33 @@
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "podreg/watcher/informer.h"
+#include "watcher/endpoint_slice.h"
 
 namespace podreg {
 namespace internal {
 namespace {
 
-std::vector<ServicePort> ReadPorts(const Json& list) {
-  std::vector<ServicePort> ports;
-  for (const Json& port : Items(list)) {
-    ports.push_back({.number = Int32(Member(port, "port")),
-                     .name = std::string(Text(Member(port, "name"))),
-                     .protocol = std::string(Text(Member(port, "protocol")))});
-  }
-  return ports;
-}
-
-std::vector<ServiceEndpoint> ReadSlice(const Object& /*object*/, const Json& slice) {
-  std::vector<ServicePort> ports = ReadPorts(Member(slice, "ports"));
-  if (ports.empty()) ports.emplace_back();
+std::vector<ServiceEndpoint> ReadReadyEndpoints(const Object& /*object*/, const Json& json) {
+  EndpointSlice slice = ReadEndpointSlice(json);
+  if (slice.ports.empty()) slice.ports.emplace_back();
   std::vector<ServiceEndpoint> endpoints;
-  for (const Json& endpoint : Items(Member(slice, "endpoints"))) {
-    // An absent condition means ready.
-    if (Member(Member(endpoint, "conditions"), "ready").IsFalse()) continue;
-    for (const Json& address : Items(Member(endpoint, "addresses"))) {
-      for (const ServicePort& port : ports)
-        endpoints.push_back({.ip = std::string(Text(address)), .port = port});
-    }
+  for (const SliceEndpoint& endpoint : slice.endpoints) {
+    if (!endpoint.ready) continue;
+    for (const SlicePort& offered : slice.ports)
+      endpoints.push_back({.ip = endpoint.host, .port = offered.port});
   }
   return endpoints;
 }
 
-std::vector<KubernetesService> ReadService(const Object& object, const Json& service) {
-  const Json& spec = Member(service, "spec");
-  return {{.namespace_name = std::string(object.namespace_name()),
-           .name = std::string(object.name()),
-           .labels = object.labels().ToMap(),
-           .type = std::string(Text(Member(spec, "type"))),
-           .cluster_ip = std::string(Text(Member(spec, "clusterIP"))),
-           .ports = ReadPorts(Member(spec, "ports"))}};
+std::vector<KubernetesService> ReadService(const Object& object, const Json& json) {
+  const Json& spec = Member(json, "spec");
+  KubernetesService service{.namespace_name = std::string(object.namespace_name()),
+                            .name = std::string(object.name()),
+                            .labels = object.labels().ToMap(),
+                            .type = std::string(Text(Member(spec, "type"))),
+                            .cluster_ip = std::string(Text(Member(spec, "clusterIP")))};
+  for (const Json& port : Items(Member(spec, "ports"))) service.ports.push_back(ReadPort(port));
+  return {std::move(service)};
 }
 
 // Publishes the union of what `read` finds in each object.
@@ -95,11 +84,8 @@ absl::StatusOr<Subscription> WatchEndpoints(
     const std::shared_ptr<Client>& client, const std::string& namespace_name,
     const std::string& service, std::function<void(const std::vector<ServiceEndpoint>&)> callback) {
   PODREG_RETURN_IF_ERROR(internal::CheckName("Service", service));
-  return internal::WatchUnion(client,
-                              {.resource = Resource::EndpointSlices(),
-                               .namespace_name = namespace_name,
-                               .label_selector = "kubernetes.io/service-name=" + service},
-                              internal::ReadSlice, std::move(callback));
+  return internal::WatchUnion(client, internal::SlicesOf(namespace_name, service),
+                              internal::ReadReadyEndpoints, std::move(callback));
 }
 
 absl::StatusOr<Subscription> WatchServices(

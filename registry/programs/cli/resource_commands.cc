@@ -1,5 +1,6 @@
 // The commands that watch Kubernetes' own resources, and need no registry.
 #include <future>
+#include <optional>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -13,6 +14,7 @@
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/table.h"
 #include "registry/programs/common/shell.h"
+#include "watcher/no_endpoints.h"
 
 namespace podreg::cli {
 namespace {
@@ -67,17 +69,53 @@ std::string FormatEndpoints(const std::vector<ServiceEndpoint>& endpoints,
   return table.Render() + (arguments.watch ? "\n" : "");
 }
 
-// No slices may also mean no Service. Without the right to list Services, it cannot be told.
-absl::Status CheckServiceExists(Client& client, const std::string& space, const std::string& name,
-                                const std::stop_token& stop) {
-  const auto found = client.List({.resource = Resource::Services(),
-                                  .namespace_name = space,
-                                  .field_selector = "metadata.name=" + name,
-                                  .representation = Representation::kMetadata},
-                                 {.stop = stop});
-  if (!found.ok() || !found->objects.empty()) return absl::OkStatus();
-  return absl::NotFoundError(Cat("there is no Service ", Quote(name), " in namespace ", space));
-}
+// Prints each answer of `endpoints`, and on stderr what the answer itself cannot say.
+class EndpointPrinter {
+ public:
+  EndpointPrinter(Client& client, std::string space, const Arguments& arguments,
+                  std::stop_token stop, LiveOutput& output)
+      : client_(client),
+        space_(std::move(space)),
+        arguments_(arguments),
+        stop_(std::move(stop)),
+        output_(output) {}
+
+  void operator()(std::vector<ServiceEndpoint> endpoints) {
+    const std::string& port = arguments_.port;
+    std::erase_if(endpoints,
+                  [&](const auto& one) { return !port.empty() && one.port.name != port; });
+    const bool first = !printed_;
+    if (!first && (!arguments_.watch || endpoints == printed_)) return;
+    printed_ = endpoints;
+    if (endpoints.empty()) {
+      const absl::StatusOr<std::string> reason =
+          internal::WhyNoEndpoints(client_, space_, arguments_.name, port, {.stop = stop_});
+      if (stop_.stop_requested()) return;
+      if (first && absl::IsNotFound(reason.status())) return output_.Finish(reason.status());
+      Log(LogLevel::kInfo, reason.ok() ? *reason : std::string(reason.status().message()));
+    }
+    if (arguments_.json()) WarnOfMixedPorts(endpoints);
+    output_.Write(FormatEndpoints(endpoints, arguments_));
+    if (!arguments_.watch) output_.Finish(absl::OkStatus());
+  }
+
+ private:
+  void WarnOfMixedPorts(const std::vector<ServiceEndpoint>& endpoints) {
+    std::set<std::string> names;
+    for (const ServiceEndpoint& endpoint : endpoints) names.insert(Quote(endpoint.port.name));
+    if (names.size() < 2 || std::exchange(warned_, true)) return;
+    Log(LogLevel::kInfo,
+        Cat("this mixes the ports ", absl::StrJoin(names, ", "), "; choose one with --port"));
+  }
+
+  Client& client_;
+  const std::string space_;
+  const Arguments& arguments_;
+  const std::stop_token stop_;
+  LiveOutput& output_;
+  std::optional<std::vector<ServiceEndpoint>> printed_;
+  bool warned_ = false;
+};
 
 std::string FormatEvent(const ResourceEvent& event, const Arguments& arguments, Table& table) {
   const std::string operation(ToString(event.operation));
@@ -146,15 +184,7 @@ absl::Status Endpoints(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const auto client, Connect(arguments.registry.connection));
   PODREG_ASSIGN_OR_RETURN(const std::string space, OneNamespace(*client, arguments));
   LiveOutput output(stop);
-  auto print = [&, first = true](const std::vector<ServiceEndpoint>& endpoints) mutable {
-    if (!first && !arguments.watch) return;
-    absl::Status known;
-    if (std::exchange(first, false) && endpoints.empty()) {
-      known = CheckServiceExists(*client, space, arguments.name, stop);
-    }
-    if (known.ok()) output.Write(FormatEndpoints(endpoints, arguments));
-    if (!known.ok() || !arguments.watch) output.Finish(known);
-  };
+  const EndpointPrinter print(*client, space, arguments, stop, output);
   PODREG_ASSIGN_OR_RETURN(const Subscription subscription,
                           WatchEndpoints(client, space, arguments.name, print));
   const std::stop_callback end(stop, [&] { subscription.Cancel(); });

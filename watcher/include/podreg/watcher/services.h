@@ -49,7 +49,8 @@ struct KubernetesService {
   auto operator<=>(const KubernetesService&) const = default;
 };
 
-// The ready endpoints of one Service, merged over its EndpointSlices.
+// The ready endpoints of one Service, merged over its EndpointSlices. Each has the first of its
+// addresses, as Kubernetes gives the others no meaning.
 absl::StatusOr<Subscription> WatchEndpoints(
     const std::shared_ptr<Client>& client, const std::string& namespace_name,
     const std::string& service, std::function<void(const std::vector<ServiceEndpoint>&)> callback);
