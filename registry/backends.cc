@@ -5,6 +5,7 @@
 #include "client/base/status.h"
 #include "podreg/registry/memory.h"
 #include "registry/kubernetes_backend.h"
+#include "registry/services/services_backend.h"
 
 namespace podreg {
 namespace {
@@ -16,7 +17,9 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
 struct Backends {
   internal::Mutex mutex;
   std::map<std::string, BackendFactory, std::less<>> factories ABSL_GUARDED_BY(mutex){
-      {"kubernetes", internal::OpenKubernetes}, {"memory", OpenMemory}};
+      {"kubernetes", internal::OpenKubernetes},
+      {"memory", OpenMemory},
+      {"services", internal::OpenServices}};
 };
 
 Backends& TheBackends() {
