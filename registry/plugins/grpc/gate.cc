@@ -25,7 +25,8 @@ namespace {
 constexpr size_t kSpareConnections = 1000;
 // However low the descriptor limit is.
 constexpr size_t kMinConnections = 8;
-constexpr size_t kMaxRefusedKept = 8;
+constexpr size_t kMinRefused = 4;
+constexpr size_t kMaxRefused = 64;
 constexpr int kRefusedKeptMs = 1000;
 constexpr int kAcceptsPerTurn = 64;
 // Otherwise the kernel queues megabytes for each client that does not read.
@@ -36,17 +37,43 @@ ino_t InodeOf(int fd) {
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-// How an HTTP/2 server turns a connection away: an empty SETTINGS frame, and a GOAWAY frame with
-// no stream processed, the code ENHANCE_YOUR_CALM, and a text.
-std::string Refusal(std::string_view reason) {
-  reason = reason.substr(0, 200);
-  const std::string settings{0, 0, 0, 0x4, 0, 0, 0, 0, 0};
-  const std::string goaway{0, 0, static_cast<char>(8 + reason.size()), 0x7, 0, 0, 0, 0, 0};
-  const std::string last_stream_and_code{0, 0, 0, 0, 0, 0, 0, 0xb};
-  return Cat(settings, goaway, last_stream_and_code, reason);
+bool IsConnected(int fd) {
+  sockaddr peer{};
+  socklen_t size = sizeof peer;
+  return getpeername(fd, &peer, &size) == 0;
+}
+
+// A Unix socket has none of these options.
+void Tune(int fd, Duration stall_timeout) {
+  const auto set = [fd](int option, int value) {
+    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
+  };
+  set(TCP_NODELAY, 1);
+  set(TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
+  // A cancelled stream keeps its response until the socket takes it, or fails.
+  set(TCP_USER_TIMEOUT, static_cast<int>(std::min<Duration::rep>(stall_timeout.count(),
+                                                                 std::numeric_limits<int>::max())));
 }
 
 }  // namespace
+
+Entrance::Entrance(grpc::ServerBuilder& builder)
+    : acceptor_(builder.experimental().AddExternalConnectionAcceptor(
+          grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+          grpc::InsecureServerCredentials())) {}
+
+bool Entrance::Enter(int listening, int connection, size_t limit) {
+  if (inodes_.size() >= limit && !std::exchange(counted_, true)) {
+    std::erase_if(inodes_, [](const auto& one) { return InodeOf(one.first) != one.second; });
+  }
+  if (inodes_.size() >= limit) return false;
+  inodes_[connection] = InodeOf(connection);
+  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+  parameters.listener_fd = listening;
+  parameters.fd = connection;
+  acceptor_->HandleNewConnection(&parameters);
+  return true;
+}
 
 absl::Status Gate::Start() {
   wake_.Reset(eventfd(0, EFD_CLOEXEC));
@@ -56,91 +83,84 @@ absl::Status Gate::Start() {
   return worker_.Start([this](const std::stop_token& stop) { Run(stop); });
 }
 
+Gate::Limits Gate::PresentLimits() const {
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  const auto less = [](size_t from, size_t part) { return from - std::min(from, part); };
+  const size_t room =
+      less(less(descriptors.rlim_cur, options_.reserved_descriptors), own_descriptors_);
+  const size_t refused = std::clamp(room / 64, kMinRefused, kMaxRefused);
+  size_t admitted = std::max(less(room, refused), kMinConnections);
+  std::string cause = Cat("as it may open ", descriptors.rlim_cur, " files and reserves ",
+                          options_.reserved_descriptors, "; raise that limit (ulimit -n)");
+  if (less(admitted, kSpareConnections) > options_.max_streams) {
+    admitted = options_.max_streams + kSpareConnections;
+    cause = Cat(kSpareConnections, " more than its limit of streams");
+  }
+  return {admitted, refused,
+          Cat("this server is at its limit of ", admitted, " connections, ", cause)};
+}
+
 void Gate::Run(const std::stop_token& stop) {
   const std::stop_callback wake(stop, [this] { eventfd_write(wake_.get(), 1); });
   std::vector<pollfd> watched{{wake_.get(), POLLIN, 0}};
   for (const Descriptor& socket : listener_.sockets) watched.push_back({socket.get(), POLLIN, 0});
   while (!stop.stop_requested()) {
-    if (poll(watched.data(), watched.size(), refused_.empty() ? -1 : kRefusedKeptMs) == 0) {
-      refused_.clear();
-    }
+    poll(watched.data(), watched.size(), -1);
     for (const Descriptor& socket : listener_.sockets) {
-      if (AcceptWaiting(socket.get())) continue;
-      refused_.clear();
-      Sleep(*RealClock(), Duration(100), stop);
+      if (!AcceptWaiting(socket.get())) Sleep(*RealClock(), Duration(100), stop);
     }
   }
-  refused_.clear();
   listener_.sockets.clear();
+  if (refusing_server_) refusing_server_->Shutdown(std::chrono::system_clock::now());
 }
 
 bool Gate::AcceptWaiting(int listening) {
-  const Limit limit = PresentLimit();
-  bool counted = false;
+  const Limits limits = PresentLimits();
+  admitted_.AllowRecount();
+  if (refused_) refused_->AllowRecount();
   for (int turn = 0; turn < kAcceptsPerTurn; ++turn) {
-    const int fd = accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
+    const int connection = accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (connection < 0) {
       const int error = errno;
       if (error == EAGAIN || error == ECONNABORTED) return true;
       WarnSeldom(Cat("cannot accept xDS clients for now: ", ErrnoText(error)));
       return false;
     }
-    if (admitted_.size() >= limit.connections && !std::exchange(counted, true)) ForgetClosed();
-    admitted_.size() < limit.connections ? LetIn(listening, fd) : Refuse(fd, limit);
+    if (!Place(listening, connection, limits)) close(connection);
   }
   return true;
 }
 
-Gate::Limit Gate::PresentLimit() const {
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  const size_t all = descriptors.rlim_cur;
-  // The refused that are kept, the one being accepted, `wake_`, and the listening sockets.
-  const size_t own = kMaxRefusedKept + 2 + listener_.sockets.size();
-  const size_t unreserved = all - std::min(all, options_.reserved_descriptors);
-  const size_t room = std::max(unreserved, own + kMinConnections) - own;
-  if (room > kSpareConnections && room - kSpareConnections > options_.max_streams) {
-    return {options_.max_streams + kSpareConnections,
-            Cat("its limit of streams and ", kSpareConnections, " more")};
-  }
-  return {room, Cat("as it may open ", all, " files and reserves ", options_.reserved_descriptors,
-                    "; raise that limit (ulimit -n)")};
-}
-
-void Gate::ForgetClosed() {
-  std::erase_if(admitted_, [](const auto& one) { return InodeOf(one.first) != one.second; });
-}
-
-void Gate::LetIn(int listening, int fd) {
+bool Gate::Place(int listening, int connection, const Limits& limits) {
   // A health check may have reset it already, which gRPC would log as an error.
-  sockaddr peer{};
-  if (socklen_t size = sizeof peer; getpeername(fd, &peer, &size) != 0) {
-    close(fd);
-    return;
-  }
-  // A Unix socket has none of these, and needs none.
-  const auto set = [fd](int option, int value) {
-    setsockopt(fd, IPPROTO_TCP, option, &value, sizeof value);
-  };
-  set(TCP_NODELAY, 1);
-  set(TCP_NOTSENT_LOWAT, kMaxUnsentBytes);
-  // A cancelled stream keeps its response until the socket takes it, or fails.
-  set(TCP_USER_TIMEOUT, static_cast<int>(std::min<Duration::rep>(options_.stall_timeout.count(),
-                                                                 std::numeric_limits<int>::max())));
-  admitted_[fd] = InodeOf(fd);
-  admit_(listening, fd);
+  if (!IsConnected(connection)) return false;
+  Tune(connection, options_.stall_timeout);
+  if (admitted_.Enter(listening, connection, limits.admitted)) return true;
+  ++refusals_;
+  WarnSeldom("refusing xDS clients: " + limits.reason);
+  if (!refused_) StartRefusingServer();
+  return refusing_server_ && refused_->Enter(listening, connection, limits.refused);
 }
 
-void Gate::Refuse(int fd, const Limit& limit) {
-  const std::string reason =
-      Cat("this server is at its limit of ", limit.connections, " connections, ", limit.cause);
-  ++refusals_;
-  WarnSeldom("refusing xDS clients: " + reason);
-  const std::string frames = Refusal(reason);
-  send(fd, frames.data(), frames.size(), MSG_NOSIGNAL);
-  shutdown(fd, SHUT_WR);
-  refused_.emplace_back(fd);
-  if (refused_.size() > kMaxRefusedKept) refused_.pop_front();
+void Gate::StartRefusingServer() {
+  grpc::ServerBuilder builder;
+  refused_ = std::make_unique<Entrance>(builder);
+  builder.RegisterCallbackGenericService(this);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kRefusedKeptMs);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kRefusedKeptMs);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kRefusedKeptMs);
+  refusing_server_ = builder.BuildAndStart();
+}
+
+grpc::ServerGenericBidiReactor* Gate::CreateReactor(
+    grpc::GenericCallbackServerContext* /*context*/) {
+  struct Refusal final : grpc::ServerGenericBidiReactor {
+    void OnDone() override { delete this; }
+  };
+  auto* refusal = new Refusal;
+  refusal->Finish({grpc::StatusCode::RESOURCE_EXHAUSTED, PresentLimits().reason});
+  return refusal;
 }
 
 void Gate::WarnSeldom(const std::string& message) {

@@ -2,12 +2,13 @@
 // good when the process runs out of descriptors.
 #pragma once
 
+#include <grpcpp/generic/async_generic_service.h>
+#include <grpcpp/grpcpp.h>
 #include <sys/types.h>
 
 #include <atomic>
-#include <deque>
-#include <functional>
 #include <map>
+#include <memory>
 #include <string>
 
 #include "client/base/worker.h"
@@ -16,13 +17,34 @@
 
 namespace podreg::internal {
 
-class Gate {
+// Hands connections to one gRPC server, and counts those that it still holds.
+class Entrance {
  public:
-  // Takes over a connection, and closes it in its own time.
-  using Admit = std::function<void(int listening, int connection)>;
+  explicit Entrance(grpc::ServerBuilder& builder);
 
-  Gate(XdsServerOptions options, Listener listener, Admit admit)
-      : options_(std::move(options)), listener_(std::move(listener)), admit_(std::move(admit)) {}
+  // Takes over the connection, unless `limit` of them are open.
+  bool Enter(int listening, int connection, size_t limit);
+  // The next Enter that meets its limit looks for connections that have closed.
+  void AllowRecount() { counted_ = false; }
+
+ private:
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  // gRPC does not say when it closes one. It is open while its descriptor has this inode.
+  std::map<int, ino_t> inodes_;
+  bool counted_ = false;
+};
+
+// A few of the connections past the limit go to a second server, which answers with the reason and
+// soon closes them. The others are closed at once. Clients back off from both, whereas a bare
+// GOAWAY makes them reconnect without a pause.
+class Gate final : grpc::CallbackGenericService {
+ public:
+  // It admits to the server that `builder` makes, which must run from Start until Stop.
+  Gate(XdsServerOptions options, Listener listener, grpc::ServerBuilder& builder)
+      : options_(std::move(options)),
+        own_descriptors_(listener.sockets.size() + 2),
+        listener_(std::move(listener)),
+        admitted_(builder) {}
 
   absl::Status Start();
   // Once it returns, nothing listens, and nothing more is admitted.
@@ -31,31 +53,35 @@ class Gate {
   uint64_t refusals() const { return refusals_; }
 
  private:
-  struct Limit {
-    size_t connections;
-    std::string cause;
+  struct Limits {
+    size_t admitted;
+    size_t refused;
+    std::string reason;
   };
 
+  Limits PresentLimits() const;
   void Run(const std::stop_token& stop);
   // Returns false if the process lacks the means to accept.
   bool AcceptWaiting(int listening);
-  Limit PresentLimit() const;
-  void ForgetClosed();
-  void LetIn(int listening, int fd);
-  void Refuse(int fd, const Limit& limit);
+  // Returns whether gRPC has taken it over.
+  bool Place(int listening, int connection, const Limits& limits);
+  void StartRefusingServer();
+  grpc::ServerGenericBidiReactor* CreateReactor(
+      grpc::GenericCallbackServerContext* context) override;
   void WarnSeldom(const std::string& message);
 
   const XdsServerOptions options_;
+  // The listening sockets, `wake_`, and the connection that is being accepted.
+  const size_t own_descriptors_;
   std::atomic<uint64_t> refusals_ = 0;
   Descriptor wake_;
 
   // These belong to the worker.
   Listener listener_;
-  const Admit admit_;
-  // gRPC does not say when it closes one. It is open while its descriptor has this inode.
-  std::map<int, ino_t> admitted_;
-  // Closing at once would reset them, and their clients might never read the reason.
-  std::deque<Descriptor> refused_;
+  Entrance admitted_;
+  // Both are made at the first refusal.
+  std::unique_ptr<grpc::Server> refusing_server_;
+  std::unique_ptr<Entrance> refused_;
   Deadline next_warning_;
 
   Worker worker_;

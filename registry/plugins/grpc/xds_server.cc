@@ -226,15 +226,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
           absl::StrCat("cannot listen for xDS on ", address, ": ", listener.status().message()));
     }
     port_ = listener->port;
-    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
-        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        grpc::InsecureServerCredentials());
-    gate_.emplace(hub_.options, *std::move(listener), [this](int listening, int connection) {
-      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
-      parameters.listener_fd = listening;
-      parameters.fd = connection;
-      acceptor_->HandleNewConnection(&parameters);
-    });
+    gate_.emplace(hub_.options, *std::move(listener), builder);
     return absl::OkStatus();
   }
 
@@ -242,7 +234,6 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   internal::Hub hub_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::optional<internal::Gate> gate_;
   internal::Worker watchdog_;
 };

@@ -27,6 +27,13 @@ bool Serves(const std::string& target) {
 
 bool Serves(int port) { return Serves(Cat("ipv4:127.0.0.1:", port)); }
 
+bool Refuses(int port, const std::string& reason) {
+  AdsClient client(port);
+  client.Want(kAssignmentType, {"s"});
+  const std::string told = client.Next();
+  return told.starts_with("ended 8: ") && Contains(told, reason);
+}
+
 bool HasIpv6Loopback() { return Contains(ReadFile("/proc/net/if_inet6"), Repeat("0", 31) + "1"); }
 
 // From now on, this thread finds what it would on a kernel without IPv6.
@@ -143,17 +150,27 @@ TEST_CASE_METHOD(InMemory, "silent connections count, and others get in once the
   CHECK(early.Next() == "s[]");
   std::list<Descriptor> silent;
   for (int i = 0; i < 7; ++i) silent.emplace_back(Dial(server.port()));
-  const Descriptor ninth(Dial(server.port()));
-  CHECK(Contains(ReadUntil(ninth.get(), "(ulimit -n)"), "at its limit of 8 connections"));
-  CHECK(server.stats().refused_connections == 1);
-  const std::string told = AdsClient(server.port()).Next();
-  INFO(told);
-  CHECK(told.starts_with("ended 14"));
-  CHECK(log.Count("refusing xDS clients") == 1);
+  CHECK(Eventually(
+      [&] { return Refuses(server.port(), "at its limit of 8 connections, as it may"); }));
+  CHECK(server.stats().refused_connections > 0);
+  CHECK(log.Count("refusing xDS clients: this server is at its limit of 8") > 0);
   silent.clear();
   CHECK(Eventually([&] { return Serves(server.port()); }));
   const std::string fresh = Change();
   CHECK(early.Next().ends_with(fresh));
+}
+
+TEST_CASE_METHOD(InMemory, "connections are limited also where descriptors abound", "[xds]") {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t before = LimitDescriptors(0, limit.rlim_max);
+  const XdsServer server = Must(XdsServer::Start(registry, {.max_streams = 1}));
+  std::list<Descriptor> silent;
+  for (int i = 0; i < 1001; ++i) silent.emplace_back(Dial(server.port()));
+  CHECK(Eventually([&] {
+    return Refuses(server.port(), "1001 connections, 1000 more than its limit of streams");
+  }));
+  LimitDescriptors(0, before);
 }
 
 TEST_CASE_METHOD(WithDaemon, "a crowd of xDS clients leaves podregd its probes", "[xds]") {
@@ -161,7 +178,8 @@ TEST_CASE_METHOD(WithDaemon, "a crowd of xDS clients leaves podregd its probes",
   LimitDescriptors(daemon->pid(), 128);
   std::list<Descriptor> crowd;
   for (int i = 0; i < 200; ++i) crowd.emplace_back(Dial(xds_port));
-  CHECK(Contains(ReadUntil(crowd.back().get(), "(ulimit -n)"), "it may open 128 files"));
+  // Those that were refused never leave, and must not keep others from hearing why.
+  CHECK(Eventually([&] { return Refuses(xds_port, "it may open 128 files"); }));
   // A new thread has to make a new connection.
   CHECK(std::async(std::launch::async, [&] { return Get("/healthz").code; }).get() == 200);
   crowd.clear();

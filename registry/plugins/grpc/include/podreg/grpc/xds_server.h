@@ -28,9 +28,9 @@ struct XdsServerOptions {
   int max_request_bytes = 1 << 20;
 
   // Connections, with or without a stream, leave this many of the process's descriptors
-  // (RLIMIT_NOFILE) to the rest of it, but 8 always get in. Nor are there ever more than
-  // `max_streams` and 1,000. The others get a GOAWAY that names the limit. This holds for addresses
-  // of the forms HOST:PORT, :PORT and unix-abstract:NAME.
+  // (RLIMIT_NOFILE) to the rest of it, but 8 always get in. Nor are more admitted than 1,000 over
+  // `max_streams`. The others get RESOURCE_EXHAUSTED, or in a crowd are closed at once. This holds
+  // for addresses of the forms HOST:PORT, :PORT and unix-abstract:NAME.
   size_t reserved_descriptors = 256;
   // A stream is dropped when its client takes longer than this over one response. Until then it
   // holds that response, and no later one. Must be positive.
