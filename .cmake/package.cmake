@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(podregConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES .cmake/podregConfig.cmake .cmake/find-grpc.cmake .cmake/find-brpc.cmake
-  ${PROJECT_BINARY_DIR}/podregConfigVersion.cmake
+  .cmake/find-workflow.cmake ${PROJECT_BINARY_DIR}/podregConfigVersion.cmake
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/podreg COMPONENT library)
 
 function(podreg_install_pkg_config name libraries public private)

@@ -1,5 +1,6 @@
-# podreg::client, podreg::watcher and podreg::registry; and podreg::grpc and podreg::brpc where they
-# were built and their framework is here. Name those two as COMPONENTS to require them.
+# podreg::client, podreg::watcher and podreg::registry; and podreg::grpc, podreg::brpc and
+# podreg::workflow where they were built and their framework is here. Name those as COMPONENTS to
+# require them.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(absl)
@@ -9,11 +10,10 @@ find_dependency(yaml-cpp)
 foreach(podreg_part IN ITEMS client watcher registry)
   include(${CMAKE_CURRENT_LIST_DIR}/podreg-${podreg_part}.cmake)
 endforeach()
-foreach(podreg_part IN ITEMS grpc brpc)
+foreach(podreg_part IN ITEMS grpc brpc workflow)
   if(EXISTS ${CMAKE_CURRENT_LIST_DIR}/podreg-${podreg_part}.cmake)
     include(${CMAKE_CURRENT_LIST_DIR}/find-${podreg_part}.cmake)
-    if((podreg_part STREQUAL "grpc" AND gRPC_FOUND)
-        OR (podreg_part STREQUAL "brpc" AND TARGET brpc::brpc))
+    if((podreg_part STREQUAL "grpc" AND gRPC_FOUND) OR TARGET ${podreg_part}::${podreg_part})
       include(${CMAKE_CURRENT_LIST_DIR}/podreg-${podreg_part}.cmake)
     endif()
   endif()

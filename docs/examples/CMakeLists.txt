@@ -28,3 +28,23 @@ endif()
 if(PODREG_BUILD_BRPC)
   podreg_add_example(brpc_client podreg::brpc)
 endif()
+if(PODREG_BUILD_WORKFLOW)
+  podreg_add_example(workflow_client podreg::workflow)
+  # The plugin needs nothing of srpc, so only this example and its test look for it.
+  find_package(srpc CONFIG QUIET)
+endif()
+if(srpc_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+  set(out ${CMAKE_CURRENT_BINARY_DIR}/with_srpc)
+  file(MAKE_DIRECTORY ${out})
+  add_custom_command(OUTPUT ${out}/greeter.pb.cc ${out}/greeter.srpc.h DEPENDS greeter.proto
+    COMMAND protobuf::protoc --cpp_out=${out} greeter.proto
+    COMMAND ${SRPC_BIN_DIR}/srpc_generator -s -f greeter.proto -o ${out}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  add_library(greeter_srpc STATIC ${out}/greeter.pb.cc)
+  target_compile_options(greeter_srpc PRIVATE -O0 -w)
+  target_include_directories(greeter_srpc SYSTEM PUBLIC ${out} ${SRPC_INCLUDE_DIR})
+  target_link_libraries(greeter_srpc PUBLIC
+    ${SRPC_LIB_DIR}/libsrpc.a podreg::workflow protobuf::libprotobuf snappy lz4 z)
+  podreg_add_example(workflow_srpc_client greeter_srpc)
+endif()

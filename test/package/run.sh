@@ -8,7 +8,7 @@ repository=$PWD
 local_cluster=$1
 shift
 steps=("$@")
-((${#steps[@]} > 0)) || steps=(static shared fetch deb debian12 debian13 clang)
+((${#steps[@]} > 0)) || steps=(static shared fetch deb debian12 debian13 clang ${PODREG_HAS_WORKFLOW:+workflow})
 
 scratch=$(mktemp -d)
 cluster_pid=''
@@ -96,6 +96,17 @@ fetched() {
   fi
 }
 
+with_workflow() {
+  cmake_build source build-workflow -DPODREG_BUILD_WORKFLOW=ON -DPODREG_BUILD_CLI=OFF
+  cmake --install build-workflow --prefix prefix-workflow >/dev/null
+  rm -r build-workflow
+  cp source/docs/examples/workflow_client.cc consumer/
+  cmake_build consumer consumer-workflow -DCMAKE_PREFIX_PATH="$scratch/prefix-workflow" -DWITH_WORKFLOW=ON
+  # No greeter runs here, and only the policy can say so.
+  consume consumer-workflow/workflow_client >workflow.out || true
+  grep -q 'Upstream Unavailable' workflow.out || die "the Workflow example said: $(<workflow.out)"
+}
+
 # bare_root RELEASE makes a Debian that has only git, and a user with sudo.
 bare_root() {
   local root=$scratch/root-$1
@@ -146,6 +157,7 @@ for step in "${steps[@]}"; do
     static) installed static ;;
     shared) installed shared -DBUILD_SHARED_LIBS=ON ;;
     fetch) fetched ;;
+    workflow) with_workflow ;;
     deb) deb ;;
     debian12) in_root bookworm './dev demo; ./dev test' ;;
     debian13) in_root trixie './dev test' ;;

@@ -1,0 +1,479 @@
+#include <arpa/inet.h>
+#include <workflow/HttpUtil.h>
+#include <workflow/UpstreamManager.h>
+#include <workflow/WFDnsClient.h>
+#include <workflow/WFDnsServer.h>
+#include <workflow/WFHttpServer.h>
+#include <workflow/WFTaskError.h>
+
+#include <future>
+#include <list>
+
+#include "podreg/workflow/policy.h"
+#include "test/cluster/fixture.h"
+#include "test/support/sockets.h"
+#ifdef PODREG_TEST_SRPC
+#include "greeter.srpc.h"
+#endif
+
+namespace podreg::test {
+namespace {
+
+using Answers = std::map<std::string, int>;
+using Answer = std::future<std::string>;
+
+// Workflow has one handler thread, so that nothing would run if that waited. It asks only this DNS
+// server, which knows one name.
+class WorkflowRuntime {
+ public:
+  WorkflowRuntime() {
+    const int port = FreePort();
+    WFGlobalSettings settings = GLOBAL_SETTINGS_DEFAULT;
+    settings.handler_threads = 1;
+    settings.resolv_conf_path = "/dev/null";
+    settings.hosts_path = nullptr;
+    WORKFLOW_library_init(&settings);
+    REQUIRE(dns_.start("127.0.0.1", static_cast<uint16_t>(port)) == 0);
+    // Not through a resolv.conf: where Workflow rejects its lines, it turns to a public server.
+    WFGlobal::get_dns_client()->deinit();
+    REQUIRE(WFGlobal::get_dns_client()->init(Cat("dns://127.0.0.1:", port)) == 0);
+  }
+  ~WorkflowRuntime() { dns_.stop(); }
+
+ private:
+  static void Look(WFDnsTask* task) {
+    const in_addr loopback{htonl(INADDR_LOOPBACK)};
+    if (task->get_req()->get_question_name() != "node.test") {
+      task->get_resp()->set_rcode(DNS_RCODE_NAME_ERROR);
+    } else if (task->get_req()->get_question_type() == DNS_TYPE_A) {
+      task->get_resp()->add_a_record(DNS_ANSWER_SECTION, "node.test", DNS_CLASS_IN, 60, &loopback);
+    }
+  }
+
+  WFDnsServer dns_{Look};
+};
+
+// A server that answers with its name. "/held" does so after Release, "/moved" redirects to "/",
+// and "/error" gives 500.
+class Replica {
+ public:
+  Replica(std::string name, const char* ip, bool with_srpc) : name_(std::move(name)) {
+    server_ = &http_;
+#ifdef PODREG_TEST_SRPC
+    rpc_.add_service(&greeter_);
+    if (with_srpc) server_ = &rpc_;
+#endif
+    REQUIRE((server_ != &http_) == with_srpc);
+    const int family = Contains(ip, ":") ? AF_INET6 : AF_INET;
+    REQUIRE(server_->start(family, ip, static_cast<uint16_t>(port)) == 0);
+  }
+  ~Replica() { Stop(); }
+
+  void Release() const { WFTaskFactory::signal_by_name(name_, nullptr); }
+  void Stop() {
+    Release();
+    if (server_ != nullptr) std::exchange(server_, nullptr)->stop();
+  }
+
+  const int port = FreePort();
+  std::atomic<int> calls = 0;
+  Announcement announcement;
+
+ private:
+  void Reply(WFHttpTask* task) {
+    const std::string_view path = task->get_req()->get_request_uri();
+    protocol::HttpResponse& reply = *task->get_resp();
+    reply.append_output_body(name_);
+    if (path == "/error") reply.set_status_code("500");
+    if (path == "/moved") {
+      reply.set_status_code("302");
+      reply.add_header_pair("Location", "/");
+    }
+    if (path == "/held") {
+      series_of(task)->push_back(
+          WFTaskFactory::create_conditional(name_, WFTaskFactory::create_empty_task()));
+    }
+    ++calls;
+  }
+
+  const std::string name_;
+  WFHttpServer http_{[this](WFHttpTask* task) { Reply(task); }};
+#ifdef PODREG_TEST_SRPC
+  struct Greeter : example::Greeter::Service {
+    explicit Greeter(Replica& owner) : replica(owner) {}
+    void Greet(example::GreetRequest*, example::GreetReply* reply, srpc::RPCContext*) override {
+      reply->set_text(replica.name_);
+      ++replica.calls;
+    }
+    Replica& replica;
+  } greeter_{*this};
+  srpc::SRPCServer rpc_;
+#endif
+  WFServerBase* server_;
+};
+
+// The page, or what went wrong.
+Answer Start(const std::string& url, int retries = 0) {
+  const auto answer = std::make_shared<std::promise<std::string>>();
+  Answer future = answer->get_future();
+  WFTaskFactory::create_http_task(url, 1, retries, [answer](WFHttpTask* task) {
+    if (task->get_state() == WFT_STATE_SUCCESS) {
+      answer->set_value(protocol::HttpUtil::decode_chunked_body(task->get_resp()));
+    } else if (task->get_state() == WFT_STATE_DNS_ERROR) {
+      answer->set_value("unknown host");
+    } else {
+      answer->set_value(task->get_error() == WFT_ERR_UPSTREAM_UNAVAILABLE ? "no node" : "failed");
+    }
+  })->start();
+  return future;
+}
+
+std::string Get(const std::string& url, int retries = 0) { return Start(url, retries).get(); }
+
+Answers GetMany(int count, const std::string& url, int retries = 0) {
+  Answers answers;
+  for (int i = 0; i < count; ++i) ++answers[Get(url, retries)];
+  return answers;
+}
+
+struct WithWorkflow : InCluster {
+  WithWorkflow() { static const WorkflowRuntime runtime; }
+
+  Replica& Serve(const std::string& pod, const std::string& version = "1",
+                 const std::string& host = "127.0.0.1") {
+    const char* ip = host == "[::1]" ? "::1" : "127.0.0.1";
+    Replica& replica = replicas.try_emplace(pod, pod, ip, with_srpc).first->second;
+    space.AddPod(pod, {.bound_to_node = true});
+    replica.announcement = Must(space.Open(pod)->Announce(
+        {.name = "greeter", .version = version, .nodes = {{pod, Cat(host, ":", replica.port)}}}));
+    return replica;
+  }
+
+  // Its first sync has no time limit that a test could reach, and its ejections never end.
+  WorkflowPolicy Add(const std::string& target, WorkflowPolicyOptions options = {}) const {
+    options.sync_timeout = 10min;
+    options.selector.clock = std::make_shared<ManualClock>();
+    return Must(WorkflowPolicy::Add(registry ? registry : space.Open(), target, options));
+  }
+
+  void OpenThrough(const std::string& server) {
+    RegistryOptions options = space.Options();
+    options.connection.server = server;
+    registry = Must(OpenRegistry("kubernetes", options));
+  }
+
+  // Replaces three pods, one at a time, while four threads call. Returns all their answers. A pod
+  // that `crashes` stops before anyone is told; any other serves until its calls have ceased.
+  Answers RollingUpdate(bool crashes, const std::function<std::string()>& call) {
+    for (const char* pod : {"old-0", "old-1", "old-2"}) Serve(pod);
+    const WorkflowPolicy policy = Add("greeter");
+    struct Caller {
+      Answers answers;
+      std::atomic<int> calls = 0;
+      std::jthread thread;
+    };
+    std::array<Caller, 4> callers;
+    for (Caller& caller : callers) {
+      caller.thread = std::jthread([&](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); ++caller.calls) ++caller.answers[call()];
+      });
+    }
+    const auto let_each_call = [&] {
+      for (const Caller& caller : callers) {
+        const int enough = caller.calls + 50;
+        Await("more calls", [&] { return caller.calls >= enough; });
+      }
+    };
+    for (int i = 0; i < 3; ++i) {
+      const Replica& fresh = Serve(Cat("new-", i), "2");
+      Await("a call to the new pod", [&] { return fresh.calls > 0; });
+      Replica& old = replicas.at(Cat("old-", i));
+      if (crashes) old.Stop();
+      let_each_call();
+      space.DeletePod(Cat("old-", i), /*gracefully=*/true);
+      Await("the old pod's last call", [&] {
+        const int before = old.calls;
+        let_each_call();
+        return old.calls == before;
+      });
+      old.Stop();
+    }
+    let_each_call();
+    Answers all;
+    for (Caller& caller : callers) {
+      caller.thread = {};
+      for (const auto& [answer, count] : caller.answers) all[answer] += count;
+    }
+    return all;
+  }
+
+  void CheckOnlyPodsAnswered(Answers answers) const {
+    int total = 0;
+    for (const auto& [answer, count] : answers) total += count;
+    INFO(total << " calls");
+    for (const auto& [pod, replica] : replicas) CHECK(answers.erase(pod) == 1);
+    CHECK(answers == Answers{});
+  }
+
+  std::string RunExample(const std::string& name) const {
+    return MustRun({BuiltProgram(name)}, {.env = {{"KUBECONFIG", space.kubeconfig()}}});
+  }
+
+  bool with_srpc = false;
+  std::map<std::string, Replica> replicas;
+  std::shared_ptr<Registry> registry;
+};
+
+TEST_CASE_METHOD(WithWorkflow, "a host reaches the live nodes of its target") {
+  const LogCapture log;
+  const WorkflowPolicy all = Add("greeter");
+  const WorkflowPolicy filtered = Add("greeter(version=2)");
+  const WorkflowPolicy named = Add("greeter@1", {.host = "Stable"});
+  CHECK(GetMany(3, "http://greeter/") == Answers{{"no node", 3}});
+  CHECK(log.Count("has no live node") == 1);
+  Serve("a");
+  CHECK(RunExample("workflow_client") == "a\n");
+  Serve("b", "2");
+  CHECK(Eventually([] { return GetMany(4, "http://greeter:1/") == Answers{{"a", 2}, {"b", 2}}; }));
+  CHECK(Eventually([] { return GetMany(4, "http://greeter(version=2)/") == Answers{{"b", 4}}; }));
+  CHECK(Eventually([] { return GetMany(4, "http://sTABLE/") == Answers{{"a", 4}}; }));
+  space.SetReady("b", false);
+  CHECK(Eventually([] { return GetMany(4, "http://greeter/") == Answers{{"a", 4}}; }));
+  CHECK(Eventually([] { return Get("http://greeter(version=2)/") == "no node"; }));
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a policy that could not work is refused") {
+  registry = Must(OpenRegistry("memory"));
+  const auto refused = [&](const char* target, const WorkflowPolicyOptions& options,
+                           const char* part) {
+    return Fails(WorkflowPolicy::Add(registry, target, options), Code::kInvalidArgument, part);
+  };
+  for (const char* host : {"", "greeter@2", "a/b", "a:80", "a b", "greeter(path=/)"}) {
+    CHECK(refused(host, {}, "cannot be a URL's host"));
+  }
+  CHECK(refused("greeter(version)", {}, "malformed"));
+  CHECK(refused("greeter", {.sync_timeout = -1ms}, "sync_timeout"));
+  CHECK(refused("greeter@2", {.host = "h", .selector = {.version = "1"}}, "cannot be both"));
+  CHECK(refused("greeter(k=a)", {.selector = {.metadata = {{"k", "b"}}}}, "cannot be both"));
+  CHECK(Fails(WorkflowPolicy::Add(nullptr, "greeter"), Code::kInvalidArgument));
+
+  WorkflowPolicy policy = Add("greeter");
+  CHECK(Fails(WorkflowPolicy::Add(registry, "GREETER"), Code::kAlreadyExists));
+  policy = Add("other");
+  CHECK(WorkflowPolicy::Add(registry, "GREETER").ok());
+  REQUIRE(UpstreamManager::upstream_create_weighted_random("taken", false) == 0);
+  CHECK(Fails(WorkflowPolicy::Add(registry, "taken"), Code::kAlreadyExists));
+  CHECK(UpstreamManager::upstream_delete("taken") == 0);
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a key keeps its node, and a retry leaves out those it has tried") {
+  for (const char* pod : {"a", "b", "c"}) Serve(pod);
+  const SelectorOptions hashing{.strategy = Strategy::kConsistentHash, .failures_to_eject = 1000};
+  const WorkflowPolicy policy = Add("greeter", {.selector = hashing});
+  const Selector selector = Must(Selector::Create(space.Open(), "greeter", hashing));
+  for (int i = 0; i < 20; ++i) {
+    const std::string key = Cat("/page?user=", i);
+    CHECK(Get("http://greeter" + key) == Must(selector.Pick(key)).node().id);
+    CHECK(Get(Cat("http://greeter/page#", i)) == Must(selector.Pick(Cat(i))).node().id);
+  }
+  const std::string url = "http://greeter/#key";
+  replicas.at(Get(url)).Stop();
+  CHECK(Get(url) == "failed");
+  replicas.at(Get(url, 1)).Stop();
+  CHECK(Get(url, 1) == "failed");
+  replicas.at(Get(url, 2)).Stop();
+  CHECK(Get(url, 5) == "failed");
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a node is ejected for what it does not answer, and only for that") {
+  Replica& a = Serve("a");
+  Serve("b", "2");
+  EndpointParams one_connection = ENDPOINT_PARAMS_DEFAULT;
+  one_connection.max_connections = 1;
+  one_connection.response_timeout = -1;
+  const WorkflowPolicy policy =
+      Add("greeter", {.selector = {.strategy = Strategy::kConsistentHash, .failures_to_eject = 2},
+                      .endpoint_params = &one_connection});
+  std::string key = "#k";
+  while (Get("http://greeter/" + key) != "a" && key.size() < 100) key += "k";
+  const std::string url = "http://greeter/" + key;
+  CHECK(GetMany(4, "http://greeter/error" + key) == Answers{{"a", 4}});
+
+  const int before = a.calls;
+  Answer held = Start("http://greeter/held" + key);
+  Await("the held call", [&] { return a.calls > before; });
+  CHECK(GetMany(4, url) == Answers{{"failed", 4}});
+  a.Release();
+  CHECK(held.get() == "a");
+
+  // An answer, even a redirect, starts the count again.
+  for (const char* path : {"", "moved", ""}) {
+    const int received = a.calls;
+    std::promise<int> error;
+    WFHttpTask* task = WFTaskFactory::create_http_task(
+        "http://greeter/held" + key, 0, 0,
+        [&](WFHttpTask* ended) { error.set_value(ended->get_error()); });
+    task->set_watch_timeout(20);
+    task->start();
+    CHECK(error.get_future().get() == ETIMEDOUT);
+    Await("the held call", [&] { return a.calls > received; });
+    CHECK(Get(Cat("http://greeter/", path, key)) == "a");
+  }
+  a.Stop();
+  CHECK(GetMany(6, url) == Answers{{"failed", 2}, {"b", 4}});
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a call counts as in flight until it ends") {
+  Serve("a");
+  Serve("b");
+  const WorkflowPolicy policy =
+      Add("greeter", {.selector = {.strategy = Strategy::kLeastInFlight}});
+  Answer held = Start("http://greeter/held");
+  Await("the held call", [&] { return replicas.at("a").calls + replicas.at("b").calls == 1; });
+  const std::string busy = replicas.at("a").calls == 1 ? "a" : "b";
+  CHECK(GetMany(20, "http://greeter/moved") == Answers{{busy == "a" ? "b" : "a", 20}});
+  replicas.at(busy).Release();
+  CHECK(held.get() == busy);
+  CHECK(GetMany(60, "http://greeter/").size() == 2);
+}
+
+TEST_CASE_METHOD(WithWorkflow, "any kind of host is dialed, and a redirect stays on its node") {
+  Serve("four");
+  Serve("six", "1", "[::1]");
+  Serve("named", "1", "node.test");
+  Serve("unknown", "1", "unknown.test");
+  const WorkflowPolicy policy = Add("greeter", {.selector = {.failures_to_eject = 1}});
+  CHECK(GetMany(4, "http://greeter/") ==
+        Answers{{"four", 1}, {"six", 1}, {"named", 1}, {"unknown host", 1}});
+  CHECK(GetMany(6, "http://greeter/moved") == Answers{{"four", 2}, {"six", 2}, {"named", 2}});
+  for (const char* pod : {"four", "six", "named"}) CHECK(replicas.at(pod).calls == 5);
+}
+
+TEST_CASE_METHOD(WithWorkflow, "an address that is no host and port costs no call") {
+  const LogCapture log;
+  const TempDir dir;
+  space.AddPod("odd", Declaring("greeter", "127.0.0.1",
+                                Cat(R"({"name":"greeter","nodes":[{"id":"1","address":"no-port"},)",
+                                    R"({"id":"2","address":")", dir / "socket", R"(:1"}]})")));
+  const WorkflowPolicy policy = Add("greeter", {.selector = {.failures_to_eject = 1000}});
+  CHECK(Get("http://greeter/") == "no node");
+  CHECK(log.Count("is not a host and a port") == 2);
+  Replica& a = Serve("a");
+  CHECK(Eventually([] { return Get("http://greeter/") == "a"; }));
+  CHECK(GetMany(6, "http://greeter/") == Answers{{"a", 6}});
+  a.Stop();
+  CHECK(Get("http://greeter/", 2) == "failed");
+}
+
+TEST_CASE_METHOD(WithWorkflow,
+                 "tasks wait for the first sync on no thread, and outlast an outage") {
+  const LogCapture log;
+  const std::string direct = Cat("http://127.0.0.1:", Serve("a").port, "/");
+  Relay relay(cluster.port());
+  relay.Cut();
+  OpenThrough(relay.url());
+  const WorkflowPolicy policy = Add("greeter");
+  const WorkflowPolicy hasty =
+      Must(WorkflowPolicy::Add(registry, "greeter", {.host = "hasty", .sync_timeout = 20ms}));
+  std::vector<Answer> waiting(100);
+  std::promise<void> started;
+  WFTaskFactory::create_timer_task(0, 0, [&](WFTimerTask* /*timer*/) {
+    for (Answer& answer : waiting) answer = Start("http://greeter/");
+    started.set_value();
+  })->start();
+  started.get_future().wait();
+  CHECK(Get(direct) == "a");
+  CHECK(Eventually([&] {
+    return Get("http://hasty/") == "no node" && log.Count("the first sync is not done: ") > 0;
+  }));
+  CHECK(waiting[0].wait_for(0s) == std::future_status::timeout);
+  relay.Restore();
+  for (Answer& answer : waiting) CHECK(answer.get() == "a");
+
+  relay.Cut();
+  Await("a stale view", [&] { return registry->Health().state == HealthReport::State::kStale; });
+  CHECK(GetMany(5, "http://greeter/") == Answers{{"a", 5}});
+  // An ejection makes the selector look the service up again.
+  replicas.at("a").Stop();
+  CHECK(GetMany(10, "http://greeter/") == Answers{{"failed", 10}});
+}
+
+TEST_CASE_METHOD(WithWorkflow, "an API server that never answers holds no thread") {
+  const ScriptedServer silent([](const Exchange& exchange) { exchange.Hang(); });
+  const auto hung = Must(OpenRegistry("kubernetes", {.connection = {.server = silent.url()}}));
+  const WorkflowPolicy policy = Must(WorkflowPolicy::Add(hung, "greeter", {.sync_timeout = 0s}));
+  Await("the list", [&] { return !silent.requests().empty(); });
+  CHECK(GetMany(100, "http://greeter/") == Answers{{"no node", 100}});
+  CHECK(hung->Stats().errors == 0);
+}
+
+TEST_CASE_METHOD(WithWorkflow, "tasks outlive their policy, and then its registry ends") {
+  Serve("a").Stop();
+  Serve("b").Stop();
+  const Replica& c = Serve("c");
+  Relay relay(cluster.port());
+  relay.Cut();
+  OpenThrough(relay.url());
+  WorkflowPolicy policy = Add("greeter");
+  const std::weak_ptr<Registry> weak = std::exchange(registry, nullptr);
+  std::vector<Answer> held(6);
+  for (Answer& answer : held) answer = Start("http://greeter/held", 2);
+  // Workflow deletes the tasks of a cancelled series, and calls nothing.
+  SeriesWork* cancelled = Workflow::create_series_work(
+      WFTaskFactory::create_http_task("http://greeter/", 0, 0, nullptr), nullptr);
+  cancelled->start();
+  cancelled->cancel();
+  policy = {};
+  CHECK(Get("http://greeter/") == "unknown host");
+  relay.Restore();
+  Await("the held calls", [&] { return c.calls == 6; });
+  CHECK_FALSE(weak.expired());
+  c.Release();
+  for (Answer& answer : held) CHECK(answer.get() == "c");
+  CHECK(Eventually([&] { return weak.expired(); }));
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a policy may come and go while tasks start") {
+  Serve("a");
+  registry = space.Open();
+  Recorder<std::string> answers;
+  const std::jthread caller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) answers.Add(Get("http://greeter/"));
+  });
+  for (int i = 0; i < 30; ++i) {
+    const int before = replicas.at("a").calls;
+    const WorkflowPolicy policy = Add("greeter");
+    Await("a call", [&] { return replicas.at("a").calls > before + 1; });
+  }
+  CHECK(std::ranges::count(answers.all(), "failed") == 0);
+}
+
+TEST_CASE_METHOD(WithWorkflow,
+                 "a rolling update fails no HTTP task, with one retry if pods crash") {
+  const bool crashes = GENERATE(false, true);
+  CheckOnlyPodsAnswered(
+      RollingUpdate(crashes, [&] { return Get("http://greeter/", crashes ? 1 : 0); }));
+}
+
+#ifdef PODREG_TEST_SRPC
+TEST_CASE_METHOD(WithWorkflow,
+                 "a rolling update fails no srpc call, with one retry if pods crash") {
+  const bool crashes = GENERATE(false, true);
+  with_srpc = true;
+  srpc::RPCClientParams params = srpc::RPC_CLIENT_PARAMS_DEFAULT;
+  params.url = "srpc://greeter";
+  params.task_params.retry_max = crashes ? 1 : 0;
+  example::Greeter::SRPCClient client(&params);
+  CheckOnlyPodsAnswered(RollingUpdate(crashes, [&] {
+    const example::GreetRequest request;
+    example::GreetReply reply;
+    srpc::RPCSyncContext call;
+    client.Greet(&request, &reply, &call);
+    return call.success ? reply.text() : call.errmsg;
+  }));
+  CHECK(RunExample("workflow_srpc_client").starts_with("new-"));
+}
+#endif
+
+}  // namespace
+}  // namespace podreg::test
