@@ -16,6 +16,7 @@
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/read/liveness.h"
+#include "registry/remote/mirror.h"
 
 namespace podreg::internal {
 namespace {
@@ -122,6 +123,31 @@ void FuzzTraffic(std::string_view input) {
   Require(plan.policy.eject_percent >= 0 && plan.policy.eject_percent <= 100);
 }
 
+// A zero byte breaks the stream. What the index then holds must not depend on where the reads end.
+void FuzzStream(std::string_view input) {
+  const auto mirrored = [input](size_t step) {
+    NodeIndex index;
+    Mirror mirror(std::make_shared<Counters>());
+    Mirror::Follower follower{.name = "", .index = index};
+    mirror.Add(follower);
+    for (std::string_view rest = input; !rest.empty();) {
+      const std::string_view stream = rest.substr(0, rest.find('\0'));
+      rest.remove_prefix(std::min(rest.size(), stream.size() + 1));
+      mirror.Begin({});
+      for (size_t at = 0; at < stream.size() && mirror.Feed(stream.substr(at, step)).ok();)
+        at += step;
+      mirror.End(absl::UnavailableError("cut"));
+    }
+    const std::vector<Service> services = index.List();
+    // An empty replay must find every claim again.
+    mirror.Begin({});
+    Require(mirror.Feed(Cat(HelloEvent(""), kReplayEvent, HealthEvent({}), kReplayedEvent)).ok());
+    Require(index.List().empty());
+    return services;
+  };
+  Require(mirrored(input.size()) == mirrored(1 + (input.size() % 7)));
+}
+
 }  // namespace
 }  // namespace podreg::internal
 
@@ -133,6 +159,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"kubeconfig", FuzzKubeconfig},
       {"protobuf", [](std::string_view input) { FuzzBody(kProtobufType, input); }},
       {"replies", FuzzReplies},
+      {"stream", FuzzStream},
       {"target", FuzzTarget},
       {"traffic", FuzzTraffic},
       {"service_file", [](std::string_view input) {

@@ -6,6 +6,10 @@
 
 #include "test/support/testing.h"
 
+#ifndef PODREG_CONTRACT_TAG
+#define PODREG_CONTRACT_TAG "[contract]"
+#endif
+
 namespace podreg::test {
 
 // Pods in one namespace.
@@ -43,7 +47,7 @@ struct Contract {
   }
 };
 
-TEST_CASE_METHOD(Contract, "a running pod's first registration is a create", "[contract]") {
+TEST_CASE_METHOD(Contract, "a running pod's first registration is a create", PODREG_CONTRACT_TAG) {
   CHECK(Fails(reader->GetService("orders"), Code::kNotFound, "\"orders\" has no live node"));
   Service service{
       .name = "orders",
@@ -62,7 +66,8 @@ TEST_CASE_METHOD(Contract, "a running pod's first registration is a create", "[c
   CHECK(NothingElseCame());
 }
 
-TEST_CASE_METHOD(Contract, "a wildcard host takes the pod's IP and a distinct id", "[contract]") {
+TEST_CASE_METHOD(Contract, "a wildcard host takes the pod's IP and a distinct id",
+                 PODREG_CONTRACT_TAG) {
   Must(a->Register({.name = "orders",
                     .nodes = {{.address = ":1"},
                               {.id = "x", .address = "0.0.0.0:2"},
@@ -78,7 +83,8 @@ TEST_CASE_METHOD(Contract, "a wildcard host takes the pod's IP and a distinct id
   CHECK(Resolve(*reader, "orders") == Lines{Cat("orders@ ", pod, ":4=h:4")});
 }
 
-TEST_CASE_METHOD(Contract, "a node that leaves an entry is deleted explicitly", "[contract]") {
+TEST_CASE_METHOD(Contract, "a node that leaves an entry is deleted explicitly",
+                 PODREG_CONTRACT_TAG) {
   Must(a->Register(Orders({"n1", "n2"})));
   CHECK(NextLine(watch) == "create orders@1 n1=h:1 n2=h:1");
   Must(a->Register(Orders({"n1", "n3"})));
@@ -89,7 +95,8 @@ TEST_CASE_METHOD(Contract, "a node that leaves an entry is deleted explicitly", 
   CHECK(NothingElseCame());
 }
 
-TEST_CASE_METHOD(Contract, "a version changed in place is a create, then a delete", "[contract]") {
+TEST_CASE_METHOD(Contract, "a version changed in place is a create, then a delete",
+                 PODREG_CONTRACT_TAG) {
   Must(a->Register(Orders({"n"})));
   Must(a->Register(Orders({"n"}, "2")));
   CHECK(NextLine(watch) == "create orders@1 n=h:1");
@@ -99,7 +106,7 @@ TEST_CASE_METHOD(Contract, "a version changed in place is a create, then a delet
 }
 
 TEST_CASE_METHOD(Contract, "an update lists the nodes whose record or entry changed",
-                 "[contract]") {
+                 PODREG_CONTRACT_TAG) {
   Service service = Orders({"n1", "n2"});
   Must(a->Register(service));
   CHECK(NextLine(watch) == "create orders@1 n1=h:1 n2=h:1");
@@ -112,7 +119,7 @@ TEST_CASE_METHOD(Contract, "an update lists the nodes whose record or entry chan
   CHECK(NextLine(watch) == "update orders@1 n1=h:1 n2=h:2");
 }
 
-TEST_CASE_METHOD(Contract, "a rolling update never leaves the service empty", "[contract]") {
+TEST_CASE_METHOD(Contract, "a rolling update never leaves the service empty", PODREG_CONTRACT_TAG) {
   Must(a->Register(Orders({"old"})));
   Must(b->Register(Orders({"new"}, "2")));
   CHECK(NextLine(watch) == "create orders@1 old=h:1");
@@ -128,7 +135,7 @@ TEST_CASE_METHOD(Contract, "a rolling update never leaves the service empty", "[
 }
 
 TEST_CASE_METHOD(Contract, "a pod that turns unready is withdrawn until it is ready",
-                 "[contract]") {
+                 PODREG_CONTRACT_TAG) {
   Must(a->Register(Orders({"n"})));
   CHECK(NextLine(watch) == "create orders@1 n=h:1");
   world->SetReady("a", false);
@@ -140,7 +147,8 @@ TEST_CASE_METHOD(Contract, "a pod that turns unready is withdrawn until it is re
   CHECK(NextLine(watch) == "create orders@1 n=h:1");
 }
 
-TEST_CASE_METHOD(Contract, "a node on two pods stays until the last withdraws it", "[contract]") {
+TEST_CASE_METHOD(Contract, "a node on two pods stays until the last withdraws it",
+                 PODREG_CONTRACT_TAG) {
   Service other = Orders({"n"});
   other.nodes[0].address = "h:2";
   other.metadata["from"] = "b";
@@ -155,7 +163,8 @@ TEST_CASE_METHOD(Contract, "a node on two pods stays until the last withdraws it
   CHECK(NextLine(watch) == "delete orders@1 n=h:2");
 }
 
-TEST_CASE_METHOD(Contract, "a named watch on a pod with two services gets one", "[contract]") {
+TEST_CASE_METHOD(Contract, "a named watch on a pod with two services gets one",
+                 PODREG_CONTRACT_TAG) {
   const Watcher all = Must(reader->Watch({}));
   Must(a->Register(Orders({"n"})));
   Must(a->Register({.name = "users", .nodes = {{.id = "u", .address = "h:1"}}}));
@@ -168,17 +177,17 @@ TEST_CASE_METHOD(Contract, "a named watch on a pod with two services gets one", 
   CHECK(NothingElseCame());
 }
 
-TEST_CASE_METHOD(Contract, "names that share a key stay different services", "[contract]") {
+TEST_CASE_METHOD(Contract, "names that share a key stay different services", PODREG_CONTRACT_TAG) {
   Must(a->Register({.name = "x/y", .nodes = {{.id = "slash", .address = "h:1"}}}));
   Must(b->Register({.name = "x:y", .nodes = {{.id = "colon", .address = "h:1"}}}));
   CHECK(Fails(a->Register({.name = "x:y", .nodes = {{.address = "h:1"}}}), Code::kAlreadyExists,
               "\"x/y\" holds the key"));
   Must(a->Deregister({.name = "x:y"}));
+  CHECK(Eventually([&] { return Resolve(*reader, "x:y") == Lines{"x:y@ colon=h:1"}; }));
   CHECK(Resolve(*reader, "x/y") == Lines{"x/y@ slash=h:1"});
-  CHECK(Resolve(*reader, "x:y") == Lines{"x:y@ colon=h:1"});
 }
 
-TEST_CASE_METHOD(Contract, "a watch starts from now, or from a replay", "[contract]") {
+TEST_CASE_METHOD(Contract, "a watch starts from now, or from a replay", PODREG_CONTRACT_TAG) {
   Must(a->Register(Orders({"n"})));
   CHECK(NextLine(watch) == "create orders@1 n=h:1");
   const Watcher late = Must(reader->Watch({.service = "orders"}));
@@ -187,7 +196,7 @@ TEST_CASE_METHOD(Contract, "a watch starts from now, or from a replay", "[contra
   CHECK(NextLine(replay) == "create orders@1 n=h:1");
 }
 
-TEST_CASE_METHOD(Contract, "deregistering what is absent is no error", "[contract]") {
+TEST_CASE_METHOD(Contract, "deregistering what is absent is no error", PODREG_CONTRACT_TAG) {
   CHECK(a->Deregister({.name = "orders"}).ok());
   Must(a->Register(Orders({"n"})));
   CHECK(a->Deregister(Orders({"other"})).ok());
@@ -196,7 +205,7 @@ TEST_CASE_METHOD(Contract, "deregistering what is absent is no error", "[contrac
 }
 
 TEST_CASE_METHOD(Contract, "bad input is refused with its cause, and writes nothing",
-                 "[contract]") {
+                 PODREG_CONTRACT_TAG) {
   const auto refused = [&](const Service& service, std::string_view cause) {
     CHECK(Fails(a->Announce(service), Code::kInvalidArgument, cause));
     return Fails(a->RegisterAll({Orders({"good"}), service}), Code::kInvalidArgument, cause);
@@ -225,7 +234,7 @@ TEST_CASE_METHOD(Contract, "bad input is refused with its cause, and writes noth
   CHECK(Fails(reader->GetService("s."), Code::kNotFound, "no valid key"));
 }
 
-TEST_CASE_METHOD(Contract, "Stop ends a Next that blocks, and is final", "[contract]") {
+TEST_CASE_METHOD(Contract, "Stop ends a Next that blocks, and is final", PODREG_CONTRACT_TAG) {
   auto blocked = std::async(std::launch::async, [&] { return watch.Next().status().code(); });
   CHECK(blocked.wait_for(20ms) == std::future_status::timeout);
   watch.Stop();
@@ -235,7 +244,7 @@ TEST_CASE_METHOD(Contract, "Stop ends a Next that blocks, and is final", "[contr
   CHECK(Fails(watch.Next(), Code::kCancelled));
 }
 
-TEST_CASE_METHOD(Contract, "handles outlive their registry", "[contract]") {
+TEST_CASE_METHOD(Contract, "handles outlive their registry", PODREG_CONTRACT_TAG) {
   Recorder<std::string> seen;
   const Subscription subscription =
       Must(reader->Subscribe({}, [&](const Result& result) { seen.Add(Describe(result)); }));
@@ -249,7 +258,8 @@ TEST_CASE_METHOD(Contract, "handles outlive their registry", "[contract]") {
   CHECK(seen.Next() == "delete orders@1 n=h:1");
 }
 
-TEST_CASE_METHOD(Contract, "a callback sees the view changed, and may stop itself", "[contract]") {
+TEST_CASE_METHOD(Contract, "a callback sees the view changed, and may stop itself",
+                 PODREG_CONTRACT_TAG) {
   Recorder<Lines> views;
   Subscription subscription;
   subscription = Must(reader->Subscribe({.service = "orders"}, [&](const Result&) {
@@ -264,7 +274,7 @@ TEST_CASE_METHOD(Contract, "a callback sees the view changed, and may stop itsel
   CHECK(views.all().size() == 1);
 }
 
-TEST_CASE_METHOD(Contract, "a later announcement replaces an earlier one", "[contract]") {
+TEST_CASE_METHOD(Contract, "a later announcement replaces an earlier one", PODREG_CONTRACT_TAG) {
   using State = AnnouncementReport::State;
   const Announcement first = Must(a->Announce(Orders({"first"})));
   CHECK(first.report().state == State::kRegistered);
@@ -278,7 +288,7 @@ TEST_CASE_METHOD(Contract, "a later announcement replaces an earlier one", "[con
   CHECK(second.report().state == State::kRegistered);
 }
 
-TEST_CASE_METHOD(Contract, "an update changes an announcement in place", "[contract]") {
+TEST_CASE_METHOD(Contract, "an update changes an announcement in place", PODREG_CONTRACT_TAG) {
   Service service = Orders({"n1", "n2"});
   const Announcement announcement = Must(a->Announce(service));
   CHECK(NextLine(watch) == "create orders@1 n1=h:1 n2=h:1");
@@ -301,7 +311,7 @@ TEST_CASE_METHOD(Contract, "an update changes an announcement in place", "[contr
 }
 
 TEST_CASE_METHOD(Contract, "health shows an announcement that has failed, until it is withdrawn",
-                 "[contract]") {
+                 PODREG_CONTRACT_TAG) {
   const Announcement announcement = Must(a->Announce(Orders({"n"})));
   CHECK(a->Health().synced());
   world->RemovePod("a");
@@ -311,7 +321,8 @@ TEST_CASE_METHOD(Contract, "health shows an announcement that has failed, until 
   CHECK(a->Health().synced());
 }
 
-TEST_CASE_METHOD(Contract, "Deregister ends the same registry's announcement", "[contract]") {
+TEST_CASE_METHOD(Contract, "Deregister ends the same registry's announcement",
+                 PODREG_CONTRACT_TAG) {
   const Announcement announcement = Must(a->Announce(Orders({"n"})));
   Must(a->Deregister({.name = "orders"}));
   CHECK(announcement.report().state == AnnouncementReport::State::kWithdrawn);
@@ -320,7 +331,8 @@ TEST_CASE_METHOD(Contract, "Deregister ends the same registry's announcement", "
   CHECK(NothingElseCame());
 }
 
-TEST_CASE_METHOD(Contract, "a process that outlives its pod leaves the successor", "[contract]") {
+TEST_CASE_METHOD(Contract, "a process that outlives its pod leaves the successor",
+                 PODREG_CONTRACT_TAG) {
   const Announcement announcement = Must(a->Announce(Orders({"old"})));
   world->RemovePod("a");
   const auto successor = world->AddPod("a", "127.0.0.9");
@@ -333,7 +345,7 @@ TEST_CASE_METHOD(Contract, "a process that outlives its pod leaves the successor
   CHECK(NothingElseCame());
 }
 
-TEST_CASE_METHOD(Contract, "concurrent writers on one pod lose nothing", "[contract]") {
+TEST_CASE_METHOD(Contract, "concurrent writers on one pod lose nothing", PODREG_CONTRACT_TAG) {
   std::vector<std::future<bool>> writes;
   writes.reserve(8);
   for (int i = 0; i < 8; ++i) {
@@ -342,7 +354,7 @@ TEST_CASE_METHOD(Contract, "concurrent writers on one pod lose nothing", "[contr
     }));
   }
   for (auto& write : writes) CHECK(write.get());
-  CHECK(Must(reader->ListServices()).size() == 8);
+  CHECK(Eventually([&] { return Must(reader->ListServices()).size() == 8; }));
   CHECK(reader->Stats().nodes_per_service.size() == 8);
   CHECK(reader->Health().synced());
 }

@@ -51,6 +51,7 @@ void IsolateEnvironment() {
                            "POD_NAME",
                            "POD_NAMESPACE",
                            "POD_UID",
+                           "PODREG_DAEMON",
                            "HOSTNAME",
                            "HTTP_PROXY",
                            "HTTPS_PROXY",

@@ -7,11 +7,14 @@ file(CONFIGURE OUTPUT dashboard_html.h @ONLY
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dashboard.html)
 
 # It links no gRPC, so that ThreadSanitizer can run its tests.
-add_library(podreg_http STATIC http_server.cc prometheus.cc routes.cc)
+podreg_sources(sources .)
+list(FILTER sources EXCLUDE REGEX /main.cc$)
+add_library(podreg_http STATIC ${sources})
 podreg_configure(podreg_http)
 target_include_directories(podreg_http PUBLIC ${PROJECT_SOURCE_DIR}/registry/plugins/grpc/include)
 target_include_directories(podreg_http SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(podreg_http PUBLIC podreg_program PRIVATE PkgConfig::PODREG_HTTP)
+target_link_libraries(podreg_http
+  PUBLIC podreg_program absl::flat_hash_map absl::flat_hash_set PRIVATE PkgConfig::PODREG_HTTP)
 
 podreg_add_program(podregd main.cc)
 target_link_libraries(podregd PRIVATE podreg_http podreg::grpc CLI11::CLI11)

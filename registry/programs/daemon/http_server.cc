@@ -2,12 +2,17 @@
 
 #include <microhttpd.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 
 #include <algorithm>
+#include <optional>
 
+#include "client/base/file.h"
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
+#include "client/base/sleep.h"
 #include "client/base/status.h"
 
 namespace podreg::daemon {
@@ -16,61 +21,37 @@ namespace {
 using internal::Cat;
 using internal::Guarded;
 using internal::MutexLock;
+using std::chrono::steady_clock;
 
 // For the request line and the headers; a request that needs more gets 414 or 431.
 constexpr size_t kMaxRequestBytes = size_t{32} * 1024;
+constexpr size_t kBlockBytes = size_t{16} * 1024;
+// What the kernel holds for a client that does not read.
+constexpr int kMaxUnsentBytes = 64 * 1024;
 // For connections that were told to make room and have yet to close.
-constexpr size_t kClosingConnections = 256;
+constexpr size_t kClosingConnections = 16;
+// The listener, epoll, and the one that wakes it.
+constexpr size_t kOwnDescriptors = 3;
+constexpr size_t kFewestConnections = 4;
+constexpr Duration kHeartbeatCheck(250);
 
 int SocketOf(MHD_Connection* connection) {
   return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-// Owned by libmicrohttpd while it is sent.
-struct Body {
-  HttpResponse response;
-  size_t offset = 0;
+bool HasIpv6() { return internal::Descriptor(socket(AF_INET6, SOCK_STREAM, 0)).get() >= 0; }
 
-  static ssize_t Read(void* context, uint64_t /*position*/, char* buffer, size_t room) {
-    auto& self = *static_cast<Body*>(context);
-    std::string& pending = self.response.body;
-    if (self.offset == pending.size()) {
-      if (!self.response.stream) return MHD_CONTENT_READER_END_OF_STREAM;
-      auto next = Guarded("an HTTP stream", [&]() -> absl::StatusOr<std::optional<std::string>> {
-        return self.response.stream();
-      });
-      if (!next.ok()) return MHD_CONTENT_READER_END_WITH_ERROR;
-      std::optional<std::string>& piece = *next;
-      if (!piece) return MHD_CONTENT_READER_END_OF_STREAM;
-      pending = *std::move(piece);
-      self.offset = 0;
-    }
-    const size_t count = pending.copy(buffer, room, self.offset);
-    self.offset += count;
-    return static_cast<ssize_t>(count);
-  }
+HttpResponse Respond(const std::function<HttpResponse()>& route) {
+  auto made = Guarded("an HTTP route", [&]() -> absl::StatusOr<HttpResponse> { return route(); });
+  if (made.ok()) return *std::move(made);
+  return JsonError(MHD_HTTP_INTERNAL_SERVER_ERROR, internal::ToStd(made.status().message()));
+}
 
-  static void Free(void* context) { delete static_cast<Body*>(context); }
-};
-
-MHD_Result Send(MHD_Connection* connection, HttpResponse response) {
-  const unsigned code = response.code;
-  const uint64_t size = response.stream ? MHD_SIZE_UNKNOWN : response.body.size();
-  auto* body = new Body{.response = std::move(response)};
-  MHD_Response* out =
-      MHD_create_response_from_callback(size, kMaxRequestBytes, Body::Read, body, Body::Free);
-  MHD_add_response_header(out, "Content-Type", body->response.content_type.c_str());
-  MHD_add_response_header(out, "Cache-Control", "no-store");
-  MHD_add_response_header(out, "X-Content-Type-Options", "nosniff");
-  // Trusted types make the browser itself refuse to parse a string as markup.
-  MHD_add_response_header(
-      out, "Content-Security-Policy",
-      "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-      "connect-src 'self'; img-src data:; require-trusted-types-for 'script'");
-  if (code == MHD_HTTP_METHOD_NOT_ALLOWED) MHD_add_response_header(out, "Allow", "GET, HEAD");
-  const MHD_Result result = MHD_queue_response(connection, code, out);
-  MHD_destroy_response(out);
-  return result;
+bool HasAlready(MHD_Connection* connection, const std::string& etag) {
+  const char* tags = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "If-None-Match");
+  if (tags == nullptr || etag.empty()) return false;
+  // A tag is in quotes, so this finds it in a list, and after "W/".
+  return std::string_view(tags) == "*" || std::string_view(tags).find(etag) != std::string::npos;
 }
 
 }  // namespace
@@ -81,7 +62,142 @@ HttpResponse JsonError(unsigned code, std::string_view message) {
                   "\n"};
 }
 
+size_t HttpLimits::descriptors() const {
+  return connections + kClosingConnections + kOwnDescriptors;
+}
+
+HttpLimits HttpLimits::Within(size_t available) const {
+  constexpr size_t kOthers = kClosingConnections + kOwnDescriptors;
+  HttpLimits lowered = *this;
+  lowered.connections =
+      std::min(connections, std::max(available, kOthers + kFewestConnections) - kOthers);
+  lowered.streams = std::min(streams, lowered.connections / 2);
+  return lowered;
+}
+
+// One request, whose connection is suspended while it has nothing to send. libmicrohttpd neither
+// closes nor times out a suspended connection, and must have none when it stops. Thread-safe.
+class HttpServer::Call {
+ public:
+  enum class News { kMore, kHeartbeat, kEnd };
+
+  explicit Call(MHD_Connection* connection) : connection_(connection) {}
+
+  // From libmicrohttpd's callbacks. Gives the weightiest news since it last did, or else suspends.
+  std::optional<News> TakeNewsOrSuspend(Deadline heartbeat_at = kNoDeadline) {
+    const MutexLock lock(mutex_);
+    if (news_) return *news_ == News::kEnd ? news_ : std::exchange(news_, std::nullopt);
+    MHD_suspend_connection(connection_);
+    suspended_ = true;
+    heartbeat_at_ = heartbeat_at;
+    return std::nullopt;
+  }
+
+  void Tell(News news) {
+    const MutexLock lock(mutex_);
+    news_ = std::max(news, news_.value_or(news));
+    if (std::exchange(suspended_, false)) MHD_resume_connection(connection_);
+  }
+
+  bool HeartbeatIsDue(Deadline now) {
+    const MutexLock lock(mutex_);
+    return suspended_ && now >= heartbeat_at_;
+  }
+
+  void SetResponse(HttpResponse response) {
+    const MutexLock lock(mutex_);
+    if (!finished_) response_ = std::move(response);
+  }
+
+  // A response that was never sent may hold a stream, which holds this call. It is destroyed with
+  // no lock held.
+  void Finish() {
+    std::optional<HttpResponse> unsent;
+    const MutexLock lock(mutex_);
+    finished_ = true;
+    unsent.swap(response_);
+  }
+
+  std::optional<HttpResponse> TakeResponse() {
+    const MutexLock lock(mutex_);
+    return std::exchange(response_, std::nullopt);
+  }
+
+ private:
+  MHD_Connection* const connection_;
+  internal::Mutex mutex_;
+  bool suspended_ ABSL_GUARDED_BY(mutex_) = false;
+  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  std::optional<News> news_ ABSL_GUARDED_BY(mutex_);
+  Deadline heartbeat_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
+  std::optional<HttpResponse> response_ ABSL_GUARDED_BY(mutex_);
+};
+
 struct HttpServer::Callbacks {
+  // Owned by libmicrohttpd from a request's headers to its end.
+  struct Request {
+    std::shared_ptr<Call> call;
+    bool routed = false;
+  };
+
+  // Owned by libmicrohttpd while it is sent.
+  struct Body {
+    HttpResponse response;
+    std::shared_ptr<Call> call;
+    size_t offset = 0;
+
+    static ssize_t Read(void* context, uint64_t /*position*/, char* buffer, size_t room) {
+      auto& self = *static_cast<Body*>(context);
+      HttpResponse& response = self.response;
+      const std::string& pending = response.shared_body ? *response.shared_body : response.body;
+      while (self.offset == pending.size()) {
+        if (!response.stream) return MHD_CONTENT_READER_END_OF_STREAM;
+        auto next = Guarded("an HTTP stream",
+                            [&]() -> absl::StatusOr<std::string> { return response.stream(); });
+        if (!next.ok()) return MHD_CONTENT_READER_END_WITH_ERROR;
+        response.body = *std::move(next);
+        self.offset = 0;
+        if (!response.body.empty()) break;
+        response.body.shrink_to_fit();
+        const auto news = self.call->TakeNewsOrSuspend(After(response.heartbeat));
+        if (!news) return 0;
+        if (*news == Call::News::kEnd) return MHD_CONTENT_READER_END_OF_STREAM;
+        if (*news == Call::News::kHeartbeat) response.body = ":\n\n";
+      }
+      const size_t count = pending.copy(buffer, std::min(room, kBlockBytes), self.offset);
+      self.offset += count;
+      return static_cast<ssize_t>(count);
+    }
+
+    static void Free(void* context) { delete static_cast<Body*>(context); }
+  };
+
+  static MHD_Result Send(MHD_Connection* connection, HttpResponse response,
+                         std::shared_ptr<Call> call = nullptr) {
+    const unsigned code =
+        HasAlready(connection, response.etag) ? MHD_HTTP_NOT_MODIFIED : response.code;
+    const size_t size = (response.shared_body ? *response.shared_body : response.body).size();
+    auto* body = new Body{.response = std::move(response), .call = std::move(call)};
+    const HttpResponse& sent = body->response;
+    MHD_Response* out = MHD_create_response_from_callback(
+        sent.stream ? MHD_SIZE_UNKNOWN : size, kBlockBytes, Body::Read, body, Body::Free);
+    MHD_add_response_header(out, "Content-Type", sent.content_type.c_str());
+    MHD_add_response_header(out, "Cache-Control", sent.etag.empty() ? "no-store" : "no-cache");
+    if (!sent.etag.empty()) MHD_add_response_header(out, "ETag", sent.etag.c_str());
+    // nginx would otherwise hold events back until its buffer is full.
+    if (sent.stream) MHD_add_response_header(out, "X-Accel-Buffering", "no");
+    MHD_add_response_header(out, "X-Content-Type-Options", "nosniff");
+    // Trusted types make the browser itself refuse to parse a string as markup.
+    MHD_add_response_header(
+        out, "Content-Security-Policy",
+        "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
+        "connect-src 'self'; img-src data:; require-trusted-types-for 'script'");
+    if (code == MHD_HTTP_METHOD_NOT_ALLOWED) MHD_add_response_header(out, "Allow", "GET, HEAD");
+    const MHD_Result result = MHD_queue_response(connection, code, out);
+    MHD_destroy_response(out);
+    return result;
+  }
+
   static void OnConnection(void* server, MHD_Connection* connection, void** /*context*/,
                            MHD_ConnectionNotificationCode event) {
     auto& self = *static_cast<HttpServer*>(server);
@@ -89,8 +205,10 @@ struct HttpServer::Callbacks {
     event == MHD_CONNECTION_NOTIFY_STARTED ? self.Opened(fd) : self.Closed(fd);
   }
 
-  static void OnCompleted(void* server, MHD_Connection* connection, void** /*context*/,
+  static void OnCompleted(void* server, MHD_Connection* connection, void** context,
                           MHD_RequestTerminationCode /*why*/) {
+    const std::unique_ptr<Request> request(static_cast<Request*>(std::exchange(*context, nullptr)));
+    if (request) request->call->Finish();
     static_cast<HttpServer*>(server)->SetActivity(SocketOf(connection), Activity::kWaiting);
   }
 
@@ -113,59 +231,98 @@ struct HttpServer::Callbacks {
       return Send(connection, JsonError(413, "a request may have no body"));
     }
     // An answer to the first call, which has only the headers, would close the connection.
-    if (std::exchange(*context, server) == nullptr) return MHD_YES;
+    if (*context == nullptr) {
+      *context = new Request{.call = std::make_shared<Call>(connection)};
+      return MHD_YES;
+    }
+    Request& request = *static_cast<Request*>(*context);
+    const std::shared_ptr<Call>& call = request.call;
+    if (!std::exchange(request.routed, true)) Route(self, connection, path, call);
+    std::optional<HttpResponse> response;
+    while (!(response = call->TakeResponse())) {
+      const auto news = call->TakeNewsOrSuspend();
+      if (!news) return MHD_YES;
+      if (*news == Call::News::kEnd) return MHD_NO;
+    }
 
-    HttpRequest request{.path = path, .query = {}};
-    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
-    self.SetActivity(SocketOf(connection), Activity::kResponding);
-    auto handled = Guarded(
-        "an HTTP route", [&]() -> absl::StatusOr<HttpResponse> { return self.handler_(request); });
-    HttpResponse response = handled.ok() ? *std::move(handled)
-                                         : JsonError(MHD_HTTP_INTERNAL_SERVER_ERROR,
-                                                     internal::ToStd(handled.status().message()));
     // libmicrohttpd would end an empty chunked body, and so corrupt the connection.
-    if (std::string_view(method) == "HEAD") response.stream = nullptr;
-    if (response.stream && !self.SetActivity(SocketOf(connection), Activity::kStreaming)) {
+    if (std::string_view(method) == "HEAD") response->stream = nullptr;
+    const int fd = SocketOf(connection);
+    self.SetActivity(fd, Activity::kResponding);
+    if (response->stream && !self.SetActivity(fd, Activity::kStreaming, call)) {
       response =
           JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
                     Cat("podregd is at its limit of ", self.limits_.streams, " event streams"));
     }
-    return Send(connection, std::move(response));
+    return Send(connection, *std::move(response), call);
+  }
+
+  // Gives the call its response, now or from a worker.
+  static void Route(HttpServer& self, MHD_Connection* connection, const char* path,
+                    const std::shared_ptr<Call>& call) {
+    HttpRequest request{.path = path, .wake = [call] { call->Tell(Call::News::kMore); }};
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
+    HttpResponse response = Respond([&] { return self.handler_(request); });
+    if (!response.later) return call->SetResponse(std::move(response));
+    if (!self.SetActivity(SocketOf(connection), Activity::kWorking, call)) {
+      return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
+                                         "podregd has too many requests waiting; try again"));
+    }
+    const MutexLock lock(self.mutex_);
+    self.jobs_.emplace_back([call, later = std::move(response.later)] {
+      call->SetResponse(Respond(later));
+      call->Tell(Call::News::kMore);
+    });
+    self.has_jobs_.NotifyAll();
   }
 };
 
 absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string& address,
                                                               HttpLimits limits, Handler handler) {
-  const internal::HostPort parts =
-      internal::SplitListenAddress(address).value_or(internal::HostPort());
-  const std::string host(parts.host);
+  const std::optional<internal::HostPort> parts = internal::SplitListenAddress(address);
+  std::string host(parts ? parts->host : "");
+  if (host.empty()) host = HasIpv6() ? "::" : "0.0.0.0";
   addrinfo hints{};
   hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
   addrinfo* found = nullptr;
-  if (getaddrinfo(host.c_str(), Cat(parts.number).c_str(), &hints, &found) != 0) {
+  if (!parts || getaddrinfo(host.c_str(), Cat(parts->number).c_str(), &hints, &found) != 0) {
     return internal::Invalid(internal::Quote(address), " is not an IP address and a port");
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owned(found, freeaddrinfo);
 
   limits.streams = std::min(limits.streams, limits.connections / 2);
   auto server = std::make_unique<HttpServer>(limits, std::move(handler));
-  unsigned flags = MHD_USE_THREAD_PER_CONNECTION;
-  flags |= unsigned{MHD_USE_POLL_INTERNAL_THREAD} | unsigned{MHD_USE_ITC};
+  HttpServer* self = server.get();
+  for (internal::Worker& worker : server->workers_) {
+    PODREG_RETURN_IF_ERROR(worker.Start([self](const auto& stop) { self->Work(stop); }));
+  }
+  PODREG_RETURN_IF_ERROR(
+      server->heart_.Start([self](const auto& stop) { self->SendHeartbeats(stop); }));
+  unsigned flags = unsigned{MHD_USE_EPOLL_INTERNAL_THREAD} | unsigned{MHD_ALLOW_SUSPEND_RESUME};
   if (found->ai_family == AF_INET6) flags |= host == "::" ? MHD_USE_DUAL_STACK : MHD_USE_IPv6;
   server->daemon_ = MHD_start_daemon(
-      flags, 0, nullptr, nullptr, Callbacks::OnRequest, server.get(),  //
-      MHD_OPTION_SOCK_ADDR, found->ai_addr,                            //
+      flags, 0, nullptr, nullptr, Callbacks::OnRequest, self,  //
+      MHD_OPTION_SOCK_ADDR, found->ai_addr,                    //
+      MHD_OPTION_LISTEN_BACKLOG_SIZE, unsigned{SOMAXCONN},     //
       MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(limits.connections + kClosingConnections),
-      MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxRequestBytes,                 //
-      MHD_OPTION_CONNECTION_TIMEOUT, limits.idle_seconds,                   //
-      MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, server.get(),  //
-      MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, server.get(), MHD_OPTION_END);
+      MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxRequestBytes,         //
+      MHD_OPTION_CONNECTION_TIMEOUT, limits.idle_seconds,           //
+      MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, self,  //
+      MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, self, MHD_OPTION_END);
   if (server->daemon_ != nullptr) return server;
   return absl::UnavailableError(
       Cat("cannot listen for HTTP on ", address, ": ", internal::ErrnoText(errno)));
 }
 
 HttpServer::~HttpServer() {
+  for (const internal::Worker& worker : workers_) worker.Stop();
+  heart_.Stop();
+  MutexLock lock(mutex_);
+  stopping_ = true;
+  for (const auto& [fd, connection] : connections_) {
+    if (connection.call) connection.call->Tell(Call::News::kEnd);
+  }
+  lock.Unlock();
   if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
 }
 
@@ -173,12 +330,55 @@ int HttpServer::port() const {
   return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
 }
 
+void HttpServer::Work(const std::stop_token& stop) {
+  const auto wake = internal::WakeOnStop(stop, mutex_, has_jobs_);
+  while (true) {
+    MutexLock lock(mutex_);
+    while (jobs_.empty() && !stop.stop_requested()) has_jobs_.Wait(lock);
+    if (stop.stop_requested()) return;
+    const std::function<void()> job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.Unlock();
+    job();
+  }
+}
+
+void HttpServer::SendHeartbeats(const std::stop_token& stop) {
+  while (internal::Sleep(*RealClock(), kHeartbeatCheck, stop)) {
+    const MutexLock lock(mutex_);
+    const Deadline now = steady_clock::now();
+    for (const auto& [fd, connection] : connections_) {
+      if (connection.call && connection.call->HeartbeatIsDue(now)) {
+        connection.call->Tell(Call::News::kHeartbeat);
+      }
+    }
+    // Only a write tells a client that has gone from one that has merely finished sending.
+    for (const int fd : HungUpStreams()) connections_.at(fd).call->Tell(Call::News::kHeartbeat);
+  }
+}
+
+std::vector<int> HttpServer::HungUpStreams() const {
+  std::vector<pollfd> streams;
+  for (const auto& [fd, connection] : connections_) {
+    if (connection.activity == Activity::kStreaming) streams.push_back({fd, POLLRDHUP, 0});
+  }
+  poll(streams.data(), streams.size(), 0);
+  std::vector<int> hung_up;
+  for (const pollfd& stream : streams) {
+    if (stream.revents != 0) hung_up.push_back(stream.fd);
+  }
+  return hung_up;
+}
+
 void HttpServer::Opened(int fd) {
+  const unsigned timeout_ms = limits_.idle_seconds * 1000;
+  setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
+  setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMaxUnsentBytes, sizeof kMaxUnsentBytes);
   const MutexLock lock(mutex_);
   if (connections_.size() >= limits_.connections) {
     // Refusing the newcomer would let idle and stalled clients lock out everyone else.
     const auto oldest = std::ranges::min_element(connections_, {}, [](const auto& entry) {
-      return std::pair(entry.second.activity == Activity::kStreaming, entry.second.since);
+      return std::pair(std::max(entry.second.activity, Activity::kResponding), entry.second.since);
     });
     if (oldest->second.activity == Activity::kWaiting) {
       const std::string body =
@@ -190,10 +390,15 @@ void HttpServer::Opened(int fd) {
           body.size(), "\r\n\r\n", body);
       send(oldest->first, refusal.data(), refusal.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
     }
-    shutdown(oldest->first, SHUT_RDWR);
-    connections_.erase(oldest);
+    Drop(oldest->first);
   }
-  connections_[fd] = {.activity = Activity::kWaiting, .since = std::chrono::steady_clock::now()};
+  connections_[fd] = {.activity = Activity::kWaiting, .since = steady_clock::now()};
+}
+
+void HttpServer::Drop(int fd) {
+  shutdown(fd, SHUT_RDWR);
+  const auto dropped = connections_.extract(fd);
+  if (dropped.mapped().call) dropped.mapped().call->Tell(Call::News::kEnd);
 }
 
 void HttpServer::Closed(int fd) {
@@ -201,17 +406,26 @@ void HttpServer::Closed(int fd) {
   connections_.erase(fd);
 }
 
-bool HttpServer::SetActivity(int fd, Activity activity) {
+size_t HttpServer::Count(Activity activity) const {
+  return static_cast<size_t>(std::ranges::count(
+      connections_, activity, [](const auto& entry) { return entry.second.activity; }));
+}
+
+bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<Call> call) {
   const MutexLock lock(mutex_);
-  if (activity == Activity::kStreaming) {
-    const auto streams =
-        std::ranges::count(connections_, Activity::kStreaming,
-                           [](const auto& entry) { return entry.second.activity; });
-    if (static_cast<size_t>(streams) >= limits_.streams) return false;
+  if (activity == Activity::kStreaming && Count(activity) >= limits_.streams) {
+    // A reader that changes its names closes one stream just before it opens the next.
+    for (const int gone : HungUpStreams()) Drop(gone);
+    if (Count(activity) >= limits_.streams) return false;
   }
-  if (const auto found = connections_.find(fd); found != connections_.end()) {
-    found->second = {.activity = activity, .since = std::chrono::steady_clock::now()};
+  // With the streams' half, that leaves a connection which can make room for a probe.
+  if (activity == Activity::kWorking && !jobs_.empty() &&
+      Count(activity) + 1 >= limits_.connections / 2) {
+    return false;
   }
+  const auto found = connections_.find(fd);
+  if (found == connections_.end() || stopping_) return false;
+  found->second = {.activity = activity, .since = steady_clock::now(), .call = std::move(call)};
   return true;
 }
 

@@ -1,14 +1,18 @@
-// A read-only HTTP server on libmicrohttpd, with a thread for each connection.
+// A read-only HTTP server on libmicrohttpd. One thread serves every connection, and a few more do
+// the work that may take a while.
 #pragma once
 
+#include <array>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/base/mutex.h"
+#include "client/base/worker.h"
 #include "podreg/client/clock.h"
 
 struct MHD_Daemon;
@@ -17,16 +21,27 @@ namespace podreg::daemon {
 
 struct HttpRequest {
   // Percent-decoded.
-  std::string path;
-  std::multimap<std::string, std::string> query;
+  std::string path{};
+  std::multimap<std::string, std::string> query{};
+  // Tells the server that the response's stream has more. Any thread may call it, at any time.
+  std::function<void()> wake{};
 };
 
 struct HttpResponse {
   unsigned code = 200;
   std::string content_type = "application/json";
   std::string body{};
-  // If set, it gives the body piece by piece, and nothing at the end. It may block for a second.
-  std::function<std::optional<std::string>()> stream{};
+  // If set, it is the body.
+  std::shared_ptr<const std::string> shared_body{};
+  // If set, a request that names it in If-None-Match gets 304.
+  std::string etag{};
+  // If set, it gives the server-sent events that follow the body, or none for now. It must not
+  // wait.
+  std::function<std::string()> stream{};
+  // A stream that has been quiet for this long gets a comment.
+  Duration heartbeat = std::chrono::seconds(1);
+  // If set, it gives the real response, on a thread where it may wait.
+  std::function<HttpResponse()> later{};
 };
 
 // {"error": message}
@@ -34,18 +49,24 @@ HttpResponse JsonError(unsigned code, std::string_view message);
 
 struct HttpLimits {
   // Past it, the connection that has been idle or stalled longest makes room for the new one.
-  size_t connections = 512;
+  size_t connections = 5000;
   // Of those; past it a stream is refused. At most half of them.
-  size_t streams = 256;
+  size_t streams = 2500;
   // A connection that makes no progress for this long is closed.
   unsigned idle_seconds = 30;
+
+  // How many a server with these limits can have open.
+  size_t descriptors() const;
+  // These limits, lowered if need be so that descriptors() is at most `available`.
+  HttpLimits Within(size_t available) const;
 };
 
 class HttpServer {
  public:
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
-  // `address` is "IP:PORT". The handler is called from many threads.
+  // `address` is "IP:PORT", or ":PORT" for every address of every family. The handler must not
+  // wait: it has HttpResponse::later for that.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(const std::string& address,
                                                            HttpLimits limits, Handler handler);
 
@@ -58,23 +79,38 @@ class HttpServer {
 
  private:
   struct Callbacks;
+  class Call;
 
-  enum class Activity { kWaiting, kResponding, kStreaming };
+  // In the order in which they make room.
+  enum class Activity { kWaiting, kResponding, kWorking, kStreaming };
   struct Connection {
     Activity activity;
     Deadline since;
+    std::shared_ptr<Call> call{};
   };
 
   void Opened(int fd);
   void Closed(int fd);
-  // False if it would be one stream too many.
-  bool SetActivity(int fd, Activity activity);
+  void Drop(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // False if there would be too many of that activity, or the server is stopping.
+  bool SetActivity(int fd, Activity activity, std::shared_ptr<Call> call = nullptr);
+  size_t Count(Activity activity) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // The streams whose clients have closed their side.
+  std::vector<int> HungUpStreams() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Work(const std::stop_token& stop);
+  void SendHeartbeats(const std::stop_token& stop);
 
   const HttpLimits limits_;
   const Handler handler_;
   MHD_Daemon* daemon_ = nullptr;
+  // Taken before a call's.
   internal::Mutex mutex_;
   std::map<int, Connection> connections_ ABSL_GUARDED_BY(mutex_);
+  std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);
+  bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  internal::Condition has_jobs_;
+  std::array<internal::Worker, 4> workers_;
+  internal::Worker heart_;
 };
 
 }  // namespace podreg::daemon

@@ -6,6 +6,7 @@
 #include "client/base/host_port.h"
 #include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/scope.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
 #include "registry/programs/common/stderr_log.h"
@@ -13,6 +14,9 @@
 
 namespace podreg::daemon {
 namespace {
+
+// For the watches, and for gRPC itself.
+constexpr size_t kOtherDescriptors = 32;
 
 struct Settings {
   std::string backend = "kubernetes";
@@ -22,44 +26,72 @@ struct Settings {
   HttpLimits http;
 };
 
-// Checks an address to listen on, and spells out an empty host.
-std::string CompleteAddress(std::string& address) {
-  if (!internal::SplitListenAddress(address)) {
-    return internal::Quote(address) + " is not IP:PORT or :PORT";
-  }
-  if (address.starts_with(':')) address.insert(0, "0.0.0.0");
-  return "";
+std::string CheckAddress(const std::string& address) {
+  if (internal::SplitListenAddress(address)) return "";
+  return internal::Quote(address) + " is not IP:PORT or :PORT";
 }
 
 std::string WithPort(const std::string& address, int port) {
   return internal::Cat(address.substr(0, address.rfind(':') + 1), port);
 }
 
-void RaiseDescriptorLimit() {
+// Returns the new limit.
+size_t RaiseDescriptorLimit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+// HTTP takes at most half of the descriptors, and leaves the rest to xDS and the watches.
+HttpLimits FitHttpLimits(const HttpLimits& wanted, size_t descriptors) {
+  const HttpLimits limits = wanted.Within(descriptors / 2);
+  if (limits.connections < wanted.connections) {
+    Log(LogLevel::kWarning,
+        internal::Cat("the limit of ", descriptors, " open files leaves room for ",
+                      limits.connections, " HTTP connections, and ", limits.streams,
+                      " event streams among them; raise it with ulimit -n"));
+  }
+  return limits;
+}
+
+absl::StatusOr<Sources> OpenSources(const Settings& settings) {
+  RegistryOptions options = settings.registry;
+  PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  PODREG_ASSIGN_OR_RETURN(const auto live, OpenRegistry(settings.backend, options));
+  // Starts the view without waiting for it.
+  live->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
+  Sources sources{.live = live,
+                  .dialects = {},
+                  .namespaces = internal::ScopedNamespaces(*options.client, options.namespaces),
+                  .include_not_ready = options.include_not_ready};
+  // The others have no view until a client asks for one, and then share the watches of `live`.
+  for (const Dialect dialect : options.dialects) {
+    RegistryOptions one = options;
+    one.dialects = {dialect};
+    PODREG_ASSIGN_OR_RETURN(sources.dialects[dialect], one.dialects == options.dialects
+                                                           ? live
+                                                           : OpenRegistry(settings.backend, one));
+  }
+  options.include_not_ready = options.include_cordoned = true;
+  PODREG_ASSIGN_OR_RETURN(sources.running, OpenRegistry(settings.backend, options));
+  return sources;
 }
 
 absl::Status Serve(const Settings& settings) {
   const std::stop_token stop = program::StopOnSignal();
   (void)std::signal(SIGPIPE, SIG_IGN);
-  RaiseDescriptorLimit();
-  RegistryOptions options = settings.registry;
-  PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(settings.backend, options));
-  // Starts the view without waiting for it.
-  registry->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
-  // It has no view until Prometheus asks for one, and then shares the other's watch.
-  options.include_not_ready = options.include_cordoned = true;
-  PODREG_ASSIGN_OR_RETURN(const auto running, OpenRegistry(settings.backend, options));
-
-  PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(registry, settings.xds));
-  const Sources sources{*registry, *running, [&] { return xds.stats(); }};
-  const auto route = [&](const HttpRequest& request) { return Route(sources, request); };
-  PODREG_ASSIGN_OR_RETURN(const auto http,
-                          HttpServer::Start(settings.http_address, settings.http, route));
+  const HttpLimits limits = FitHttpLimits(settings.http, RaiseDescriptorLimit());
+  PODREG_ASSIGN_OR_RETURN(Sources sources, OpenSources(settings));
+  XdsServerOptions xds_options = settings.xds;
+  xds_options.reserved_descriptors = limits.descriptors() + kOtherDescriptors;
+  PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(sources.live, xds_options));
+  sources.xds_stats = [&] { return xds.stats(); };
+  Routes routes(std::move(sources));
+  const auto route = [&](const HttpRequest& request) { return routes.Handle(request); };
+  PODREG_ASSIGN_OR_RETURN(const auto http, HttpServer::Start(settings.http_address, limits, route));
   Log(LogLevel::kInfo, internal::Cat("xDS on ", WithPort(settings.xds.address, xds.port()),
                                      ", HTTP on ", WithPort(settings.http_address, http->port())));
   internal::Sleep(*RealClock(), Duration::max(), stop);
@@ -70,14 +102,11 @@ int Main(int argc, char** argv) {
   Settings settings;
   CLI::App app("Serves the registry over xDS and HTTP, with no authentication.", "podregd");
   app.get_formatter()->column_width(36);
-  const CLI::Validator address(CompleteAddress, "");
+  const CLI::Validator address(CheckAddress, "");
   for (const auto& [name, target, help] :
        {std::tuple("--xds", &settings.xds.address, "Where gRPC clients connect"),
         std::tuple("--http", &settings.http_address, "The dashboard, the API and metrics")}) {
-    app.add_option(name, *target, help)
-        ->transform(address)
-        ->type_name("ADDR")
-        ->capture_default_str();
+    app.add_option(name, *target, help)->check(address)->type_name("ADDR")->capture_default_str();
   }
   program::AddConnectionFlags(app, settings.backend, settings.registry);
   app.add_flag("--include-not-ready", settings.registry.include_not_ready,
@@ -107,6 +136,8 @@ int Main(int argc, char** argv) {
 }  // namespace podreg::daemon
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
+  // podregd is what that variable points at. No other thread runs yet.
+  unsetenv("PODREG_DAEMON");  // NOLINT(concurrency-mt-unsafe)
   const podreg::program::StderrLog log("podregd");
   return podreg::daemon::Main(argc, argv);
 }

@@ -1,9 +1,13 @@
 #include "registry/programs/daemon/routes.h"
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "dashboard_html.h"
+#include "registry/format/dialect.h"
 #include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/daemon/prometheus.h"
@@ -12,6 +16,7 @@ namespace podreg::daemon {
 namespace {
 
 using internal::Cat;
+using internal::Invalid;
 using program::ToJson;
 using State = HealthReport::State;
 
@@ -26,8 +31,6 @@ HttpResponse Text(std::string body) {
   return {.content_type = "text/plain; charset=utf-8", .body = std::move(body)};
 }
 
-HttpResponse Json(const std::string& json) { return {.body = json + "\n"}; }
-
 // Of several, the last counts.
 std::string Parameter(const HttpRequest& request, const std::string& name) {
   const auto [first, end] = request.query.equal_range(name);
@@ -37,7 +40,7 @@ std::string Parameter(const HttpRequest& request, const std::string& name) {
 absl::StatusOr<bool> Flag(const HttpRequest& request, const std::string& name) {
   const std::string value = Parameter(request, name);
   if (value.empty() || value == "true" || value == "false") return value == "true";
-  return internal::Invalid(name, " takes true or false");
+  return Invalid(name, " takes true or false");
 }
 
 // `name` may be empty, or have a filter of its own.
@@ -58,40 +61,24 @@ std::string HealthJson(const HealthReport& health) {
   return out.Field("error", internal::ToStd(health.last_error.message())).EndObject().str() + "\n";
 }
 
-// Server-sent events. JSON holds no line break, so no annotation can start an event of its own.
-class EventStream {
- public:
-  EventStream(Watcher watcher, bool replaying)
-      : watcher_(std::make_shared<Watcher>(std::move(watcher))), replaying_(replaying) {}
-
-  std::optional<std::string> operator()() {
-    constexpr size_t kChunkBytes = 16384;
-    std::string chunk;
-    while (chunk.size() < kChunkBytes) {
-      const bool may_wait = chunk.empty() && !replaying_;
-      const auto result = watcher_->Next(may_wait ? After(std::chrono::seconds(1)) : Deadline());
-      if (!result.ok()) {
-        if (std::exchange(replaying_, false)) chunk += "event: replayed\ndata: {}\n\n";
-        break;
-      }
-      chunk += Cat("data: ", ToJson(*result), "\n\n");
-    }
-    // Only a write finds out that the client has gone.
-    return chunk.empty() ? ":\n\n" : chunk;
+std::vector<std::string> Parameters(const HttpRequest& request, const std::string& name) {
+  std::vector<std::string> values;
+  for (auto [next, end] = request.query.equal_range(name); next != end; ++next) {
+    values.push_back(next->second);
   }
+  return values;
+}
 
- private:
-  std::shared_ptr<Watcher> watcher_;
-  bool replaying_;
-};
-
-absl::StatusOr<HttpResponse> Watch(Registry& registry, const HttpRequest& request) {
-  PODREG_ASSIGN_OR_RETURN(const bool replay, Flag(request, "replay"));
-  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, Parameter(request, "service")));
-  PODREG_ASSIGN_OR_RETURN(Watcher watcher, program::WatchMatching(registry, target, replay));
-  return HttpResponse{.content_type = "text/event-stream",
-                      .body = "retry: 1000\n\n",
-                      .stream = EventStream(std::move(watcher), replay)};
+// It leaves out the parameters that no route reads, such as one that is meant to defeat caches.
+std::string CacheKey(const HttpRequest& request) {
+  std::string key = Cat(request.path.size(), ":", request.path);
+  for (const char* name : {"version", "namespace", "meta", "include_not_ready", "include_cordoned",
+                           "service", "dialect", "protocol"}) {
+    for (const std::string& value : Parameters(request, name)) {
+      key += Cat(name, value.size(), ":", value);
+    }
+  }
+  return key;
 }
 
 absl::StatusOr<std::vector<Service>> List(Registry& registry, const HttpRequest& request) {
@@ -99,52 +86,158 @@ absl::StatusOr<std::vector<Service>> List(Registry& registry, const HttpRequest&
   return program::ListMatching(registry, target);
 }
 
-absl::StatusOr<HttpResponse> RouteToView(const Sources& sources, const HttpRequest& request) {
-  const std::string& path = request.path;
-  if (path == "/readyz") return Text("ok\n");
-  if (path == "/v1/watch") return Watch(sources.live, request);
-  if (path == "/v1/services") {
-    PODREG_ASSIGN_OR_RETURN(const auto services, List(sources.live, request));
-    return Json(ToJson(services));
-  }
-  if (path.starts_with(kServicePrefix)) {
-    const std::string name = path.substr(kServicePrefix.size());
-    PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, name));
-    PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(sources.live, target));
-    return Json(ToJson(Select(snapshot, target.filter)));
-  }
-  if (path == "/v1/prometheus") {
-    PODREG_ASSIGN_OR_RETURN(const bool not_ready, Flag(request, "include_not_ready"));
-    Registry& registry = not_ready ? sources.running : sources.live;
-    PODREG_ASSIGN_OR_RETURN(const auto services, List(registry, request));
-    return Json(ScrapeTargets(services));
-  }
-  if (path == "/v1/not-live") {
-    PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, sources.live.Explain(""));
-    std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
-    return Json(ToJson(explanations, true));
-  }
-  return absl::NotFoundError("there is no route " + internal::Quote(path));
-}
-
 }  // namespace
 
-HttpResponse Route(const Sources& sources, const HttpRequest& request) {
+HttpResponse Routes::Handle(const HttpRequest& request) {
   const std::string& path = request.path;
   if (path == "/healthz") return Text("ok\n");
   if (path == "/") return {.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
-  const HealthReport health = sources.live.Health();
+  const HealthReport health = sources_.live->Health();
   if (path == "/v1/health") return {.body = HealthJson(health)};
   if (path == "/metrics") {
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = MetricsText(sources.live.Stats(), health, sources.xds_stats())};
+    return {.later = [this, health]() -> HttpResponse {
+      return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+              .body = MetricsText(sources_.live->Stats(), health, sources_.xds_stats())};
+    }};
   }
-  if (health.state != State::kStarting) {
-    absl::StatusOr<HttpResponse> response = RouteToView(sources, request);
+  if (health.state == State::kStarting) {
+    return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",
+                              health.last_error.message()));
+  }
+  if (path == "/readyz") return Text("ok\n");
+  return {.later = [this, request] {
+    absl::StatusOr<HttpResponse> response = FromView(request);
     return response.ok() ? *std::move(response) : Error(response.status());
+  }};
+}
+
+absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
+  using Json = absl::StatusOr<std::string>;
+  const std::string& path = request.path;
+  Registry& live = *sources_.live;
+  if (path == "/v1/watch") {
+    return request.query.contains("protocol") ? WatchAsReader(request) : Watch(request);
   }
-  return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",
-                            health.last_error.message()));
+  if (path == "/v1/services") {
+    return Cached(request, live, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(const auto services, List(live, request));
+      return ToJson(services);
+    });
+  }
+  if (path.starts_with(kServicePrefix)) {
+    return Cached(request, live, [&]() -> Json {
+      const std::string name = path.substr(kServicePrefix.size());
+      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, name));
+      PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(live, target));
+      return ToJson(Select(snapshot, target.filter));
+    });
+  }
+  if (path == "/v1/prometheus") {
+    PODREG_ASSIGN_OR_RETURN(const bool not_ready, Flag(request, "include_not_ready"));
+    Registry& registry = not_ready ? *sources_.running : live;
+    return Cached(request, registry, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(const auto services, List(registry, request));
+      return ScrapeTargets(services);
+    });
+  }
+  if (path == "/v1/not-live") {
+    return Cached(request, live, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, live.Explain(""));
+      std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
+      return ToJson(explanations, true);
+    });
+  }
+  if (path == "/v1/explain") return Cached(request, live, [&] { return ExplainToReader(request); });
+  return absl::NotFoundError("there is no route " + internal::Quote(path));
+}
+
+absl::StatusOr<HttpResponse> Routes::Cached(
+    const HttpRequest& request, Registry& registry,
+    const std::function<absl::StatusOr<std::string>()>& json) {
+  // It waits for an event that is being applied, so that no answer is behind a stream.
+  registry.Health();
+  const auto build = [&]() -> absl::StatusOr<std::string> {
+    PODREG_ASSIGN_OR_RETURN(std::string text, json());
+    return std::move(text) + "\n";
+  };
+  PODREG_ASSIGN_OR_RETURN(const Answer answer,
+                          answers_.Get(CacheKey(request), registry.Stats().revision, build));
+  return HttpResponse{.shared_body = answer.body, .etag = answer.etag};
+}
+
+absl::StatusOr<HttpResponse> Routes::Watch(const HttpRequest& request) {
+  PODREG_ASSIGN_OR_RETURN(const bool replay, Flag(request, "replay"));
+  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, Parameter(request, "service")));
+  PODREG_ASSIGN_OR_RETURN(auto stream, watches_.Open(target, replay, request.wake));
+  return HttpResponse{
+      .content_type = "text/event-stream", .body = "retry: 1000\n\n", .stream = std::move(stream)};
+}
+
+absl::StatusOr<HttpResponse> Routes::WatchAsReader(const HttpRequest& request) {
+  PODREG_ASSIGN_OR_RETURN(internal::StreamScope scope, ScopeOf(request));
+  const auto longest = internal::kLongestHeartbeat.count();
+  auto seconds = longest;
+  if (request.query.contains("heartbeat") &&
+      (!absl::SimpleAtoi(Parameter(request, "heartbeat"), &seconds) || seconds < 1 ||
+       seconds > longest)) {
+    return Invalid("heartbeat takes 1 to ", longest, " seconds");
+  }
+  const std::vector<std::string> keys =
+      absl::StrSplit(Parameter(request, "keys"), ',', absl::SkipEmpty());
+  PODREG_ASSIGN_OR_RETURN(auto stream,
+                          hub_.Open({keys.begin(), keys.end()}, std::move(scope), request.wake));
+  return HttpResponse{.content_type = "text/event-stream",
+                      .stream = std::move(stream),
+                      .heartbeat = std::chrono::seconds(seconds)};
+}
+
+// Explain(name) would list every pod, and no client may make podregd do that.
+absl::StatusOr<std::string> Routes::ExplainToReader(const HttpRequest& request) const {
+  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request));
+  PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, sources_.live->Explain(""));
+  const std::string name = Parameter(request, "service");
+  const std::string key_name = internal::KeyName(name);
+  std::erase_if(entries, [&](const Explanation& entry) {
+    const bool named =
+        name.empty() || entry.service == name || (!entry.live && entry.service == key_name);
+    return !named || !(scope.namespaces.empty() ||
+                       std::ranges::count(scope.namespaces, entry.namespace_name) > 0);
+  });
+  for (Explanation& entry : entries) {
+    const absl::StatusOr<Dialect> dialect = internal::ParseDialect(entry.dialect);
+    if (!dialect.ok() || std::ranges::count(scope.dialects, *dialect) > 0) continue;
+    entry.live = false;
+    entry.reason = Cat("this registry does not read the ", entry.dialect, " dialect");
+  }
+  return ToJson(entries, true);
+}
+
+absl::StatusOr<internal::StreamScope> Routes::ScopeOf(const HttpRequest& request) const {
+  if (Parameter(request, "protocol") != internal::kStreamProtocol) {
+    return Invalid("this podregd speaks only protocol=", internal::kStreamProtocol);
+  }
+  internal::StreamScope scope{.namespaces = Parameters(request, "namespace")};
+  const std::vector<std::string>& served = sources_.namespaces;
+  for (const std::string& name : scope.namespaces) {
+    if (served.front() == kAllNamespaces || std::ranges::count(served, name) > 0) continue;
+    return Invalid("it does not serve ",
+                   name == kAllNamespaces ? "all namespaces" : "namespace " + internal::Quote(name),
+                   ", but only ", absl::StrJoin(served, ", "), "; start it with -n or -A");
+  }
+  if (std::ranges::count(scope.namespaces, kAllNamespaces) > 0) scope.namespaces.clear();
+  for (const std::string& name : Parameters(request, "dialect")) {
+    PODREG_ASSIGN_OR_RETURN(scope.dialects.emplace_back(), internal::ParseDialect(name));
+    if (sources_.dialects.contains(scope.dialects.back())) continue;
+    return Invalid("it does not serve the ", name, " dialect; start it with --dialect ", name);
+  }
+  if (scope.dialects.empty()) return Invalid("a reader must name a dialect");
+  PODREG_ASSIGN_OR_RETURN(scope.include_not_ready, Flag(request, "include_not_ready"));
+  PODREG_ASSIGN_OR_RETURN(scope.include_cordoned, Flag(request, "include_cordoned"));
+  if (scope.include_cordoned) return Invalid("it does not serve cordoned entries to readers");
+  if (scope.include_not_ready == sources_.include_not_ready) return scope;
+  return Invalid("it ", sources_.include_not_ready ? "serves" : "does not serve",
+                 " pods that are not Ready; --include-not-ready must be the same for it and its "
+                 "readers");
 }
 
 }  // namespace podreg::daemon

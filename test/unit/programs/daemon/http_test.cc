@@ -6,6 +6,7 @@
 #include <future>
 #include <list>
 
+#include "podreg/registry/memory.h"
 #include "registry/programs/daemon/routes.h"
 #include "test/support/sockets.h"
 #include "test/support/testing.h"
@@ -16,15 +17,15 @@ namespace {
 using internal::Descriptor;
 
 struct Serving {
-  std::shared_ptr<Registry> registry = Must(OpenRegistry("memory"));
+  MemoryCluster pods;
+  std::shared_ptr<Registry> registry = Must(pods.AddPod("local"));
+  daemon::Routes routes{{.live = registry}};
   std::unique_ptr<daemon::HttpServer> server;
 
   void Start(daemon::HttpLimits limits, daemon::HttpServer::Handler handler = {}) {
     Must(registry->WaitForSync(""));
     if (!handler) {
-      handler = [this](const daemon::HttpRequest& request) {
-        return daemon::Route({*registry, *registry, [] { return XdsStats(); }}, request);
-      };
+      handler = [this](const daemon::HttpRequest& request) { return routes.Handle(request); };
     }
     server = Must(daemon::HttpServer::Start("127.0.0.1:0", limits, std::move(handler)));
   }
@@ -102,13 +103,90 @@ TEST_CASE_METHOD(Serving, "a connection that makes no progress is closed", "[htt
   CHECK(recv(stalled.get(), &byte, 1, 0) == 0);
 }
 
+TEST_CASE_METHOD(Serving, "a client that stops reading is dropped, and delays nobody", "[http]") {
+  Start({.streams = 2, .idle_seconds = 1});
+  const std::string path = GENERATE("/v1/watch", "/v1/watch?protocol=1&dialect=micro.mu");
+  Descriptor stalled;
+  Descriptor reading;
+  REQUIRE(Contains(Open(stalled, path), " 200 "));
+  REQUIRE(Contains(Open(reading, "/v1/watch?service=small"), " 200 "));
+  CHECK(Contains(ReadUntil(reading.get(), "\r\n\r\n"), "X-Accel-Buffering: no\r\n"));
+  int round = 0;
+  CHECK(Eventually([&] {
+    const std::string version = Cat("v", ++round);
+    const std::vector<Node> nodes{{.address = ":1"}};
+    Must(registry->Register(
+        {.name = "large", .metadata = {{version, std::string(100000, 'x')}}, .nodes = nodes}));
+    Must(registry->Register({.name = "small", .version = version, .nodes = nodes}));
+    REQUIRE(ReadUntil(reading.get(), version).ends_with(version));
+    Descriptor next;
+    return Contains(Open(next, "/v1/watch"), " 200 ");
+  }));
+  CHECK(round > 1);
+}
+
+TEST_CASE_METHOD(Serving, "a slow route keeps no probe waiting", "[http]") {
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  Start({.connections = 16}, [&](const daemon::HttpRequest& request) -> daemon::HttpResponse {
+    if (request.path != "/slow") return routes.Handle(request);
+    return {.later = [released] {
+      released.wait();
+      return daemon::HttpResponse();
+    }};
+  });
+  std::list<Descriptor> waiting;
+  for (int i = 0; i < 40; ++i) {
+    SendAll(waiting.emplace_back(Dial(server->port())).get(), "GET /slow HTTP/1.0\r\n\r\n");
+    CHECK(Fetch({.url = Url("/readyz")}).code == 200);
+  }
+  CHECK(Contains(ReadUntil(waiting.back().get(), "}"), "too many requests waiting"));
+  release.set_value();
+  CHECK(Contains(ReadUntil(waiting.front().get(), "\r\n"), " 200 "));
+}
+
+TEST_CASE_METHOD(Serving, "an answer that has not changed gets 304", "[http]") {
+  Start({});
+  const std::string path = GENERATE("/v1/services", "/v1/prometheus", "/v1/not-live");
+  const auto other = Must(pods.AddPod("other"));
+  Must(other->Register({.name = "s", .nodes = {{.address = ":1"}}}));
+  Descriptor socket;
+  Open(socket, path);
+  ReadUntil(socket.get(), "ETag: ");
+  std::string etag = ReadUntil(socket.get(), "\r");
+  etag.pop_back();
+  const auto ask = [&](const std::string& tags) {
+    return Fetch({.url = Url(path), .headers = {"If-None-Match: " + tags}});
+  };
+  CHECK((ask(etag).code == 304 && ask(etag).body.empty()));
+  CHECK(ask("\"other\", W/" + etag).code == 304);
+  const HttpReply before = ask("\"other\"");
+  CHECK(before.code == 200);
+  Must(pods.SetReady("other", false));
+  CHECK((ask(etag).code == 200 && ask(etag).body != before.body));
+}
+
+TEST_CASE("an answer is built once for each revision, and only so many are kept", "[http]") {
+  daemon::AnswerCache cache(3, 100);
+  const auto is_built = [&](const std::string& key, uint64_t revision, size_t bytes = 1) {
+    bool built = false;
+    Must(cache.Get(key, revision, [&] { return built = true, std::string(bytes, 'x'); }));
+    return built;
+  };
+  CHECK((is_built("a", 1) && !is_built("a", 1) && is_built("a", 2) && !is_built("a", 1)));
+  CHECK((is_built("b", 0) && is_built("b", 0)));
+  CHECK((is_built("c", 2) && is_built("d", 2) && !is_built("c", 2) && is_built("a", 2)));
+  CHECK((is_built("large", 2, 200) && !is_built("large", 2) && is_built("a", 2)));
+  CHECK(Fails(cache.Get("e", 2, [] { return absl::UnavailableError(""); }), Code::kUnavailable));
+  CHECK(is_built("e", 2));
+}
+
 TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[http]") {
   const LogCapture log;
   Start({}, [](const daemon::HttpRequest& request) -> daemon::HttpResponse {
     if (request.path == "/route") throw std::runtime_error("in a route");
     if (request.path != "/stream") return {};
-    return {
-        .stream = []() -> std::optional<std::string> { throw std::runtime_error("in a stream"); }};
+    return {.stream = []() -> std::string { throw std::runtime_error("in a stream"); }};
   });
   CHECK(Fetch({.url = Url("/route")}).code == 500);
   CHECK(Fetch({.url = Url("/stream")}).code == 0);

@@ -1,0 +1,107 @@
+#include "registry/remote/daemon_client.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "client/base/status.h"
+#include "client/decode/server_error.h"
+
+namespace podreg::internal {
+namespace {
+
+constexpr size_t kMaxExplanationBytes = size_t{256} << 20U;
+constexpr Duration kShortestTimeout = std::chrono::seconds(3);
+
+// podregd's own errors are {"error": ...}. Any other body is a proxy's.
+absl::Status ReadFailure(int code, std::string_view body, int64_t retry_after_seconds) {
+  JsonParser parser;
+  const absl::StatusOr<const Json*> json = parser.Parse(body);
+  std::string message(json.ok() ? Text(Member(**json, "error")) : "");
+  if (code == 404 && !message.empty()) message += "; if it is of release 0.1, upgrade it";
+  return AsServerFault(HttpError(code, message.empty() ? body : message, retry_after_seconds));
+}
+
+}  // namespace
+
+absl::StatusOr<DaemonClient> DaemonClient::Make(const std::string& url, StreamScope scope,
+                                                ClientOptions options) {
+  if (std::min(options.dead_path_timeout, options.frozen_server_timeout) < kShortestTimeout ||
+      std::min(options.min_retry_delay, options.max_retry_delay) <= Duration(0) || !options.clock) {
+    return Invalid(
+        "dead_path_timeout and frozen_server_timeout must be at least 3 s, the retry delays "
+        "positive, and the clock set");
+  }
+  DaemonClient client;
+  client.config_.server = url;
+  absl::StatusOr<Route> route = ChooseRoute(client.config_);
+  PODREG_RETURN_IF_ERROR(Annotate(route.status(), "the daemon option (--daemon, PODREG_DAEMON)"));
+  client.route_ = *std::move(route);
+  client.scope_ = std::move(scope);
+  client.options_ = std::move(options);
+  return client;
+}
+
+Duration DaemonClient::silence_limit() const {
+  return std::min<Duration>(options_.frozen_server_timeout, std::chrono::hours(24));
+}
+
+absl::Status DaemonClient::Blame(const absl::Status& error) const {
+  return Annotate(error, "cannot read from podregd at " + route_.display);
+}
+
+absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
+                               const std::function<absl::Status(std::string_view)>& on_bytes,
+                               const CallOptions& call) const {
+  const auto check_type = [type](std::string_view given) {
+    if (given.starts_with(type)) return absl::OkStatus();
+    return absl::UnavailableError(
+        Cat("the answer is ", Quote(given), " and not ", type, ", so it is probably a proxy's"));
+  };
+  return Transport(config_, route_, options_, ReadFailure)
+      .Send({.path = path, .accept = std::string(type)},
+            {.on_headers = check_type, .on_body = on_bytes}, call);
+}
+
+absl::Status DaemonClient::Stream(const KeyNames& keys,
+                                  const std::function<absl::Status(std::string_view)>& on_bytes,
+                                  const std::stop_token& stop) const {
+  const auto heartbeat =
+      std::min(std::chrono::floor<std::chrono::seconds>(silence_limit() / 3), kLongestHeartbeat);
+  const absl::Status status =
+      Get(Cat("/v1/watch?", ScopeQuery(scope_), "&heartbeat=", heartbeat.count(),
+              "&keys=", absl::StrJoin(keys, ",")),
+          "text/event-stream", on_bytes, {.stop = stop});
+  return status.ok() ? absl::UnavailableError("it ended the stream") : status;
+}
+
+absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view name,
+                                                               Deadline deadline) const {
+  std::string body;
+  const auto keep = [&](std::string_view bytes) {
+    body += bytes;
+    if (body.size() <= kMaxExplanationBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        Cat("its answer is past the limit of ", kMaxExplanationBytes >> 20U, " MiB"));
+  };
+  PODREG_RETURN_IF_ERROR(
+      Blame(Get(Cat("/v1/explain?", ScopeQuery(scope_), "&service=", UrlEscape(name)),
+                "application/json", keep, {.deadline = deadline})));
+  JsonParser parser;
+  const absl::StatusOr<const Json*> json = parser.ParseInPlace(body);
+  if (!json.ok() || !(*json)->IsArray()) {
+    return Blame(absl::DataLossError("its answer is not a JSON array"));
+  }
+  std::vector<Explanation> explanations;
+  for (const Json& item : Items(**json)) {
+    const auto field = [&](std::string_view key) { return std::string(Text(Member(item, key))); };
+    explanations.push_back({.service = field("service"),
+                            .namespace_name = field("namespace"),
+                            .pod = field("pod"),
+                            .dialect = field("dialect"),
+                            .live = Member(item, "live").IsTrue(),
+                            .reason = field("reason")});
+  }
+  return explanations;
+}
+
+}  // namespace podreg::internal

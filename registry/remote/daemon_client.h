@@ -1,0 +1,51 @@
+// Requests to one podregd.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/http/transport.h"
+#include "podreg/registry/registry.h"
+#include "registry/remote/protocol.h"
+
+namespace podreg::internal {
+
+// Thread-safe. Each request has a connection of its own, and carries no credentials. No error is
+// NotFound or InvalidArgument.
+class DaemonClient {
+ public:
+  // InvalidArgument unless `url` is one. It sends no request.
+  static absl::StatusOr<DaemonClient> Make(const std::string& url, StreamScope scope,
+                                           ClientOptions options);
+
+  // Gives the stream's bytes to `on_bytes` until something ends it, and says what. podregd sends
+  // some at least three times within silence_limit().
+  absl::Status Stream(const KeyNames& keys,
+                      const std::function<absl::Status(std::string_view)>& on_bytes,
+                      const std::stop_token& stop) const;
+
+  // As Registry::Explain, from what podregd holds.
+  absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name, Deadline deadline) const;
+
+  // Says which podregd the error is from.
+  absl::Status Blame(const absl::Status& error) const;
+
+  Duration silence_limit() const;
+  const StreamScope& scope() const { return scope_; }
+  const ClientOptions& options() const { return options_; }
+
+ private:
+  DaemonClient() = default;
+
+  absl::Status Get(const std::string& path, std::string_view type,
+                   const std::function<absl::Status(std::string_view)>& on_bytes,
+                   const CallOptions& call) const;
+
+  Config config_;
+  Route route_;
+  StreamScope scope_;
+  ClientOptions options_;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,155 @@
+#include "registry/remote/protocol.h"
+
+#include <algorithm>
+
+#include "client/base/status.h"
+#include "client/http/route.h"
+#include "registry/format/dialect.h"
+#include "registry/format/encode.h"
+
+namespace podreg::internal {
+namespace {
+
+using Kind = StreamEvent::Kind;
+using std::chrono::system_clock;
+
+constexpr std::string_view kEventEnd = "\n\n";
+constexpr size_t kMaxErrorBytes = 1000;
+constexpr Duration kLongestAge = std::chrono::hours(24 * 3650);
+
+// The value of the first line, which it removes. Empty if that is another field.
+std::string_view TakeField(std::string_view& lines, std::string_view prefix) {
+  const std::string_view line = lines.substr(0, lines.find('\n'));
+  lines.remove_prefix(std::min(lines.size(), line.size() + 1));
+  return line.starts_with(prefix) ? line.substr(prefix.size()) : "";
+}
+
+absl::Status Malformed(std::string_view cause) {
+  return absl::DataLossError(Cat("its stream has a malformed event: ", cause));
+}
+
+HealthReport ReadHealth(const Json& json) {
+  if (Text(Member(json, "state")) == "synced") return {.since = system_clock::now()};
+  const Json& age = Member(json, "for_ms");
+  return {.state = HealthReport::State::kStale,
+          .since = system_clock::now() - std::clamp(Duration(age.IsInt64() ? age.GetInt64() : 0),
+                                                    Duration(0), kLongestAge),
+          .last_error = absl::UnavailableError(
+              "podregd is stale: " + Printable(Text(Member(json, "error")), kMaxErrorBytes))};
+}
+
+}  // namespace
+
+std::string ScopeQuery(const StreamScope& scope) {
+  std::string query = Cat("protocol=", kStreamProtocol);
+  for (const std::string& name : scope.namespaces) query += "&namespace=" + UrlEscape(name);
+  for (const Dialect dialect : scope.dialects) query += Cat("&dialect=", KeysOf(dialect).name);
+  if (scope.include_not_ready) query += "&include_not_ready=true";
+  if (scope.include_cordoned) query += "&include_cordoned=true";
+  return query;
+}
+
+std::string HelloEvent(std::string_view instance) {
+  return Cat("event: hello\ndata: ",
+             JsonWriter().BeginObject().Field("instance", instance).EndObject().str(), kEventEnd);
+}
+
+std::string HealthEvent(const HealthReport& health) {
+  JsonWriter out;
+  out.BeginObject().Field("state", ToString(health.state));
+  if (!health.synced()) {
+    // An age, and not a time, so that the two clocks need not agree.
+    out.Key("for_ms").Int(std::chrono::ceil<Duration>(system_clock::now() - health.since).count());
+    out.Field("error", ToStd(health.last_error.message()));
+  }
+  return Cat("event: health\ndata: ", out.EndObject().str(), kEventEnd);
+}
+
+std::string NodesEvent(Action action, Dialect dialect, const Service& service) {
+  const Node& first = service.nodes.front();
+  JsonWriter site;
+  site.BeginArray().String(KeysOf(dialect).name).String(first.namespace_name).String(first.pod);
+  site.String(first.pod_zone).EndArray();
+  JsonWriter record;
+  if (action == Action::kDelete) {
+    record.BeginObject().Field("name", service.name).Field("version", service.version);
+    record.Key("nodes").BeginArray();
+    for (const Node& node : service.nodes) record.BeginObject().Field("id", node.id).EndObject();
+    record.EndArray();
+  } else {
+    BeginService(service, {}, record);
+  }
+  return Cat(action == Action::kDelete ? "event: delete" : "event: put", "\ndata: ", site.str(),
+             "\ndata: ", record.EndObject().str(), kEventEnd);
+}
+
+void StreamDecoder::Restart() {
+  partial_ = {};
+  greeted_ = false;
+}
+
+absl::Status StreamDecoder::Feed(std::string_view bytes, const Handler& handler) {
+  while (!bytes.empty()) {
+    const bool end_is_split = partial_.ends_with('\n') && bytes.starts_with('\n');
+    const size_t end = end_is_split ? 0 : bytes.find(kEventEnd);
+    const bool whole = end != std::string_view::npos;
+    const std::string_view piece =
+        whole ? bytes.substr(0, end_is_split ? 1 : end + kEventEnd.size()) : bytes;
+    bytes.remove_prefix(piece.size());
+    if (partial_.size() + piece.size() > kMaxStreamEventBytes) {
+      return absl::ResourceExhaustedError(
+          Cat("its stream has an event past the limit of ", kMaxStreamEventBytes >> 20U, " MiB"));
+    }
+    if (!whole || !partial_.empty()) partial_ += piece;
+    if (!whole) break;
+    PODREG_RETURN_IF_ERROR(Decode(partial_.empty() ? piece : partial_, handler));
+    partial_.clear();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler) {
+  const std::string_view name = TakeField(text, "event: ");
+  if (std::exchange(greeted_, true) == (name == "hello")) {
+    if (name == "hello") return Malformed("a second hello");
+    return absl::FailedPreconditionError(
+        "its stream starts with no hello, so it is of release 0.1, which serves no readers; "
+        "upgrade it");
+  }
+  if (name == "put") return DecodeNodes(Kind::kPut, text, handler);
+  if (name == "delete") return DecodeNodes(Kind::kDelete, text, handler);
+  if (name == "replay") return handler({.kind = Kind::kReplay});
+  if (name == "replayed") return handler({.kind = Kind::kReplayed});
+  if (name != "hello" && name != "health") return absl::OkStatus();
+  const absl::StatusOr<const Json*> json = parser_.Parse(TakeField(text, "data: "));
+  if (!json.ok()) return Malformed(ToStd(json.status().message()));
+  if (name == "hello") {
+    return handler({.kind = Kind::kHello, .instance = Text(Member(**json, "instance"))});
+  }
+  const HealthReport health = ReadHealth(**json);
+  return handler({.kind = Kind::kHealth, .health = &health});
+}
+
+absl::Status StreamDecoder::DecodeNodes(Kind kind, std::string_view lines, const Handler& handler) {
+  const absl::StatusOr<const Json*> json = parser_.Parse(TakeField(lines, "data: "));
+  const std::span<const Json> site = json.ok() ? Items(**json) : std::span<const Json>();
+  if (site.size() < 4) return Malformed("it does not say which pod it is from");
+  const absl::StatusOr<Dialect> dialect = ParseDialect(Text(site[0]));
+  if (!dialect.ok()) return Malformed(ToStd(dialect.status().message()));
+  const absl::StatusOr<PackedRecord*> decoded = records_.Decode(TakeField(lines, "data: "));
+  if (!decoded.ok()) return Malformed(ToStd(decoded.status().message()));
+  std::vector<PackedNode>& nodes = (*decoded)->nodes;
+  std::ranges::sort(nodes, {}, &PackedNode::id);
+  if ((*decoded)->name.empty() || nodes.empty() ||
+      std::ranges::adjacent_find(nodes, {}, &PackedNode::id) != nodes.end()) {
+    return Malformed("it needs a name, and nodes with distinct ids");
+  }
+  return handler({.kind = kind,
+                  .site = {.namespace_name = Text(site[1]),
+                           .pod = Text(site[2]),
+                           .pod_zone = Text(site[3]),
+                           .dialect = *dialect},
+                  .record = *decoded});
+}
+
+}  // namespace podreg::internal

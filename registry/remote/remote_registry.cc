@@ -1,0 +1,178 @@
+#include "registry/remote/remote_registry.h"
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "client/base/file.h"
+#include "client/base/fork.h"
+#include "client/base/status.h"
+#include "client/scope.h"
+#include "registry/format/dialect.h"
+#include "registry/read/reader.h"
+#include "registry/remote/link.h"
+#include "watcher/cache/health_parts.h"
+
+namespace podreg::internal {
+namespace {
+
+// A name costs no watch here, so this only keeps callers from growing the table without end.
+constexpr size_t kMaxNamedViews = 1000;
+
+// Empty outside a pod.
+absl::StatusOr<std::string> OwnNamespace(const RegistryOptions& options) {
+  std::string name = options.pod_namespace.empty() ? Env("POD_NAMESPACE") : options.pod_namespace;
+  if (!name.empty() || Env("KUBERNETES_SERVICE_HOST").empty()) return name;
+  name = ReadFile(options.connection.service_account_dir + "/namespace").value_or("");
+  absl::StripAsciiWhitespace(&name);
+  if (!name.empty()) return name;
+  return Invalid(
+      "cannot tell this pod's namespace, as it mounts no service account: set POD_NAMESPACE, or "
+      "name the namespaces to read (-n)");
+}
+
+absl::StatusOr<std::vector<std::string>> NamespacesToRead(const RegistryOptions& options) {
+  std::set<std::string> names(options.namespaces.begin(), options.namespaces.end());
+  if (names.contains(kAllNamespaces)) return std::vector<std::string>{kAllNamespaces};
+  if (names.empty() || names.erase("") > 0) {
+    PODREG_ASSIGN_OR_RETURN(const std::string own, OwnNamespace(options));
+    if (own.empty()) return std::vector<std::string>();
+    names.insert(own);
+  }
+  for (const std::string& name : names) PODREG_RETURN_IF_ERROR(CheckName("namespace", name));
+  return std::vector(names.begin(), names.end());
+}
+
+class RemoteView final : public View {
+ public:
+  RemoteView(std::shared_ptr<Link> link, const std::string& service)
+      : link_(std::move(link)), follower_{.name = service, .index = index()} {
+    link_->Add(follower_);
+  }
+  RemoteView(const RemoteView&) = delete;
+  RemoteView& operator=(const RemoteView&) = delete;
+  ~RemoteView() override { link_->Remove(follower_); }
+
+  absl::Status WaitForSync(const CallOptions& call) const override {
+    return link_->WaitForSync(follower_, call);
+  }
+  HealthReport health() const override { return link_->health(follower_); }
+
+ private:
+  const std::shared_ptr<Link> link_;
+  Mirror::Follower follower_;
+};
+
+class RemoteViews final : public ViewSource {
+ public:
+  explicit RemoteViews(DaemonClient daemon) : daemon_(std::move(daemon)) {}
+
+  absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
+                                             const std::shared_ptr<Counters>& counters) override {
+    const MutexLock lock(mutex_);
+    std::shared_ptr<Link> link = link_.lock();
+    if (!link) {
+      link = std::make_shared<Link>(daemon_, counters);
+      PODREG_RETURN_IF_ERROR(link->Start());
+      link_ = link;
+    }
+    return std::make_shared<RemoteView>(std::move(link), service);
+  }
+
+  absl::Status CheckName(std::string_view name) const override {
+    absl::Status status;
+    for (const Dialect dialect : daemon_.scope().dialects) {
+      status = KeysOf(dialect).CheckName(name);
+      if (status.ok()) break;
+    }
+    return status;
+  }
+
+  std::string DescribeScope() const override {
+    const std::vector<std::string>& names = daemon_.scope().namespaces;
+    if (names.empty()) return "in the namespaces that podregd serves";
+    if (names.front() == kAllNamespaces) return "in any namespace";
+    return Cat("in namespace ", absl::StrJoin(names, " or "));
+  }
+
+  size_t WatchesPerView() const override { return 1; }
+
+ private:
+  const DaemonClient daemon_;
+  Mutex mutex_;
+  // It ends with the last view.
+  std::weak_ptr<Link> link_ ABSL_GUARDED_BY(mutex_);
+};
+
+class RemoteRegistry final : public Reader {
+ public:
+  RemoteRegistry(const DaemonClient& daemon, const RegistryOptions& options,
+                 BackendFactory open_writer)
+      : Reader(std::make_shared<RemoteViews>(daemon), options),
+        daemon_(daemon),
+        options_(options),
+        open_writer_(std::move(open_writer)) {}
+
+  absl::Status Register(const Service& service) override {
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->Register(service);
+  }
+  absl::Status RegisterAll(const std::vector<Service>& services) override {
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->RegisterAll(services);
+  }
+  absl::Status Deregister(const Service& service) override {
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->Deregister(service);
+  }
+  absl::StatusOr<Announcement> Announce(const Service& service) override {
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->Announce(service);
+  }
+
+  HealthReport Health() override {
+    HealthReport whole = Reader::Health();
+    MutexLock lock(mutex_);
+    const std::shared_ptr<Registry> writer = writer_;
+    lock.Unlock();
+    const HealthReport writing = writer ? writer->Health() : HealthReport();
+    if (!writing.synced()) MergeHealth(writing, whole);
+    return whole;
+  }
+
+  absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {
+    return daemon_.Explain(name, After(options_.timeout));
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<Registry>> OpenWriter() {
+    const MutexLock lock(mutex_);
+    if (writer_) return writer_;
+    absl::StatusOr<std::shared_ptr<Registry>> opened = open_writer_(options_);
+    PODREG_RETURN_IF_ERROR(
+        Annotate(opened.status(), "a write goes to the API server, and not through podregd"));
+    return writer_ = *std::move(opened);
+  }
+
+  const DaemonClient daemon_;
+  const RegistryOptions options_;
+  const BackendFactory open_writer_;
+  Mutex mutex_;
+  std::shared_ptr<Registry> writer_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Registry>> MakeRemoteRegistry(RegistryOptions options,
+                                                             BackendFactory open_writer) {
+  PODREG_RETURN_IF_ERROR(CheckOptions(options));
+  if (options.client) options.connection = options.client->options();
+  options.max_named_views = kMaxNamedViews;
+  StreamScope scope{.dialects = options.dialects,
+                    .include_not_ready = options.include_not_ready,
+                    .include_cordoned = options.include_cordoned};
+  PODREG_ASSIGN_OR_RETURN(scope.namespaces, NamespacesToRead(options));
+  PODREG_ASSIGN_OR_RETURN(const DaemonClient daemon,
+                          DaemonClient::Make(options.daemon, std::move(scope), options.connection));
+  return MakeForkSafe<RemoteRegistry>(daemon, options, std::move(open_writer));
+}
+
+}  // namespace podreg::internal

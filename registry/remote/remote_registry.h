@@ -1,0 +1,15 @@
+// The registry that reads through podregd.
+#pragma once
+
+#include <memory>
+
+#include "podreg/registry/registry.h"
+
+namespace podreg::internal {
+
+// Reads from `options.daemon`. Writes go to the registry that `open_writer` gives, which is called
+// at the first write, and at later ones until it succeeds. It sends no request.
+absl::StatusOr<std::shared_ptr<Registry>> MakeRemoteRegistry(RegistryOptions options,
+                                                             BackendFactory open_writer);
+
+}  // namespace podreg::internal
