@@ -245,7 +245,9 @@ TEST_CASE_METHOD(Remote, "with few descriptors, a crowd of HTTP clients starves 
   }
   for (int i = 0; i < 150; ++i) crowd.emplace_back(Dial(http_port));
   CHECK(streams == 22);
-  CHECK(Get("/healthz").code == 200);
+  const Descriptor probe(Dial(http_port));
+  SendAll(probe.get(), "GET /healthz HTTP/1.0\r\n\r\n");
+  CHECK(Contains(ReadUntil(probe.get(), "\r\n"), " 200 "));
   crowd.clear();
   CHECK(Eventually([&] { return OpenReader()->WaitForSync("s").ok(); }));
 }
