@@ -244,7 +244,8 @@ class HttpClient final : public Client {
                               MakeDecoder(content_type, {.shape = shape,
                                                          .resource = query.resource,
                                                          .representation = query.representation,
-                                                         .on_object = handlers.on_event}));
+                                                         .on_object = handlers.on_event,
+                                                         .pod_ports = query.pod_ports}));
       if (handlers.on_open) handlers.on_open();
       return absl::OkStatus();
     };

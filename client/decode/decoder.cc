@@ -24,6 +24,10 @@ void AddContainer(const ContainerStatus& container, ObjectFields& pod) {
       std::max(pod.pod_last_start, static_cast<uint32_t>(container.started.value_or(0)));
 }
 
+void AddPort(int32_t number, std::string_view protocol, std::string_view name, std::string& ports) {
+  ports += Cat(ports.empty() ? "" : ",", number, "/", protocol, "/", name);
+}
+
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type) {
   if (type == "MODIFIED") return WatchEventType::kModified;
   if (type == "ADDED") return WatchEventType::kAdded;

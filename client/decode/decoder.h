@@ -20,6 +20,7 @@ struct DecodeOptions {
   Representation representation = Representation::kSlim;
   // A lone object and the items of a list come as kAdded.
   std::function<void(WatchEventType, ObjectPtr)> on_object{};
+  bool pod_ports = false;
 };
 
 struct ListMeta {
@@ -65,6 +66,8 @@ struct ContainerStatus {
   std::optional<int64_t> started{};
 };
 void AddContainer(const ContainerStatus& container, ObjectFields& pod);
+// Appends to the text of Object::pod_ports().
+void AddPort(int32_t number, std::string_view protocol, std::string_view name, std::string& ports);
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type);
 absl::Status Emit(const DecodeOptions& options, WatchEventType type, const ObjectFields& fields);
 absl::Status ObjectTooLarge();

@@ -43,6 +43,17 @@ void ReadPodStatus(const Json& status, ObjectFields& fields) {
   }
 }
 
+std::string PortsIn(const Json& spec) {
+  std::string ports;
+  for (const Json& container : Items(Member(spec, "containers"))) {
+    for (const Json& port : Items(Member(container, "ports"))) {
+      AddPort(Int32(Member(port, "containerPort")), Text(Member(port, "protocol")),
+              Text(Member(port, "name")), ports);
+    }
+  }
+  return ports;
+}
+
 std::string_view LiftedKey(BodyShape shape) {
   if (shape == BodyShape::kObject) return "";
   return shape == BodyShape::kList ? "items" : "object";
@@ -102,12 +113,17 @@ class JsonDecoder final : public Decoder {
                         .deleting = Member(metadata, "deletionTimestamp").IsString(),
                         .labels = Pairs(Member(metadata, "labels"))};
     const Resource& resource = options_.resource;
+    std::string ports;
     if (options_.representation != Representation::kMetadata) {
       const Json& status = Member(*root, "status");
       fields.annotations = Pairs(Member(metadata, "annotations"));
       fields.replicas = Int32(Member(Member(*root, "spec"), "replicas"));
       fields.ready_replicas = Int32(Member(status, "readyReplicas"));
-      if (resource.plural == "pods" && resource.group.empty()) ReadPodStatus(status, fields);
+      if (resource.plural == "pods" && resource.group.empty()) {
+        ReadPodStatus(status, fields);
+        if (options_.pod_ports) ports = PortsIn(Member(*root, "spec"));
+        fields.pod_ports = ports;
+      }
     }
     std::string with_kind;
     if (options_.representation == Representation::kWhole) {

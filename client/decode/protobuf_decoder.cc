@@ -116,6 +116,19 @@ void ReadPodStatus(std::string_view message, ObjectFields& fields) {
   }
 }
 
+// PodSpec{containers=2{ports=6{name=1, containerPort=3, protocol=4}}}
+std::string PortsIn(std::string_view spec) {
+  constexpr auto kMessage = protozero::pbf_wire_type::length_delimited;
+  std::string ports;
+  for (pbf_reader containers = Reader(spec); containers.next(2, kMessage);) {
+    for (pbf_reader container = Reader(View(containers)); container.next(6, kMessage);) {
+      const std::string_view port = View(container);
+      AddPort(IntField(port, 3), BytesField(port, 4), BytesField(port, 1), ports);
+    }
+  }
+  return ports;
+}
+
 class ProtobufDecoder final : public Decoder {
  public:
   explicit ProtobufDecoder(DecodeOptions options) : options_(std::move(options)) {}
@@ -238,12 +251,17 @@ class ProtobufDecoder final : public Decoder {
     fields_ = {.labels = std::move(fields_.labels), .annotations = std::move(fields_.annotations)};
     ReadMetadata(BytesField(pod, 1), fields_);
     ReadPodStatus(BytesField(pod, 3), fields_);
+    if (options_.pod_ports) {
+      ports_ = PortsIn(BytesField(pod, 2));
+      fields_.pod_ports = ports_;
+    }
     return Emit(options_, type, fields_);
   }
 
   const DecodeOptions options_;
   // Kept between pods for its vectors' memory.
   ObjectFields fields_;
+  std::string ports_;
   std::string partial_;
   size_t wanted_ = 0;
   bool saw_magic_ = false;

@@ -143,10 +143,26 @@ void ReplaceLoneSurrogates(std::string& text) {
 
 }  // namespace
 
-absl::StatusOr<PackedRecord*> RecordDecoder::Decode(std::string_view text) {
+absl::StatusOr<const Json*> RecordDecoder::Parse(std::string_view text) {
   text_.assign(text);
   ReplaceLoneSurrogates(text_);
-  PODREG_ASSIGN_OR_RETURN(const Json* json, parser_.ParseInPlace(text_));
+  return parser_.ParseInPlace(text_);
+}
+
+absl::StatusOr<Metadata> RecordDecoder::DecodeStrings(std::string_view text) {
+  PODREG_ASSIGN_OR_RETURN(const Json* json, Parse(text));
+  Metadata strings;
+  try {
+    for (const auto& pair : Fields(*json, "it"))
+      strings[std::string(Text(pair.name))] = String(pair);
+  } catch (const Malformed& malformed) {
+    return absl::DataLossError(malformed.cause);
+  }
+  return strings;
+}
+
+absl::StatusOr<PackedRecord*> RecordDecoder::Decode(std::string_view text) {
+  PODREG_ASSIGN_OR_RETURN(const Json* json, Parse(text));
   try {
     ReadRecord(*json, text);
   } catch (const Malformed& malformed) {

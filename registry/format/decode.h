@@ -49,7 +49,11 @@ class RecordDecoder {
   // result, which lasts until the next call.
   absl::StatusOr<PackedRecord*> Decode(std::string_view text);
 
+  // An object of strings, by the same rules.
+  absl::StatusOr<Metadata> DecodeStrings(std::string_view text);
+
  private:
+  absl::StatusOr<const Json*> Parse(std::string_view text);
   void ReadRecord(const Json& json, std::string_view text);
   void ReadEndpoints(const Json::Member& member, std::string_view member_text);
 

@@ -6,6 +6,15 @@
 
 namespace podreg::internal {
 
+bool HasEntry(const Object& pod, std::string_view service) {
+  const std::string key_name = KeyName(service);
+  return std::ranges::any_of(kEveryDialect, [&](Dialect dialect) {
+    const DialectKeys& keys = KeysOf(dialect);
+    if (!keys.name_label.empty()) return pod.labels().Find(keys.name_label) == key_name;
+    return !pod.annotations().Find(keys.Annotation(key_name)).value_or("").empty();
+  });
+}
+
 absl::InlinedVector<EntryParts, 2> FindEntries(const Object& pod, const DialectKeys& keys) {
   absl::InlinedVector<EntryParts, 2> halves;
   for (const auto& [key, value] : pod.labels()) {

@@ -20,7 +20,11 @@ struct EntryParts {
   KeyValue annotation{};
 };
 
-// Each key name that has its label or a non-empty annotation, in order.
+// Whether the pod has an entry under the key that `service` gives, in any dialect.
+bool HasEntry(const Object& pod, std::string_view service);
+
+// For go-micro's dialects, as are the functions below: each key name that has its label or a
+// non-empty annotation, in order.
 absl::InlinedVector<EntryParts, 2> FindEntries(const Object& pod, const DialectKeys& keys);
 
 // The annotation as a service with at least one node, under the key that its name gives.

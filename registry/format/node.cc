@@ -20,6 +20,10 @@ std::string_view IpFor(Wildcard wildcard, const Object& pod) {
 
 }  // namespace
 
+bool HasWildcardHost(std::string_view address) {
+  return WildcardIn(SplitAddress(address)) != Wildcard::kNone;
+}
+
 std::string IdOnPod(std::string_view id, const Object& pod) {
   return Cat(id, "-", pod.name(), ".", pod.namespace_name());
 }
@@ -38,7 +42,7 @@ bool CompleteNode(std::string& id, std::string& address, Wildcard& filled_in, co
     return true;
   }
   std::string completed = JoinHostPort(IpFor(wildcard, pod), parts->port);
-  if (WildcardIn(SplitAddress(completed)) != Wildcard::kNone) return false;
+  if (HasWildcardHost(completed)) return false;
   id = CompletedId(id, address, pod);
   address = std::move(completed);
   filled_in = wildcard;

@@ -9,6 +9,8 @@
 
 namespace podreg::internal {
 
+bool HasWildcardHost(std::string_view address);
+
 // What becomes of an id that is given with a wildcard host.
 std::string IdOnPod(std::string_view id, const Object& pod);
 

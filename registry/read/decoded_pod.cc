@@ -34,23 +34,40 @@ DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
                                 pod.pod_containers(), ZoneOf(pod));
   DecodedPod::Entries entries;
   size_t digest = 0;
+  const auto wanted = [&](std::string_view key_name) {
+    return only_key_name_.empty() || key_name == only_key_name_;
+  };
+  // `text` is a digest of what the pod has under the entry's keys.
+  const auto add = [&](Dialect dialect, std::string_view key_name, size_t text, auto decode) {
+    const std::string_view cordon = cordons.On(key_name);
+    DecodedEntry& entry = entries.emplace_back(DecodedEntry{
+        .key = Digest(key_name), .dialect = dialect, .digest = Digest(context, text, cordon)});
+    const DecodedEntry* known = held == nullptr ? nullptr : held->Counterpart(entry);
+    if (known != nullptr && known->digest == entry.digest) {
+      entry = *known;
+    } else {
+      decode(cordon, entry);
+    }
+    digest = Digest(digest, entry.key, entry.digest);
+  };
   for (const Dialect dialect : dialects_) {
+    if (dialect == Dialect::kKratos) {
+      const KratosEntry text = KratosEntry::On(pod);
+      if (text.name.empty() || !wanted(text.name)) continue;
+      add(dialect, text.name, Digest(text.version, text.metadata, text.protocols, pod.pod_ports()),
+          [&](std::string_view cordon, DecodedEntry& entry) {
+            DecodeKratos(pod, text, cordon, entry);
+          });
+      continue;
+    }
     const DialectKeys& keys = KeysOf(dialect);
     const bool typed = IsTyped(pod, keys);
     for (const EntryParts& parts : FindEntries(pod, keys)) {
-      if (!only_key_name_.empty() && parts.key_name != only_key_name_) continue;
-      const std::string_view cordon = cordons.On(parts.key_name);
-      DecodedEntry& entry = entries.emplace_back(DecodedEntry{
-          .key = Digest(parts.key_name),
-          .dialect = dialect,
-          .digest = Digest(context, typed, parts.selected, parts.annotation.second, cordon)});
-      const DecodedEntry* known = held == nullptr ? nullptr : held->Counterpart(entry);
-      if (known != nullptr && known->digest == entry.digest) {
-        entry = *known;
-      } else {
-        DecodeEntry(pod, parts, cordon, entry);
-      }
-      digest = Digest(digest, entry.key, entry.digest);
+      if (!wanted(parts.key_name)) continue;
+      add(dialect, parts.key_name, Digest(typed, parts.selected, parts.annotation.second),
+          [&](std::string_view cordon, DecodedEntry& entry) {
+            DecodeEntry(pod, parts, cordon, entry);
+          });
     }
   }
   std::ranges::sort(entries, {}, &DecodedEntry::place);
@@ -95,6 +112,24 @@ void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, std::st
   }
   faults.service = service;
   faults.text_digest = Digest(text);
+  entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
+}
+
+void PodDecoder::DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view cordon,
+                              DecodedEntry& entry) {
+  EntryFaults faults{.service = text.name, .cordon = std::string(cordon)};
+  if (absl::StatusOr<KratosRecord> read = ReadKratos(text, pod, records_); !read.ok()) {
+    faults.malformed = Cat("it is skipped: ", read.status().message());
+    faults.warning = Cat("skipping the kratos entry on pod ", pod.namespace_name(), "/", pod.name(),
+                         ": ", read.status().message());
+  } else if (read->record.nodes.empty()) {
+    faults.no_nodes = "the pod declares no containerPort, and this dialect has a node for each";
+  } else if (faults.no_nodes = KeepLiveNodes(read->record, pod); faults.no_nodes.empty()) {
+    entry.nodes =
+        factory_.Make(read->record, {pod.namespace_name(), pod.name(), ZoneOf(pod), entry.dialect});
+    if (cordon.empty()) return;
+  }
+  faults.text_digest = Digest(text.metadata, text.protocols);
   entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
 }
 

@@ -8,6 +8,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "registry/format/entry.h"
+#include "registry/format/kratos.h"
 #include "registry/format/live_entry.h"
 
 namespace podreg::internal {
@@ -23,7 +24,7 @@ struct EntryFaults {
   std::string warning{};
   // The cordon's reason.
   std::string cordon{};
-  // Why none of its nodes is left: the fence, or no IP.
+  // Why none of its nodes is left: the fence, no IP, or no port.
   std::string no_nodes{};
   // Of its text alone.
   size_t text_digest = 0;
@@ -71,6 +72,8 @@ class PodDecoder {
  private:
   void DecodeEntry(const Object& pod, const EntryParts& parts, std::string_view cordon,
                    DecodedEntry& entry);
+  void DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view cordon,
+                    DecodedEntry& entry);
 
   const std::vector<Dialect> dialects_;
   const std::string only_key_name_;

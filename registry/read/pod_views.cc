@@ -11,8 +11,9 @@
 namespace podreg::internal {
 namespace {
 
-// An entry in a dialect that is not read is a common reason for a missing node.
-std::vector<Dialect> EveryDialect() { return {Dialect::kGoMicro, Dialect::kMicroMu}; }
+// An entry in a dialect that is not read is a common reason for a missing node. To say so
+// takes no ports.
+std::vector<Dialect> EveryDialect() { return {kEveryDialect.begin(), kEveryDialect.end()}; }
 
 // Past it, an explanation goes without the pods that only the survey has.
 constexpr Duration kSurveyPatience = std::chrono::seconds(5);
@@ -63,7 +64,8 @@ absl::StatusOr<std::shared_ptr<View>> PodViews::Open(const std::string& service,
     const DialectKeys& keys = KeysOf(dialect);
     if (!service.empty() && !keys.CheckName(service).ok()) continue;
     PODREG_RETURN_IF_ERROR(view->Add(*pods_,
-                                     {.label_selector = keys.LabelSelector(KeyName(service))},
+                                     {.label_selector = keys.LabelSelector(KeyName(service)),
+                                      .ports = dialect == Dialect::kKratos},
                                      {.dialects = {dialect},
                                       .service = service,
                                       .include_not_ready = options_.include_not_ready,
@@ -102,7 +104,8 @@ absl::StatusOr<std::vector<Explanation>> PodViews::Explain(std::string_view name
       return decoder.Decode(*pod, nullptr);
     };
     PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> pods,
-                            pods_->ListPods({}, decode, {.deadline = After(options_.timeout)}));
+                            pods_->ListPods({.ports = HasKratos(options_.dialects)}, decode,
+                                            {.deadline = After(options_.timeout)}));
     for (const ObjectPtr& pod : pods)
       decoded.push_back(std::static_pointer_cast<const DecodedPod>(pod));
   }
@@ -116,8 +119,8 @@ absl::StatusOr<std::shared_ptr<PodViews::PodView>> PodViews::Survey(
   survey_expiry_ = After(options_.idle_timeout, options_.connection.clock->Now());
   if (survey_) return survey_;
   auto survey = std::make_shared<PodView>(counters);
-  PODREG_RETURN_IF_ERROR(
-      survey->Add(*pods_, {}, {.dialects = EveryDialect(), .counters = counters}));
+  PODREG_RETURN_IF_ERROR(survey->Add(*pods_, {.ports = HasKratos(options_.dialects)},
+                                     {.dialects = EveryDialect(), .counters = counters}));
   return survey_ = std::move(survey);
 }
 

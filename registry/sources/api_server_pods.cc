@@ -76,6 +76,7 @@ class ApiServerPods final : public PodAccess {
       : client_(options.client),
         namespaces_(std::move(namespaces)),
         own_(FindOwnPod(options)),
+        own_ports_(std::ranges::count(options.dialects, Dialect::kKratos) > 0),
         pinned_uid_(own_.uid) {}
 
   absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
@@ -133,9 +134,10 @@ class ApiServerPods final : public PodAccess {
 
   absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
                                         const CallOptions& call) override {
-    auto patched =
-        client_->Patch({.resource = Resource::Pods(), .namespace_name = own_.namespace_name},
-                       own_.name, JsonPatch(current, patch), call);
+    auto patched = client_->Patch({.resource = Resource::Pods(),
+                                   .namespace_name = own_.namespace_name,
+                                   .pod_ports = own_ports_},
+                                  own_.name, JsonPatch(current, patch), call);
     return patched.ok() ? std::move(patched) : AsServerFault(patched.status());
   }
 
@@ -153,7 +155,8 @@ class ApiServerPods final : public PodAccess {
     PODREG_RETURN_IF_ERROR(CheckName("namespace", own_.namespace_name));
     return Query{.resource = Resource::Pods(),
                  .namespace_name = own_.namespace_name,
-                 .field_selector = "metadata.name=" + own_.name};
+                 .field_selector = "metadata.name=" + own_.name,
+                 .pod_ports = own_ports_};
   }
 
   absl::StatusOr<std::vector<ObjectPtr>> List(const Query& query, const CallOptions& call) {
@@ -165,6 +168,8 @@ class ApiServerPods final : public PodAccess {
   const std::shared_ptr<Client> client_;
   const std::vector<std::string> namespaces_;
   const OwnPod own_;
+  // Whether a write depends on the ports that the pod declares.
+  const bool own_ports_;
   Mutex mutex_;
   std::string pinned_uid_ ABSL_GUARDED_BY(mutex_);
 };

@@ -74,12 +74,13 @@ class MemoryPodAccess final : public PodAccess {
 }  // namespace
 
 absl::StatusOr<ObjectPtr> MemoryPods::Add(const std::string& name,
-                                          const std::optional<std::string>& ip) {
+                                          const std::optional<std::string>& ip, std::string ports) {
   const DeferredLog log;
   const MutexLock lock(mutex_);
   const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
   if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
   pod->second.ip = ip ? *ip : UnusedIp();
+  pod->second.ports = std::move(ports);
   used_ips_.insert(pod->second.ip);
   return Publish(name, pod->second);
 }
@@ -121,7 +122,8 @@ ObjectPtr MemoryPods::Publish(const std::string& name, const MemoryPod& pod) {
                    .annotations{pod.annotations.begin(), pod.annotations.end()},
                    .pod_phase = "Running",
                    .pod_ip = pod.ip,
-                   .pod_ready = pod.ready});
+                   .pod_ready = pod.ready,
+                   .pod_ports = pod.ports});
   store_->Put(object);
   return object;
 }

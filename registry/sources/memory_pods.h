@@ -16,6 +16,8 @@ namespace podreg::internal {
 struct MemoryPod {
   std::string uid{};
   std::string ip{};
+  // As Object::pod_ports().
+  std::string ports{};
   bool ready = true;
   std::map<std::string, std::string> labels{};
   std::map<std::string, std::string> annotations{};
@@ -29,7 +31,8 @@ class MemoryPods {
 
   const std::shared_ptr<Store>& store() const { return store_; }
 
-  absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::optional<std::string>& ip);
+  absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::optional<std::string>& ip,
+                                std::string ports = "");
   absl::StatusOr<ObjectPtr> Change(const std::string& name,
                                    const std::function<absl::Status(MemoryPod&)>& change);
   absl::Status Remove(const std::string& name);

@@ -34,13 +34,18 @@ std::map<std::string, std::optional<std::string>> Difference(const Strings& befo
   return changes;
 }
 
-std::string EntryText(const Service& service, const Object& pod, const std::string& owner) {
+Record RecordFor(const Service& service, const Object& pod, const std::string& owner) {
   Record record{.service = service};
   for (Node& node : record.service.nodes) {
     CompleteNode(node.id, node.address, record.wildcards.emplace_back(Wildcard::kNone), pod);
   }
   if (!owner.empty()) record.stamp = StampFor(pod, owner);
-  return EncodeRecord(record);
+  return record;
+}
+
+// Any entry is, if there is no owner.
+bool IsFor(const std::string& owner, const std::optional<Stamp>& stamp) {
+  return owner.empty() || (stamp && stamp->owner == owner);
 }
 
 // Returns whether it removed any. Either side may have an id as it was given, or as completed.
@@ -73,17 +78,26 @@ bool RemoveNodes(const std::vector<Node>& given, const Object& pod, Record& reco
 
 Draft::Draft(const Object& pod, std::span<const Dialect> dialects)
     : pod_(pod),
-      dialects_(dialects),
+      dialects_(dialects.begin(), dialects.end()),
       labels_before_(pod.labels().ToMap()),
       annotations_before_(pod.annotations().ToMap()),
       labels_(labels_before_),
-      annotations_(annotations_before_) {}
+      annotations_(annotations_before_) {
+  if (std::erase(dialects_, Dialect::kKratos) > 0) kratos_ = KratosEntry::On(pod);
+}
 
 absl::Status Draft::Put(std::span<const Service> services, const std::string& owner) {
   Strings texts;
+  std::optional<KratosEntry> kratos;
   for (const Service& service : services) {
     PODREG_RETURN_IF_ERROR(CheckIds(service, pod_));
-    const std::string text = EntryText(service, pod_, owner);
+    const Record record = RecordFor(service, pod_, owner);
+    if (kratos_) {
+      PODREG_ASSIGN_OR_RETURN(kratos, KratosEntryFor(record));
+      texts[std::string(kKratosMetadata)] = kratos->metadata;
+      texts[std::string(kKratosProtocols)] = kratos->protocols;
+    }
+    const std::string text = EncodeRecord(record);
     for (const Dialect dialect : dialects_) {
       const DialectKeys& keys = KeysOf(dialect);
       const std::string key = keys.Annotation(KeyName(service.name));
@@ -103,6 +117,7 @@ absl::Status Draft::Put(std::span<const Service> services, const std::string& ow
   }
   PODREG_RETURN_IF_ERROR(CheckSize(bytes));
 
+  if (kratos) SetKratos(*kratos);
   for (const auto& [key, text] : texts) Set(annotations_, key, text);
   for (const Dialect dialect : dialects_) {
     const DialectKeys& keys = KeysOf(dialect);
@@ -114,15 +129,13 @@ absl::Status Draft::Put(std::span<const Service> services, const std::string& ow
   return absl::OkStatus();
 }
 
-void Draft::Remove(const Service& service, const std::string& owner) {
+absl::Status Draft::Remove(const Service& service, const std::string& owner) {
+  PODREG_RETURN_IF_ERROR(RemoveKratos(service, owner));
   for (const Dialect dialect : dialects_) {
     const DialectKeys& keys = KeysOf(dialect);
     const std::string key = keys.Annotation(KeyName(service.name));
     std::optional<Record> stored = StoredIn(keys, service.name);
-    if (stored) {
-      const bool foreign = !owner.empty() && (!stored->stamp || stored->stamp->owner != owner);
-      if (foreign || stored->service.name != service.name) continue;
-    }
+    if (stored && (!IsFor(owner, stored->stamp) || stored->service.name != service.name)) continue;
     if (!service.nodes.empty()) {
       if (!stored || !RemoveNodes(service.nodes, pod_, *stored)) continue;
       if (!stored->service.nodes.empty()) {
@@ -133,6 +146,7 @@ void Draft::Remove(const Service& service, const std::string& owner) {
     Clear(annotations_, key, keys);
     Clear(labels_, keys.Selector(KeyName(service.name)), keys);
   }
+  return absl::OkStatus();
 }
 
 std::vector<Record> Draft::Stored(const std::string& name) const {
@@ -140,7 +154,62 @@ std::vector<Record> Draft::Stored(const std::string& name) const {
   for (const Dialect dialect : dialects_) {
     if (auto record = StoredIn(KeysOf(dialect), name)) records.push_back(*std::move(record));
   }
+  if (!kratos_ || kratos_->name.empty()) return records;
+  RecordDecoder decoder;
+  if (const auto read = ReadKratos(*kratos_, pod_, decoder); read.ok()) {
+    records.push_back(read->record.ToRecord());
+  } else if (kratos_->name != name) {
+    // The label alone says that another service has the pod.
+    records.push_back({.service = {.name = kratos_->name}});
+  }
   return records;
+}
+
+absl::StatusOr<KratosEntry> Draft::KratosEntryFor(const Record& record) const {
+  if (kratos_ && !kratos_->name.empty() && kratos_->name != record.service.name) {
+    return Invalid("it would be a second service beside ", Quote(kratos_->name),
+                   ", and in the kratos dialect a pod holds one; deregister that first");
+  }
+  PODREG_RETURN_IF_ERROR(CheckKratosNodes(record.service, pod_));
+  KratosEntry entry = EncodeKratos(record, pod_);
+  RecordDecoder decoder;
+  // Readers have a limit of their own.
+  const absl::Status readable = ReadKratos(entry, pod_, decoder).status();
+  if (!readable.ok()) return Invalid(readable.message());
+  return entry;
+}
+
+absl::Status Draft::RemoveKratos(const Service& service, const std::string& owner) {
+  if (!kratos_ || kratos_->name != service.name) return absl::OkStatus();
+  RecordDecoder decoder;
+  const absl::StatusOr<KratosRecord> stored = ReadKratos(*kratos_, pod_, decoder);
+  if (stored.ok() && !IsFor(owner, stored->record.stamp)) return absl::OkStatus();
+  if (!service.nodes.empty()) {
+    if (!stored.ok()) return absl::OkStatus();
+    Record declared = stored->record.ToRecord();
+    Record given = declared;
+    given.service.nodes.resize(stored->given_nodes);
+    if (!RemoveNodes(service.nodes, pod_, declared)) return absl::OkStatus();
+    RemoveNodes(service.nodes, pod_, given);
+    if (!given.service.nodes.empty()) {
+      return Invalid("the node on port ", given.service.nodes.front().port(),
+                     " would stay, and the kratos dialect lists all of a pod's ports or none; ",
+                     "deregister the whole service");
+    }
+  }
+  SetKratos({});
+  return absl::OkStatus();
+}
+
+void Draft::SetKratos(const KratosEntry& entry) {
+  if (kratos_ == entry) return;
+  ++edits_;
+  kratos_ = entry;
+  labels_[std::string(kKratosId)] = entry.id;
+  labels_[std::string(kKratosName)] = entry.name;
+  labels_[std::string(kKratosVersion)] = entry.version;
+  annotations_[std::string(kKratosMetadata)] = entry.metadata;
+  annotations_[std::string(kKratosProtocols)] = entry.protocols;
 }
 
 PodPatch Draft::NextPatch() const {

@@ -104,8 +104,7 @@ void Wishes::WantWithdrawal(Announced& announced) {
 
 absl::Status Wishes::Apply(const Wish& wish, Draft& draft) const {
   if (wish.kind == Kind::kDeregister || wish.kind == Kind::kWithdraw) {
-    draft.Remove(wish.services.front(), wish.owner);
-    return absl::OkStatus();
+    return draft.Remove(wish.services.front(), wish.owner);
   }
   if (wish.announced && !wish.announced->takes_over) {
     for (const Record& stored : draft.Stored(wish.announced->name)) {

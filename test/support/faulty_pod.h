@@ -125,7 +125,8 @@ class FaultyPod final : public internal::PodAccess {
                      .pod_ready = true,
                      .pod_restarts = state_.restarts,
                      .pod_containers = static_cast<uint64_t>(state_.restarts) + 1,
-                     .pod_last_start = state_.last_start}));
+                     .pod_last_start = state_.last_start,
+                     .pod_ports = "1/TCP/"}));
     store_->Put(present_);
   }
 

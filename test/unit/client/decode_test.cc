@@ -87,6 +87,39 @@ TEST_CASE("a body gives the same objects wherever it is split, and no prefix pas
   }
 }
 
+TEST_CASE("a pod's declared ports are decoded only when they are asked for") {
+  const auto port = [](const std::string& name, const std::string& number, const char* protocol) {
+    return Message({{1, name}, {4, protocol}}) + "\x10\x07\x18" + number;
+  };
+  const std::string spec =
+      Message({{20, Message({{6, port("init", "\x01", "TCP")}})},
+               {2, Message({{1, "app"}, {6, port("grpc", "\xa8\x46", "TCP")}})},
+               {2, Message({{1, "bare"}})},
+               {2, Message({{6, port("", "5", "UDP")}})}});
+  const std::string metadata = Message({{1, Message({{1, "p"}})}});
+  const std::map<std::string_view, std::string> lists{
+      {internal::kProtobufType,
+       Body(Message({{2, metadata + Message({{2, spec}})}, {2, metadata}}))},
+      {internal::kJsonType, R"({"items":[{"metadata":{"name":"p"},"spec":{
+          "initContainers":[{"ports":[{"name":"init","containerPort":1,"protocol":"TCP"}]}],
+          "containers":[{"ports":[{"name":"grpc","hostPort":7,"containerPort":9000,"protocol":"TCP"}]},
+                        {}, {"ports":[{"containerPort":53,"protocol":"UDP"}]}]}},
+          {"metadata":{"name":"p"}}]})"}};
+  const bool asked = GENERATE(false, true);
+  for (const auto& [type, body] : lists) {
+    Lines ports;
+    const auto note = [&](WatchEventType, const ObjectPtr& pod) {
+      ports.emplace_back(pod->pod_ports());
+    };
+    const auto decoder = Must(internal::MakeDecoder(type, {.shape = BodyShape::kList,
+                                                           .resource = Resource::Pods(),
+                                                           .on_object = note,
+                                                           .pod_ports = asked}));
+    Must(decoder->Feed(body));
+    CHECK(ports == Lines{asked ? "9000/TCP/grpc,53/UDP/" : "", ""});
+  }
+}
+
 TEST_CASE("an object reads back whole on both sides of 64 KiB") {
   for (size_t size = 65480; size < 65560; ++size) {
     const std::string big(size, 'x');

@@ -27,6 +27,15 @@ TEST_CASE("an annotation is read as Go's decoder reads it") {
           .service.version == "😀 \uFFFD \uFFFD \\ud800");
 }
 
+TEST_CASE("a pod's entries are found in every dialect") {
+  const Object pod(
+      {.labels = {{"kratos-service-app", "k"}},
+       .annotations = {
+           {"micro.mu/service-a_b", "{}"}, {"go.micro/g", "{}"}, {"go.micro/left", ""}}});
+  for (const char* name : {"k", "a/b", "g"}) CHECK(internal::HasEntry(pod, name));
+  for (const char* name : {"left", "other"}) CHECK_FALSE(internal::HasEntry(pod, name));
+}
+
 TEST_CASE("metadata is read in any order, and a key's last value counts") {
   CHECK(Must(Read(R"({"name":"s","metadata":{"b":"1","":"2","b":"3"},"metadata":{"a":"4"},
                      "nodes":[{"address":"h:1"}]})"))

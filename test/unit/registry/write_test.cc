@@ -16,10 +16,12 @@ Service Named(const std::string& name, const std::string& version) {
 }
 
 std::shared_ptr<Registry> OpenOn(const std::shared_ptr<FaultyPod>& pod,
-                                 Duration announce_timeout = 60s) {
+                                 Duration announce_timeout = 60s,
+                                 std::vector<Dialect> dialects = {Dialect::kMicroMu,
+                                                                  Dialect::kGoMicro}) {
   return Must(internal::MakePodRegistry(
       pod, {.connection = {.min_retry_delay = 1ms, .max_retry_delay = 2ms},
-            .dialects = {Dialect::kMicroMu, Dialect::kGoMicro},
+            .dialects = std::move(dialects),
             .announce_timeout = announce_timeout}));
 }
 
@@ -99,11 +101,16 @@ class Caller {
 };
 
 TEST_CASE("after random calls from several threads, the pod is as was last asked for", "[model]") {
+  const auto [dialects, names] =
+      GENERATE(std::pair(std::vector{Dialect::kMicroMu, Dialect::kGoMicro}, 4U),
+               std::pair(std::vector{Dialect::kKratos}, 1U),
+               std::pair(std::vector{Dialect::kMicroMu, Dialect::kKratos}, 1U));
   for (unsigned seed = 0; seed < 40; ++seed) {
     const auto pod = std::make_shared<FaultyPod>(seed);
-    const auto registry = OpenOn(pod, 20ms);
+    const auto registry = OpenOn(pod, 20ms, dialects);
     std::list<Caller> callers;
-    for (unsigned i = 0; i < 4; ++i) callers.emplace_back(*registry, Cat("s", i), (seed * 4) + i);
+    for (unsigned i = 0; i < names; ++i)
+      callers.emplace_back(*registry, Cat("s", i), (seed * 4) + i);
     pod->Change([&](auto& state) { state.faults = seed % 4 * 15; });
     std::vector<std::future<void>> threads;
     for (Caller& caller : callers) {

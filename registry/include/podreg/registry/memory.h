@@ -25,7 +25,9 @@ class MemoryCluster {
 
   // Adds a running, ready pod in the namespace "default", and returns the registry that a process
   // in it would open. Without an `ip`, it gets the first from 127.0.0.1 up that no pod has had.
-  // Of `options`, only the dialects and include_not_ready apply.
+  // Of `options`, only the dialects, include_not_ready and extra["container-ports"] apply. The last
+  // is what the pod declares, which the Kratos dialect needs: "9000/grpc,8000", with optional
+  // names.
   absl::StatusOr<std::shared_ptr<Registry>> AddPod(const std::string& name,
                                                    const std::optional<std::string>& ip = {},
                                                    const RegistryOptions& options = {}) const;
