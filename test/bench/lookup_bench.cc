@@ -124,17 +124,15 @@ void PickerPick(benchmark::State& state) {
   Measure(state, [&] { return picker.Pick().ok(); });
 }
 
-// With `kPick` it is the selector's first pick, which includes that read.
-template <bool kPick>
-void FirstAfterChange(benchmark::State& state) {
+// It builds the snapshot's versions.
+void FirstReadAfterChange(benchmark::State& state) {
   World& world = TheWorld();
   const std::string name = NameFor(state.range());
-  const Selector selector = Selector::Create(world.registry, name).value();
   for ([[maybe_unused]] auto iteration : state) {
     for (const bool ready : {false, true})
       world.cluster.SetReady(world.pod_of[name], ready).IgnoreError();
     const auto start = std::chrono::steady_clock::now();
-    if (!(kPick ? selector.Pick().ok() : world.registry->GetService(name).ok())) std::abort();
+    if (world.registry->GetService(name).value().size() != 1) std::abort();
     state.SetIterationTime(
         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
@@ -169,16 +167,7 @@ BENCHMARK(SelectorPick<Strategy::kConsistentHash>)->Apply(Sizes);
 BENCHMARK(PickerPickSharingNothing)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRoundRobin>)->Apply(Sizes)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRandom>)->Apply(Sizes)->Threads(1)->Threads(2);
-BENCHMARK(FirstAfterChange<false>)
-    ->Name("FirstReadAfterChange")
-    ->Apply(Sizes)
-    ->UseManualTime()
-    ->Iterations(300);
-BENCHMARK(FirstAfterChange<true>)
-    ->Name("FirstPickAfterChange")
-    ->Apply(Sizes)
-    ->UseManualTime()
-    ->Iterations(300);
+BENCHMARK(FirstReadAfterChange)->Apply(Sizes)->UseManualTime()->Iterations(100);
 
 }  // namespace
 }  // namespace podreg

@@ -1,5 +1,6 @@
 // podreg under measurement, through its public API: a subscriber that is handed every result, those
-// of the first sync too. On SIGTERM it prints its final state. Usage: bench_podreg PODS
+// of the first sync too. With PODREG_DAEMON it reads through podregd. On SIGTERM it prints its
+// final state. Usage: bench_podreg PODS
 #include <podreg/registry/registry.h>
 
 #include <csignal>
@@ -38,6 +39,7 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): the ben
   size_t nodes = 0;
   const std::vector<podreg::Service> services = registry->ListServices().value();
   for (const podreg::Service& service : services) nodes += service.nodes.size();
-  (void)std::fprintf(stderr, "%zu nodes, generations %ld\n", nodes,
-                     std::accumulate(generations.begin(), generations.end(), 0L));
+  (void)std::fprintf(stderr, "%zu nodes, generations %ld, %lu events\n", nodes,
+                     std::accumulate(generations.begin(), generations.end(), 0L),
+                     registry->Stats().events);
 }

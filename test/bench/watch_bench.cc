@@ -3,27 +3,27 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <future>
 #include <list>
 #include <numeric>
 #include <sstream>
 #include <thread>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_replace.h"
-#include "client/base/strings.h"
+#include "test/bench/bench_pods.h"
 #include "test/bench/tally.h"
-#include "test/support/space.h"
 
 namespace podreg::test {
 namespace {
 
-using internal::Cat;
+using bench::BenchDaemon, bench::BenchPods, bench::CpuOf, bench::Median, bench::PeakMebibytes,
+    bench::Progress, bench::ReadOption, internal::Cat;
 using SteadyClock = std::chrono::steady_clock;
 
 constexpr long kSteadyEvents = 1000;
 // More would overflow the socket, and the server would drop the watch.
 constexpr long kBacklogEvents = 400;
+constexpr long kUnrelatedEvents = 500;
+constexpr long kBulkyPods = 200;
+constexpr size_t kBulkyBytes = 150'000;
 
 struct Settings {
   long pods = 5000;
@@ -32,11 +32,14 @@ struct Settings {
   Argv peers;
 };
 
-enum Figure : size_t { kSync, kSteady, kBacklog, kMemory, kLatency, kFigures };
+enum Figure : size_t { kSync, kSteady, kBacklog, kUnrelated, kMemory, kLatency, kFigures };
 
 struct Contender {
   std::string name;
   Argv argv;
+  // Whether it counts results, and so no event that changes nothing for a registry.
+  bool is_podreg = false;
+  Strings env{};
   std::array<std::vector<double>, kFigures> samples{};
   std::optional<Process> process{};
   double cpu_mark = 0;
@@ -45,12 +48,7 @@ struct Contender {
 
   // Its user and system time since the last call, in microseconds.
   double TakeCpu() {
-    clockid_t clock = 0;
-    timespec time{};
-    clock_getcpuclockid(running().pid(), &clock);
-    clock_gettime(clock, &time);
-    const double now =
-        (static_cast<double>(time.tv_sec) * 1e6) + (static_cast<double>(time.tv_nsec) / 1e3);
+    const double now = CpuOf(running());
     return now - std::exchange(cpu_mark, now);
   }
 
@@ -73,12 +71,6 @@ struct Contender {
   }
 };
 
-double Median(std::vector<double> values) {
-  if (values.empty()) return std::numeric_limits<double>::quiet_NaN();
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
-
 class Bench {
  public:
   explicit Bench(Settings settings)
@@ -86,72 +78,70 @@ class Bench {
     const std::string pods = Cat(settings_.pods);
     Add("floor",
         {BuiltProgram("bench_floor"), cluster_.url(), cluster_.ca_file(), space_.token(), pods});
-    Add("podreg", {BuiltProgram("bench_podreg"), pods});
+    Add("podreg", {BuiltProgram("bench_podreg"), pods}).is_podreg = true;
+    Add("reader", {BuiltProgram("bench_podreg"), pods}).is_podreg = true;
     Add("kubectl", {ControlPlane::Binary("kubectl"), "get", "pods", "--watch", "--no-headers", "-l",
                     "micro.mu/type=service"});
     for (const std::string& peer : settings_.peers) {
-      Add(Cat("peer ", contenders_.size() - 2), {"sh", "-c", "exec " + peer});
+      Add(Cat("peer ", contenders_.size() - 3), {"sh", "-c", "exec " + peer});
     }
   }
 
   void Run() {
-    Progress(Cat("loading ", settings_.pods, " pods of ", settings_.services, " services"));
-    auto odd = std::async(std::launch::async, [this] { Load(1); });
-    Load(0);
-    odd.get();
+    pods_.Load(settings_.pods);
+    const BenchDaemon daemon(space_.kubeconfig());
+    Named("reader").env = {{"PODREG_DAEMON", daemon.url()}};
     for (long round = 1; round <= settings_.rounds; ++round) {
       Progress(Cat("round ", round, " of ", settings_.rounds));
       Round();
     }
     Report();
+    ReportBulkyPods();
+    ReportWatches();
   }
 
  private:
-  void Add(std::string name, Argv argv) {
+  Contender& Add(std::string name, Argv argv) {
     Contender& contender = contenders_.emplace_back();
     contender.name = std::move(name);
     contender.argv = std::move(argv);
+    return contender;
   }
 
-  static void Progress(const std::string& text) {
-    (void)std::fprintf(stderr, "%s\n", text.c_str());
+  Contender& Named(const std::string& name) {
+    return *std::ranges::find(contenders_, name, &Contender::name);
   }
 
-  std::string Fill(const std::string& pattern, long pod) const {
-    return absl::StrReplaceAll(
-        pattern, {{"@S@", Cat(pod % settings_.services)},
-                  {"@I@", Cat(absl::Dec(pod, absl::kZeroPad5))},
-                  {"@IP@", Cat("127.1.", pod / 250, ".", 1 + (pod % 250))},
-                  {"@H@", Cat(absl::Hex(pod, absl::kZeroPad16), std::string(48, 'f'))},
-                  {"@G@", Cat(generations_[static_cast<size_t>(pod)])},
-                  {"@T@", Cat(std::chrono::system_clock::now().time_since_epoch().count())}});
-  }
-
-  std::string PodPath(long pod) const { return space_.Path("pods/" + Fill(name_pattern_, pod)); }
-
-  // The field managers are those of a real cluster, which gives each pod its real size.
-  void Load(long first) const {
-    const std::string status = ReadFile(SourcePath("test/data/bench-status.json"));
-    for (long pod = first; pod < settings_.pods; pod += 2) {
-      ThrowIfInterrupted();
-      cluster_.Call("POST", space_.Path("pods?fieldManager=kube-controller-manager"),
-                    Fill(pod_pattern_, pod));
-      cluster_.Call("PATCH", PodPath(pod) + "/status?fieldManager=kubelet", Fill(status, pod));
-    }
+  void Launch(Contender& contender) {
+    contender.env["KUBECONFIG"] = space_.kubeconfig();
+    contender.process.emplace(contender.argv, ProcessOptions{.env = contender.env});
+    contender.cpu_mark = 0;
   }
 
   // Returns when it was sent.
   long ChangeNextPod() {
     const long pod = changes_++ % settings_.pods;
-    ++generations_[static_cast<size_t>(pod)];
-    const std::string patch = Fill(patch_pattern_, pod);
     const long sent = std::chrono::system_clock::now().time_since_epoch().count();
-    cluster_.Call("PATCH", PodPath(pod) + "?fieldManager=podreg", patch);
+    pods_.SetGeneration(pod, ++generations_[static_cast<size_t>(pod)]);
     return sent;
   }
 
-  void EndPhase(Figure figure, long count, double divisor) {
+  // A hundred a second. Returns the rate that it reached.
+  static double Paced(long events, const std::function<void(long)>& send) {
+    const Deadline start = SteadyClock::now();
+    for (long event = 0; event < events; ++event) {
+      std::this_thread::sleep_until(start + (event * std::chrono::milliseconds(10)));
+      send(event);
+    }
+    return static_cast<double>(events) /
+           std::chrono::duration<double>(SteadyClock::now() - start).count();
+  }
+
+  void EndPhase(Figure figure, long events, double divisor) {
+    // The floor comes first, so podreg has had the unrelated events too. Finish checks that.
     for (Contender& contender : contenders_) {
+      const long count =
+          events - (figure == kUnrelated && contender.is_podreg ? kUnrelatedEvents : 0);
       Eventually([&] { return contender.Count() >= count; }, std::chrono::minutes(3));
       if (contender.Count() != count) {
         throw std::runtime_error(
@@ -162,21 +152,12 @@ class Bench {
   }
 
   void Round() {
-    for (Contender& contender : contenders_) {
-      contender.process.emplace(contender.argv,
-                                ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}}});
-      contender.cpu_mark = 0;
-    }
+    for (Contender& contender : contenders_) Launch(contender);
     EndPhase(kSync, settings_.pods, 1000);
 
     std::vector<long> sent;
-    const Deadline start = SteadyClock::now();
-    for (long event = 0; event < kSteadyEvents; ++event) {
-      std::this_thread::sleep_until(start + (event * std::chrono::milliseconds(10)));
-      sent.push_back(ChangeNextPod());
-    }
-    rates_.push_back(kSteadyEvents /
-                     std::chrono::duration<double>(SteadyClock::now() - start).count());
+    rates_.push_back(
+        Paced(kSteadyEvents, [&](long /*event*/) { sent.push_back(ChangeNextPod()); }));
     EndPhase(kSteady, settings_.pods + kSteadyEvents, kSteadyEvents);
 
     for (Contender& contender : contenders_) contender.running().Signal(SIGSTOP);
@@ -187,13 +168,19 @@ class Bench {
     }
     EndPhase(kBacklog, settings_.pods + kSteadyEvents + kBacklogEvents, kBacklogEvents);
 
+    Paced(kUnrelatedEvents, [&](long event) {
+      space_.Annotate(pods_.Name(event % settings_.pods), "example.com/note",
+                      Cat(changes_, "-", event));
+    });
+    EndPhase(kUnrelated, settings_.pods + kSteadyEvents + kBacklogEvents + kUnrelatedEvents,
+             kUnrelatedEvents);
+
     for (Contender& contender : contenders_) Finish(contender, sent);
   }
 
   void Finish(Contender& contender, const std::vector<long>& sent) {
     Process& process = contender.running();
-    contender.samples[kMemory].push_back(
-        static_cast<double>(ProcessStatus("VmHWM", Cat(process.pid()))) / 1024);
+    contender.samples[kMemory].push_back(PeakMebibytes(process));
     const std::vector<long> arrived = contender.ArrivalTimes();
     for (size_t i = 0; i < std::min(sent.size(), arrived.size()); ++i) {
       contender.samples[kLatency].push_back(static_cast<double>(arrived[i] - sent[i]) / 1e6);
@@ -203,45 +190,82 @@ class Bench {
     if (contender.name == "floor") list_bytes_ = std::stol(process.err());
     const std::string expected =
         Cat(settings_.pods, " nodes, generations ",
-            std::accumulate(generations_.begin(), generations_.end(), 0L), "\n");
-    if (contender.name == "podreg" && process.err() != expected) {
-      throw std::runtime_error("podreg ended with " + process.err() + "and not " + expected);
+            std::accumulate(generations_.begin(), generations_.end(), 0L), ", ",
+            contender.name == "podreg"
+                ? Cat(kSteadyEvents + kBacklogEvents + kUnrelatedEvents, " events")
+                : "");
+    if (contender.is_podreg && !process.err().starts_with(expected)) {
+      throw std::runtime_error(
+          Cat(contender.name, " ended with ", process.err(), "and not ", expected));
     }
   }
 
-  void Report() const {
-    const std::array<const char*, kFigures> titles{"first sync, CPU (ms)", "per event, steady (us)",
-                                                   "per event, backlog (us)", "peak memory (MiB)",
-                                                   "patch to result (ms)"};
-    std::printf("\n%ld pods of %ld bytes, %.0f events a second, medians of %ld rounds\n%-24s",
+  void Report() {
+    const std::array<const char*, kFigures> titles{
+        "first sync, CPU (ms)",     "per event, steady (us)", "per event, backlog (us)",
+        "per unrelated event (us)", "peak memory (MiB)",      "patch to result (ms)"};
+    std::printf("\n%ld pods of %ld bytes, %.0f events a second, medians of %ld rounds\n%-26s",
                 settings_.pods, list_bytes_ / settings_.pods, Median(rates_), settings_.rounds, "");
-    for (const Contender& contender : contenders_) std::printf("%10s", contender.name.c_str());
-    std::printf("   podreg against the floor\n");
+    for (const Contender& contender : contenders_) std::printf("%9s", contender.name.c_str());
+    std::printf("   against the floor: podreg, and a reader through podregd\n");
     for (size_t figure = 0; figure < kFigures; ++figure) {
-      std::printf("%-24s", titles[figure]);
+      std::printf("%-26s", titles[figure]);
       for (const Contender& contender : contenders_)
-        std::printf("%10.1f", Median(contender.samples[figure]));
-      const double floor = Median(contenders_.front().samples[figure]);
-      const double ours = Median(std::next(contenders_.begin())->samples[figure]);
-      if (figure == kMemory) {
-        std::printf("   %+.2f KiB a pod\n",
-                    (ours - floor) * 1024 / static_cast<double>(settings_.pods));
-      } else if (figure == kLatency) {
-        std::printf("   %+.2f ms\n", ours - floor);
-      } else {
-        std::printf("   %.2f x\n", ours / floor);
+        std::printf("%9.1f", Median(contender.samples[figure]));
+      const double floor = Median(Named("floor").samples[figure]);
+      for (const char* name : {"podreg", "reader"}) {
+        const double ours = Median(Named(name).samples[figure]);
+        if (figure == kMemory) {
+          std::printf("   %+.2f KiB a pod",
+                      (ours - floor) * 1024 / static_cast<double>(settings_.pods));
+        } else if (figure == kLatency) {
+          std::printf("   %+.2f ms", ours - floor);
+        } else {
+          std::printf("   %.2f x", ours / floor);
+        }
       }
+      std::printf("\n");
     }
-    std::printf("Every watcher counted every event, and podreg's final state was right.\n");
+    std::printf("Every watcher counted every event, and podreg's final state was right.\n\n");
+  }
+
+  void ReportBulkyPods() {
+    for (long pod = 0; pod < kBulkyPods; ++pod) {
+      space_.Annotate(pods_.Name(pod), "example.com/bulk", std::string(kBulkyBytes, 'x'));
+    }
+    Contender& ours = Named("podreg");
+    Launch(ours);
+    Await("podreg's first sync", [&] { return ours.Count() == settings_.pods; });
+    std::printf(
+        "with %zu MB of unrelated annotations on %ld pods, podreg's peak memory is %.2f x\n",
+        kBulkyPods * kBulkyBytes / 1'000'000, kBulkyPods,
+        PeakMebibytes(ours.running()) / Median(ours.samples[kMemory]));
+    ours.process.reset();
+  }
+
+  void ReportWatches() {
+    Await("the contenders' watches to end", [&] { return cluster_.OpenWatches("pods") == 1; });
+    const long threads = ProcessStatus("Threads");
+    const auto registry =
+        OpenRegistry("kubernetes", {.connection = {.kubeconfig = cluster_.admin_kubeconfig()},
+                                    .namespaces = {"default", "kube-public", "kube-system"},
+                                    .dialects = {Dialect::kGoMicro, Dialect::kMicroMu}})
+            .value();
+    for (long name = 0; name < 100; ++name) {
+      const absl::Status status = registry->GetService(Cat("svc", name)).status();
+      if (name < settings_.services ? !status.ok() : !absl::IsNotFound(status))
+        throw std::runtime_error(status.ToString());
+    }
+    // The last watch opens just after its list.
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    std::printf("100 lookups in 3 namespaces and 2 dialects take %d watches and %ld threads\n",
+                cluster_.OpenWatches("pods") - 1, ProcessStatus("Threads") - threads);
   }
 
   const Settings settings_;
   ControlPlane cluster_;
   Space space_{cluster_, "default"};
-  const std::string pod_pattern_ = ReadFile(SourcePath("test/data/bench-pod.json"));
-  const std::string name_pattern_ = JsonAt(pod_pattern_, "metadata/name");
-  const std::string patch_pattern_ =
-      Cat(R"({"metadata":{"annotations":)", JsonAt(pod_pattern_, "metadata/annotations"), "}}");
+  const BenchPods pods_{space_, settings_.services};
   std::vector<long> generations_;
   long changes_ = 0;
   long list_bytes_ = 0;
@@ -259,8 +283,7 @@ Settings Parse(const Argv& words) {
     if (words[i] == "--peer") {
       settings.peers.push_back(words[i + 1]);
     } else {
-      valid = numbers.contains(words[i]) && absl::SimpleAtoi(words[i + 1], numbers.at(words[i])) &&
-              *numbers.at(words[i]) > 0;
+      valid = ReadOption(words[i], words[i + 1], numbers);
     }
   }
   if (valid && settings.pods % bench::kReportEvery == 0 && settings.pods >= kBacklogEvents)

@@ -1,0 +1,197 @@
+// A fleet that reads through one podregd, while a service that every reader calls is rolled.
+// docs/performance.md has the method.
+#include <poll.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <array>
+#include <list>
+#include <set>
+
+#include "test/bench/bench_pods.h"
+#include "test/support/observers.h"
+#include "test/support/sockets.h"
+
+namespace podreg::bench {
+namespace {
+
+using SteadyClock = std::chrono::steady_clock;
+using Pods = std::set<std::string>;
+
+struct Settings {
+  long pods = 10'000;
+  long services = 100;
+  long readers = 1000;
+};
+
+// Stands between podregd and the API server, and counts what the server sends.
+class Meter {
+ public:
+  explicit Meter(int port) : server_([this, port](int client) { Forward(client, port); }) {}
+
+  std::string url() const { return Cat("https://127.0.0.1:", server_.port()); }
+  double TakeBytes() { return static_cast<double>(bytes_.exchange(0)); }
+
+ private:
+  void Forward(int client, int port) {
+    const internal::Descriptor server(test::Dial(port));
+    std::array<pollfd, 2> ends{{{client, POLLIN, 0}, {server.get(), POLLIN, 0}}};
+    std::vector<char> buffer(65536);
+    while (poll(ends.data(), ends.size(), -1) > 0) {
+      const size_t from = ends[0].revents != 0 ? 0 : 1;
+      const ssize_t size = read(ends[from].fd, buffer.data(), buffer.size());
+      if (size <= 0 ||
+          !test::SendAll(ends[1 - from].fd, {buffer.data(), static_cast<size_t>(size)}))
+        return;
+      if (from == 1) bytes_ += size;
+    }
+  }
+
+  std::atomic<long> bytes_ = 0;
+  test::TcpServer server_;
+};
+
+// When the last reader heard of the pod that was started last.
+struct Arrivals {
+  std::atomic<long> count = 0;
+  std::atomic<Deadline> last{};
+};
+
+// One process of the fleet, with a registry and a connection of its own.
+class Caller {
+ public:
+  Caller(const std::string& daemon, std::vector<std::string> names, Arrivals& arrivals)
+      : names_(std::move(names)),
+        registry_(OpenRegistry("kubernetes", {.daemon = daemon}).value()) {
+    for (const std::string& name : names_) Check(registry_->WaitForSync(name));
+    const auto fold = [this, &arrivals](const Result& result) {
+      const std::string& pod = result.service.nodes.at(0).pod;
+      const std::lock_guard lock(mutex_);
+      if (result.action == Action::kDelete) {
+        wrong_ = wrong_ || folded_.erase(pod) == 0;
+        return;
+      }
+      wrong_ = wrong_ || !folded_.insert(pod).second;
+      arrivals.last = SteadyClock::now();
+      ++arrivals.count;
+    };
+    subscription_ = registry_->Subscribe({.service = names_.front(), .replay = true}, fold).value();
+  }
+
+  // Whether its results and its lookups both give `live`, with no result too many.
+  bool Agrees(const std::map<std::string, Pods>& live) {
+    for (const std::string& name : names_) {
+      const Snapshot snapshot = registry_->GetService(name).value();
+      Pods pods;
+      for (const Node& node : snapshot[0].nodes) pods.insert(node.pod);
+      if (pods != live.at(name)) return false;
+    }
+    const std::lock_guard lock(mutex_);
+    return !wrong_ && folded_ == live.at(names_.front());
+  }
+
+ private:
+  static void Check(const absl::Status& status) {
+    if (!status.ok()) throw std::runtime_error(status.ToString());
+  }
+
+  const std::vector<std::string> names_;
+  const std::shared_ptr<Registry> registry_;
+  std::mutex mutex_;
+  Pods folded_;
+  bool wrong_ = false;
+  Subscription subscription_;
+};
+
+void Run(const Settings& settings) {
+  test::ControlPlane cluster;
+  const test::Space space(cluster, "default");
+  const BenchPods pods(space, settings.services);
+  pods.Load(settings.pods);
+  const auto service = [&](long number) { return Cat("svc", number % settings.services); };
+  std::map<std::string, Pods> live;
+  for (long pod = 0; pod < settings.pods; ++pod) live[service(pod)].insert(pods.Name(pod));
+  const long replicas = std::ssize(live.at(service(0)));
+
+  Meter meter(cluster.port());
+  const BenchDaemon daemon(cluster.Kubeconfig(space.token(), space.name(), meter.url()));
+  double cpu = 0;
+  std::printf("%ld pods, %ld readers of 3 services with %ld replicas each\n%-28s%14s%14s%16s%16s\n",
+              settings.pods, settings.readers, replicas, "", "podregd, CPU", "peak memory",
+              "API: watches", "bytes sent");
+  const auto report = [&](const std::string& phase) {
+    const double before = std::exchange(cpu, CpuOf(daemon.process()));
+    std::printf("%-28s%11.0f ms%10.1f MiB%16d%13.2f MB\n", phase.c_str(), (cpu - before) / 1000,
+                PeakMebibytes(daemon.process()), cluster.OpenWatches("pods"),
+                meter.TakeBytes() / 1e6);
+    (void)std::fflush(stdout);
+  };
+  test::Await("podregd's watch", [&] { return cluster.OpenWatches("pods") > 0; });
+  report("first sync");
+
+  Arrivals arrivals;
+  std::list<Caller> callers;
+  for (long reader = 0; reader < settings.readers; ++reader) {
+    test::ThrowIfInterrupted();
+    callers.emplace_back(
+        daemon.url(), std::vector{service(0), service(reader + 1), service(reader + 2)}, arrivals);
+  }
+  const auto await_all = [&](long creates) {
+    test::Await("every reader's result",
+                [&] { return arrivals.count >= creates * settings.readers; });
+    arrivals.count = 0;
+  };
+  await_all(replicas);
+  report("the readers connect");
+
+  std::vector<double> delays;
+  for (long old = 0; old < settings.pods; old += settings.services) {
+    const long fresh = old + (replicas * settings.services);
+    pods.Create(fresh);
+    const Deadline sent = SteadyClock::now();
+    pods.Start(fresh);
+    await_all(1);
+    delays.push_back(
+        std::chrono::duration<double, std::milli>(arrivals.last.load() - sent).count());
+    space.DeletePod(pods.Name(old));
+    live.at(service(0)).erase(pods.Name(old));
+    live.at(service(0)).insert(pods.Name(fresh));
+  }
+  for (Caller& caller : callers)
+    test::Await("a reader's view to be right", [&] { return caller.Agrees(live); });
+  report(Cat(replicas, " pods are replaced"));
+  std::printf(
+      "from a patch to the last reader: median %.0f ms, longest %.0f ms\nEvery reader's view was "
+      "right.\n",
+      Median(delays), Quantile(delays, 1));
+}
+
+Settings Parse(const test::Argv& words) {
+  Settings settings;
+  bool valid = words.size() % 2 == 0;
+  for (size_t i = 0; valid && i < words.size(); i += 2) {
+    valid = ReadOption(words[i], words[i + 1],
+                       {{"--pods", &settings.pods},
+                        {"--services", &settings.services},
+                        {"--readers", &settings.readers}});
+  }
+  if (valid && settings.pods >= settings.services && settings.pods <= 30'000) return settings;
+  throw std::runtime_error(
+      "usage: ./dev bench --fleet [--pods N] [--services N] [--readers N]\n"
+      "--pods takes from the number of services up to 30000");
+}
+
+}  // namespace
+}  // namespace podreg::bench
+
+int main(int argc, char** argv) {
+  // Each reader has a socket, and libcurl's pair for waking it.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  descriptors.rlim_cur = descriptors.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  return podreg::test::RunTool([&] {
+    podreg::bench::Run(podreg::bench::Parse({argv + 1, argv + argc}));
+    return 0;
+  });
+}
