@@ -57,7 +57,7 @@ View ViewOf(const std::string& bytes) {
 // Asks for the three resources of the service, and acknowledges each response, as gRPC does.
 class Stream final : public grpc::ClientBidiReactor<xds::DiscoveryRequest, xds::DiscoveryResponse> {
  public:
-  Stream(int port, bool reads) : reads_(reads), stub_(OwnChannel(port)) {
+  Stream(int port, bool reads) : reads_(reads), stub_(OwnChannel(port, reads)) {
     for (const char* type : internal::kResourceTypes) Queue(type);
     requests_.front().mutable_node()->set_id("bench");
     stub_.PrepareBidiStreamingCall(
@@ -90,9 +90,11 @@ class Stream final : public grpc::ClientBidiReactor<xds::DiscoveryRequest, xds::
   }
 
  private:
-  static std::shared_ptr<grpc::Channel> OwnChannel(int port) {
+  static std::shared_ptr<grpc::Channel> OwnChannel(int port, bool reads) {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    // Otherwise gRPC would read megabytes ahead on its behalf.
+    if (!reads) arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     return grpc::CreateCustomChannel(Cat("ipv4:127.0.0.1:", port),
                                      grpc::InsecureChannelCredentials(), arguments);
   }

@@ -8,6 +8,7 @@
 
 #include <future>
 
+#include "absl/base/config.h"
 #include "podreg/grpc/xds_server.h"
 #include "podreg/registry/memory.h"
 #include "registry/plugins/grpc/listener.h"
@@ -186,6 +187,8 @@ TEST_CASE_METHOD(WithDaemon, "a crowd of xDS clients leaves podregd its probes",
   CHECK(Eventually([&] { return Serves(xds_port); }));
 }
 
+// UBSan, which comes with ASan here, needs a free descriptor to check an object's type.
+#ifndef ABSL_HAVE_ADDRESS_SANITIZER
 TEST_CASE_METHOD(WithDaemon, "xDS listens again after podregd ran out of descriptors", "[xds]") {
   LaunchReady();
   const rlim_t before = LimitDescriptors(daemon->pid(), 3);
@@ -194,6 +197,7 @@ TEST_CASE_METHOD(WithDaemon, "xDS listens again after podregd ran out of descrip
   LimitDescriptors(daemon->pid(), before);
   CHECK(Serves(xds_port));
 }
+#endif
 
 TEST_CASE_METHOD(InMemory, "a client that stops reading is sent no more, and then the latest",
                  "[xds]") {
