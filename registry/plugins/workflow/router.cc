@@ -17,6 +17,7 @@ namespace {
 struct Attempts {
   // First, so that the choice is never the last owner of the registry.
   std::shared_ptr<Upstream> upstream;
+  const SeriesWork* series;
   std::vector<Node> tried{};
   std::optional<Choice> choice{};
 };
@@ -30,7 +31,15 @@ Attempts* AttemptsOf(const WFNSTracing& tracing) {
 // handshake, and not at all for a redirect.
 void EndAttempts(void* data) {
   const std::unique_ptr<Attempts> attempts(static_cast<Attempts*>(data));
-  if (attempts->choice) attempts->choice->ReportSuccess();
+  if (const std::optional<Choice>& choice = attempts->choice) choice->ReportSuccess();
+}
+
+// Workflow deletes a cancelled series' next task without running its deleter.
+void ForgetIfCancelled(WFNSTracing& tracing) {
+  const Attempts* attempts = AttemptsOf(tracing);
+  if (attempts == nullptr || !attempts->series->is_canceled()) return;
+  tracing = {};
+  delete attempts;
 }
 
 std::string HashKey(const ParsedURI& uri) {
@@ -86,11 +95,10 @@ class RouterTask final : public WFResolverTask {
   }
 
   bool PickNode() {
-    // Workflow drops a cancelled series' tasks without running their deleters.
-    if (!upstream_ || series_of(this)->is_canceled()) return false;
+    if (!upstream_) return false;
     WFNSTracing& tracing = *ns_params_.tracing;
     if (AttemptsOf(tracing) == nullptr) {
-      tracing.data = new Attempts{.upstream = upstream_};
+      tracing.data = new Attempts{.upstream = upstream_, .series = series_of(this)};
       tracing.deleter = EndAttempts;
     }
     Attempts& attempts = *AttemptsOf(tracing);
@@ -113,6 +121,7 @@ class RouterTask final : public WFResolverTask {
         absl::StartsWithIgnoreCase(uri.scheme, "http") && absl::StrContains(uri.host, ':')) {
       SetPart(uri.host, Cat("[", uri.host, "]"));
     }
+    ForgetIfCancelled(*ns_params_.tracing);
     on_routed_(this);
   }
 
@@ -134,13 +143,14 @@ WFRouterTask* NewRouterTask(const WFNSParams& params, std::shared_ptr<Upstream> 
                         std::move(callback));
 }
 
-void EndFailedAttempt(const WFNSTracing& tracing, bool blame_node) {
+void EndFailedAttempt(WFNSTracing& tracing, bool blame_node) {
   Attempts* attempts = AttemptsOf(tracing);
   if (attempts == nullptr) return;
-  const std::optional<Choice> choice = std::exchange(attempts->choice, std::nullopt);
-  if (!choice) return;
-  if (blame_node) choice->ReportFailure();
-  attempts->tried.push_back(choice->node());
+  if (const std::optional<Choice> choice = std::exchange(attempts->choice, std::nullopt)) {
+    if (blame_node) choice->ReportFailure();
+    attempts->tried.push_back(choice->node());
+  }
+  ForgetIfCancelled(tracing);
 }
 
 }  // namespace podreg::internal

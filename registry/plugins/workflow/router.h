@@ -17,6 +17,6 @@ WFRouterTask* NewRouterTask(const WFNSParams& params, std::shared_ptr<Upstream> 
                             router_callback_t callback);
 
 // Ends an attempt that got no answer. Any other is reported as a success when its task ends.
-void EndFailedAttempt(const WFNSTracing& tracing, bool blame_node);
+void EndFailedAttempt(WFNSTracing& tracing, bool blame_node);
 
 }  // namespace podreg::internal

@@ -433,6 +433,24 @@ TEST_CASE_METHOD(WithWorkflow, "tasks outlive their policy, and then its registr
   CHECK(Eventually([&] { return weak.expired(); }));
 }
 
+TEST_CASE_METHOD(WithWorkflow, "a task that is cancelled before its retry keeps nothing alive") {
+  std::atomic<bool> hang_up = false;
+  const ScriptedServer node([&](const Exchange&) { Eventually([&] { return hang_up.load(); }); });
+  registry = Must(OpenRegistry("memory"));
+  Must(registry->Register({.name = "greeter", .nodes = {{.address = node.url().substr(7)}}}));
+  WorkflowPolicy policy = Add("greeter");
+  const std::weak_ptr<Registry> weak = std::exchange(registry, nullptr);
+  SeriesWork* series = Workflow::create_series_work(
+      WFTaskFactory::create_http_task("http://greeter/", 0, 1, nullptr), nullptr);
+  series->start();
+  Await("the request", [&] { return !node.requests().empty(); });
+  series->cancel();
+  policy = {};
+  hang_up = true;
+  CHECK(Eventually([&] { return weak.expired(); }));
+  CHECK(node.requests().size() == 1);
+}
+
 TEST_CASE_METHOD(WithWorkflow, "a policy may come and go while tasks start") {
   Serve("a");
   registry = space.Open();
