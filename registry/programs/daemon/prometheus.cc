@@ -47,6 +47,7 @@ std::string MetricsText(const RegistryStats& registry, const HealthReport& healt
   add("xds_clients", "Open xDS streams.", xds.clients);
   add("xds_responses_total", "xDS responses sent.", xds.responses);
   add("xds_rejections_total", "xDS responses that a client rejected.", xds.rejections);
+  add("xds_refused_connections_total", "xDS connections past the limit.", xds.refused_connections);
   MetricFamily nodes{"podreg_nodes", "Live nodes of each service.", MetricType::Gauge, {}};
   for (const auto& [service, count] : registry.nodes_per_service) {
     nodes.metric.emplace_back(Sample(count)).label = {{"service", service}};

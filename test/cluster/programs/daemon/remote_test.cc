@@ -187,6 +187,36 @@ TEST_CASE_METHOD(Remote, "the selector, gRPC and the command work with no creden
   CHECK(FailedCalls(client) == 0);
 }
 
+TEST_CASE_METHOD(Remote, "a reader gets plain Services from a podregd that serves them",
+                 "[remote]") {
+  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
+  LaunchReady({"--backend", "services"});
+  const auto reader = OpenReader();
+  const Watcher watch = Must(reader->Watch({.service = "web"}));
+  const TempDir dir;
+  const std::string slice = dir.Write("slice.json", R"({
+    "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+    "metadata": {"name": "web-1", "labels": {"kubernetes.io/service-name": "web"}},
+    "ports": [{"name": "grpc", "port": 1}, {"name": "http", "port": 2}],
+    "endpoints": [{"addresses": ["192.0.2.1"]}, {"addresses": ["192.0.2.2"]}]})");
+  cluster.Kubectl({"-n", space.name(), "create", "-f", slice});
+  Fold fold;
+  REQUIRE(Eventually([&] { return fold.Drain(watch), fold.lines().size() == 4; }));
+  CHECK(Must(reader->ListServices()) ==
+        Must(Must(OpenRegistry("services", space.Options()))->ListServices()));
+  cluster.Kubectl({"-n", space.name(), "delete", "-f", slice});
+  CHECK(Eventually([&] { return fold.Drain(watch), fold.lines().empty(); }));
+}
+
+TEST_CASE_METHOD(Remote, "an address with no host is one of every family", "[remote]") {
+  daemon.emplace(Argv{BuiltProgram("podregd"), "--kubeconfig", space.kubeconfig(), "--xds",
+                      Cat(":", xds_port), "--http", Cat(":", http_port)});
+  daemon->AwaitOutput(Cat("xDS on :", xds_port, ", HTTP on :", http_port));
+  CHECK(Get("/healthz").code == 200);
+  CHECK((Fetch({.url = Cat("http://[::1]:", http_port, "/healthz")}).code == 200) ==
+        Contains(ReadFile("/proc/net/if_inet6"), Repeat("0", 31) + "1"));
+}
+
 TEST_CASE_METHOD(Remote, "a child of fork leaves its parent's stream alone", "[remote]") {
   LaunchReady();
   auto reader = OpenReader();
