@@ -161,6 +161,14 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   CHECK(Contains(MustRun({BuiltProgram("services")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}),
                  Cat("192.0.2.3:8080/http on pod ", pods["b1"], "\n")));
 
+  const auto through_daemon = [&](const char* command) {
+    return MustRun({BuiltProgram("podreg"), "--daemon", Cat("http://127.0.0.1:", http_port),
+                    command, "web", "-o", "json"});
+  };
+  CHECK(through_daemon("get") ==
+        MustRun(Podreg({"--backend", "services", "get", "web", "-o", "json"})));
+  CHECK(Contains(through_daemon("explain"), "192.0.2.1 is not ready"));
+
   space.SetReady(pods["a1"], true);
   CHECK(TakesTurns(in_a, {"a1"}));
   for (const Process* client : {&anywhere, &in_a}) CHECK(!Contains(client->out(), "failed"));
