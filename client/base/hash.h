@@ -6,12 +6,15 @@
 
 namespace podreg::internal {
 
-// SplitMix64's finalizer.
-inline uint64_t Scramble(uint64_t x) {
-  x = (x ^ (x >> 30U)) * 0xbf58476d1ce4e5b9U;
-  x = (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
-  return x ^ (x >> 31U);
+// SplitMix64's finalizer, in three steps. The first distributes over XOR, and the last leaves the
+// top 31 bits as they are.
+inline uint64_t ScrambleFirst(uint64_t x) { return x ^ (x >> 30U); }
+inline uint64_t ScrambleMiddle(uint64_t x) {
+  x *= 0xbf58476d1ce4e5b9U;
+  return (x ^ (x >> 27U)) * 0x94d049bb133111ebU;
 }
+inline uint64_t ScrambleLast(uint64_t x) { return x ^ (x >> 31U); }
+inline uint64_t Scramble(uint64_t x) { return ScrambleLast(ScrambleMiddle(ScrambleFirst(x))); }
 
 // FNV-1a, scrambled.
 inline uint64_t StableHash(std::string_view text) {

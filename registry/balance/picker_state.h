@@ -80,7 +80,7 @@ class alignas(64) PickerState {
 
   Lineup Without(const Lineup& all, std::span<const Node> tried) const {
     std::vector<uint64_t> hashes;
-    for (const Node& node : tried) hashes.push_back(StableHash(node.id));
+    for (const Node& node : tried) hashes.push_back(HashForRank(node.id));
     const auto was_tried = [&](const Seat& seat) {
       return std::ranges::find(hashes, seat.hash) != hashes.end() &&
              std::ranges::any_of(tried, [&](const Node& node) {
@@ -152,17 +152,21 @@ class alignas(64) PickerState {
     return b.candidate->history->in_flight < a.candidate->history->in_flight ? b : a;
   }
 
-  // Each key ranks the nodes and takes its highest, so a change moves only that node's keys.
+  // Each key ranks the nodes and takes its highest, so a change moves only that node's keys. A
+  // rank is Scramble of the two stable hashes' XOR; most nodes need only its middle step.
   static const Seat& Rendezvous(const Lineup& all, std::string_view key) {
-    const uint64_t hash = StableHash(key);
+    constexpr uint64_t kTopBits = ~uint64_t{0} << 33U;
+    const uint64_t hash = HashForRank(key);
     const Seat* best = &all[0];
     uint64_t highest = 0;
+    uint64_t bar = 0;
     for (const Lineup::Row& row : all.rows()) {
       for (const Seat& seat : *row.seats) {
-        const uint64_t rank = Scramble(hash ^ seat.hash);
-        if (rank <= highest) [[likely]]
+        const uint64_t mixed = ScrambleMiddle(hash ^ seat.hash);
+        if (mixed < bar || ScrambleLast(mixed) <= highest) [[likely]]
           continue;
-        highest = rank;
+        highest = ScrambleLast(mixed);
+        bar = highest & kTopBits;
         best = &seat;
       }
     }

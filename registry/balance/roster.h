@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/base/chunked_list.h"
+#include "client/base/hash.h"
 #include "client/base/mutex.h"
 #include "podreg/registry/snapshot.h"
 
@@ -37,6 +38,9 @@ struct Candidate {
   std::shared_ptr<const Service> version;
   std::shared_ptr<CallHistory> history;
 };
+
+// Of a node's id or a key, for a consistent hash.
+inline uint64_t HashForRank(std::string_view text) { return ScrambleFirst(StableHash(text)); }
 
 // What the strategies read of a candidate, side by side with that of the others.
 struct Seat {

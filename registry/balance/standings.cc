@@ -4,7 +4,6 @@
 #include <limits>
 #include <optional>
 
-#include "client/base/hash.h"
 #include "podreg/registry/plan.h"
 #include "registry/balance/problems.h"
 #include "registry/format/traffic.h"
@@ -58,7 +57,7 @@ void Standings::Add(const VersionKey& key, Node node) {
   const double weight = ReadWeight(node, problems).value_or(version->second.weight);
   LogNewProblems(target_.service, problems, known.reported);
   const bool far = !options_.zone.empty() && ZoneOf(head, node) != options_.zone;
-  const uint64_t hash = StableHash(node.id);
+  const uint64_t hash = HashForRank(node.id);
   Listing listing{.version = version,
                   .kind = (weight == 0 ? kWeightless : 0U) | (far ? kFar : 0U),
                   // Nodes of weight 0 take calls only all together, and then in equal parts.
