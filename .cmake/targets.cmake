@@ -1,6 +1,6 @@
 # Settings for podreg's own targets. All are private, so none reaches a user's build.
 function(podreg_configure target)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF UNITY_BUILD_MODE GROUP)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(${target} SYSTEM PRIVATE ${PODREG_RAPIDJSON_INCLUDE_DIRS})
@@ -16,11 +16,17 @@ function(podreg_configure target)
   endif()
 endfunction()
 
-# Sets `variable` to the sources of these folders. A folder is built whole, or not at all.
+# Sets `variable` to the sources of these folders. A folder is built whole, or not at all. With
+# CMAKE_UNITY_BUILD it is one translation unit, so its files' private names must differ.
 function(podreg_sources variable)
-  list(TRANSFORM ARGN APPEND /*.cc)
-  file(GLOB found CONFIGURE_DEPENDS ${ARGN})
-  set(${variable} ${found} PARENT_SCOPE)
+  set(all "")
+  foreach(folder IN LISTS ARGN)
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.cc)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${found} PROPERTIES UNITY_GROUP ${group})
+    list(APPEND all ${found})
+  endforeach()
+  set(${variable} ${all} PARENT_SCOPE)
 endfunction()
 
 # podreg::NAME, whose public headers are those under include/ in the calling directory.
