@@ -1,6 +1,0 @@
-if(PODREG_BUILD_DAEMON)
-  podreg_add_tool(xds_bench ${CMAKE_CURRENT_LIST_DIR}/xds_bench.cc)
-  target_link_libraries(xds_bench PRIVATE podreg_support podreg::grpc)
-  target_include_directories(xds_bench SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/registry/plugins/grpc)
-  add_dependencies(xds_bench podregd)
-endif()
