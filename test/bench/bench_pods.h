@@ -1,6 +1,8 @@
 // The pods that the benchmarks load into a real API server, and what they measure processes with.
 #pragma once
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <future>
@@ -37,6 +39,13 @@ inline double CpuOf(const test::Process& process) {
 
 inline double PeakMebibytes(const test::Process& process) {
   return static_cast<double>(test::ProcessStatus("VmHWM", Cat(process.pid()))) / 1024;
+}
+
+inline void RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // Reads "--NAME NUMBER" into `numbers`. False for another name, or a number below 1.

@@ -1,7 +1,6 @@
 // A fleet that reads through one podregd, while a service that every reader calls is rolled.
 // docs/performance.md has the method.
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -186,10 +185,7 @@ Settings Parse(const test::Argv& words) {
 
 int main(int argc, char** argv) {
   // Each reader has a socket, and libcurl's pair for waking it.
-  rlimit descriptors{};
-  getrlimit(RLIMIT_NOFILE, &descriptors);
-  descriptors.rlim_cur = descriptors.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &descriptors);
+  podreg::bench::RaiseDescriptorLimit();
   return podreg::test::RunTool([&] {
     podreg::bench::Run(podreg::bench::Parse({argv + 1, argv + argc}));
     return 0;

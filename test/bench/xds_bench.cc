@@ -3,7 +3,6 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
-#include <sys/resource.h>
 
 #include <csignal>
 #include <deque>
@@ -11,12 +10,11 @@
 #include <list>
 #include <set>
 
-#include "absl/strings/numbers.h"
 #include "client/base/mutex.h"
 #include "client/base/strings.h"
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/resources.h"
-#include "test/support/space.h"
+#include "test/bench/bench_pods.h"
 
 namespace podreg::test {
 namespace {
@@ -38,7 +36,6 @@ struct Settings {
   long ports = 1;
   // The pods that the update replaces, at most.
   long replace = std::numeric_limits<long>::max();
-  std::string podregd = BuiltProgram("podregd");
 };
 
 View ViewOf(const std::string& bytes) {
@@ -154,7 +151,7 @@ class Bench {
 
   void Run() {
     InParallel(settings_.pods, [this](long pod) { AddPod(pod, "1"); });
-    Process daemon({settings_.podregd, "--kubeconfig", space_.kubeconfig(), "--xds",
+    Process daemon({BuiltProgram("podregd"), "--kubeconfig", space_.kubeconfig(), "--xds",
                     Cat("127.0.0.1:", xds_port_), "--http", Cat("127.0.0.1:", http_port_)});
     Await("podregd", [&] { return Get("/readyz").code == 200; });
     const auto mebibytes = [&](const char* field) {
@@ -173,7 +170,7 @@ class Bench {
     AwaitViewFrom(0);
     Row("with every stream", mebibytes("VmRSS"), "MiB");
 
-    const double cpu_before = CpuSeconds(daemon);
+    const double cpu_before = bench::CpuOf(daemon);
     const double responses_before = Responses();
     const auto start = SteadyClock::now();
     InParallel(replaced, [this](long pod) {
@@ -182,7 +179,7 @@ class Bench {
     });
     const auto updated = SteadyClock::now();
     const auto delivered = AwaitViewFrom(replaced);
-    const double cpu = CpuSeconds(daemon) - cpu_before;
+    const double cpu = (bench::CpuOf(daemon) - cpu_before) / 1e6;
     const double responses = Responses() - responses_before;
     Row("at its peak", mebibytes("VmHWM"), "MiB");
     Row("the update took", Seconds(updated - start), "s");
@@ -213,14 +210,6 @@ class Bench {
       }));
     }
     for (auto& thread : threads) thread.get();
-  }
-
-  static double CpuSeconds(const Process& process) {
-    clockid_t clock = 0;
-    timespec time{};
-    clock_getcpuclockid(process.pid(), &clock);
-    clock_gettime(clock, &time);
-    return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
   }
 
   static std::string IpOf(long pod) { return Cat("127.1.", pod / 250, ".", 1 + (pod % 250)); }
@@ -289,24 +278,12 @@ Settings Parse(const Argv& words) {
                                              {"--replace", &settings.replace}};
   bool valid = words.size() % 2 == 0;
   for (size_t i = 0; valid && i < words.size(); i += 2) {
-    if (words[i] == "--podregd") {
-      settings.podregd = words[i + 1];
-    } else {
-      valid = numbers.contains(words[i]) && absl::SimpleAtoi(words[i + 1], numbers.at(words[i])) &&
-              *numbers.at(words[i]) > 0;
-    }
+    valid = bench::ReadOption(words[i], words[i + 1], numbers);
   }
   if (valid && settings.stalled < settings.streams && settings.pods <= 30'000) return settings;
   throw std::runtime_error(
-      "usage: xds_bench [--streams N] [--stalled N] [--pods N] [--ports N] [--replace N] "
-      "[--podregd PATH]\n--stalled must be below --streams, and --pods at most 30000");
-}
-
-void RaiseDescriptorLimit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+      "usage: xds_bench [--streams N] [--stalled N] [--pods N] [--ports N] [--replace N]\n"
+      "--stalled must be below --streams, and --pods at most 30000");
 }
 
 }  // namespace
@@ -314,7 +291,7 @@ void RaiseDescriptorLimit() {
 
 int main(int argc, char** argv) {
   return podreg::test::RunTool([&] {
-    podreg::test::RaiseDescriptorLimit();
+    podreg::bench::RaiseDescriptorLimit();
     podreg::test::Bench(podreg::test::Parse({argv + 1, argv + argc})).Run();
     return 0;
   });

@@ -19,7 +19,7 @@ const Service kOrders{.name = "orders",
                       .version = "v1",
                       .nodes = {{.address = ":9000", .metadata = {{"protocol", "grpc"}}}}};
 
-Strings ToStrings(const internal::Json& object) {
+Strings StringsOf(const internal::Json& object) {
   Strings strings;
   for (const auto& pair : internal::Members(object))
     strings.emplace(internal::Text(pair.name), internal::Text(pair.value));
@@ -100,7 +100,7 @@ TEST_CASE_METHOD(Kratos, "pods are read as Kratos read them, in both encodings",
           endpoints.insert(node.metadata.at("protocol") + "://" + node.address);
           node.metadata.erase("protocol");
           node.metadata.insert(service.metadata.begin(), service.metadata.end());
-          CHECK(node.metadata == ToStrings(Member(instance, "metadata")));
+          CHECK(node.metadata == StringsOf(Member(instance, "metadata")));
           CHECK(service.name == internal::Text(Member(instance, "name")));
           CHECK(service.version == internal::Text(Member(instance, "version")));
         }
@@ -120,11 +120,11 @@ TEST_CASE_METHOD(Kratos, "what is written is what Kratos was seen to read, and t
     internal::JsonParser parser;
     const std::string text = WireMetadata(name);
     const internal::Json& metadata = *Must(parser.Parse(text));
-    Strings labels = ToStrings(Member(metadata, "labels"));
+    Strings labels = StringsOf(Member(metadata, "labels"));
     if (!labels.at("kratos-service-id").empty())
       labels["kratos-service-id"] = space.MetadataField("p", "uid");
     CHECK(space.Labels("p") == labels);
-    CHECK(space.Annotations("p") == ToStrings(Member(metadata, "annotations")));
+    CHECK(space.Annotations("p") == StringsOf(Member(metadata, "annotations")));
   };
   AddPod("p", JsonAt(data, "cases/by-podreg/ip"), JsonAt(data, "cases/by-podreg/containers"));
   const std::string address = JsonAt(data, "cases/by-podreg/ip") + ":9000";
