@@ -32,7 +32,7 @@ Lines Between(const std::string& text, const std::string& open, const std::strin
 
 TEST_CASE("every C++ snippet in the manual is part of an example, and every link leads somewhere",
           "[manual]") {
-  std::string examples = WithoutSpace(ReadFile(SourcePath("test/compat/echo_0_1.cc")));
+  std::string examples;
   for (const auto& entry : fs::directory_iterator(SourcePath("docs/examples")))
     examples += WithoutSpace(ReadFile(entry.path()));
   for (const fs::path& page : Pages()) {
@@ -67,7 +67,7 @@ TEST_CASE_METHOD(InCluster, "the manual's podreg commands and pod templates work
   }
   CHECK(blocks >= 2);
   const std::string pod =
-      Between(ReadFile(SourcePath("docs/registry.md")), "```yaml\n", "```").at(0);
+      Between(ReadFile(SourcePath("docs/recipes.md")), "```yaml\n", "```").at(0);
   cluster.Kubectl({"-n", space.name(), "apply", "-f", "-"}, pod);
   space.StartPod("cache-0", "127.0.0.9");
   CHECK(Contains(MustRun(Podreg({"get", "cache"})), "127.0.0.9:6379"));
@@ -80,6 +80,7 @@ TEST_CASE_METHOD(Workloads, "the examples do what the manual says", "[manual]") 
   CHECK(space.Annotations("p").empty());
   CHECK(MustRun({BuiltProgram("selector")}) ==
         "calling 127.0.0.2:8080\ncalling 127.0.0.2:8080\ncalling 127.0.0.3:8080\n");
+  CHECK(MustRun({BuiltProgram("readiness")}) == "ready\n");
   CHECK(MustRun({BuiltProgram("extend")}) == "server 127.0.0.1:8080\n");
 
   for (const auto& [group, plural] : Strings{
