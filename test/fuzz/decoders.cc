@@ -13,6 +13,7 @@
 #include "client/discovery.h"
 #include "podreg/registry/plan.h"
 #include "registry/format/encode.h"
+#include "registry/format/kratos.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/read/liveness.h"
@@ -70,6 +71,20 @@ void FuzzAnnotation(std::string_view input) {
   Require(record.ToRecord().service == once);
 }
 
+// The first line is the metadata, and the rest the protocols. Only the pod's ports make nodes.
+void FuzzKratos(std::string_view input) {
+  const size_t end = std::min(input.find('\n'), input.size());
+  const Object pod({.name = "p", .pod_ip = "127.0.0.1", .pod_ports = "9000/TCP/grpc,8000/TCP/"});
+  RecordDecoder decoder;
+  const absl::StatusOr<KratosRecord> read =
+      ReadKratos({.name = "s",
+                  .metadata = std::string(input.substr(0, end)),
+                  .protocols = std::string(input.substr(end))},
+                 pod, decoder);
+  Require(read.ok() ? read->record.nodes.size() == 2 && read->given_nodes <= 2
+                    : absl::IsDataLoss(read.status()));
+}
+
 void FuzzKubeconfig(std::string_view input) {
   Kubeconfig kubeconfig;
   // With no slash and a directory that is not there, no path in it leads to a file of this machine.
@@ -77,8 +92,7 @@ void FuzzKubeconfig(std::string_view input) {
   std::string text(input);
   std::ranges::replace(text, '/', '_');
   for (size_t at = 0; (at = text.find("k8s.io_", at)) != std::string::npos;) text[at += 6] = '/';
-  if (kubeconfig.Merge("/nonexistent/a/b/config", text).ok())
-    kubeconfig.Resolve("", "").IgnoreError();
+  if (kubeconfig.Merge("/nonexistent/a/b/config", text).ok()) kubeconfig.Resolve({}).IgnoreError();
 }
 
 void FuzzReplies(std::string_view input) {
@@ -156,6 +170,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static const auto target = std::map<std::string, void (*)(std::string_view)>{
       {"annotation", FuzzAnnotation},
       {"json", [](std::string_view input) { FuzzBody(kJsonType, input); }},
+      {"kratos", FuzzKratos},
       {"kubeconfig", FuzzKubeconfig},
       {"protobuf", [](std::string_view input) { FuzzBody(kProtobufType, input); }},
       {"replies", FuzzReplies},
