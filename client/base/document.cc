@@ -51,7 +51,7 @@ class TreeBuilder {
 
   void Add(Document node, size_t anchor = 0) {
     Charge(node, node.line);
-    RefuseMistyped(node);
+    RefuseMistypedKey(node);
     if (anchor != 0) anchors_[anchor] = Copy(node, node.line);
     (open_.empty() ? roots_ : open_.back().node.children).push_back(std::move(node));
   }
@@ -77,12 +77,12 @@ class TreeBuilder {
     throw Refusal{Invalid("line ", line, ": nested deeper than the limit of ", kMaxFileDepth)};
   }
 
-  // Such text is valid YAML, and would silently be another key or value than the one that shows.
-  void RefuseMistyped(const Document& node) const {
+  // Such text is valid YAML, and would silently be another key than the one that shows.
+  void RefuseMistypedKey(const Document& node) const {
     if (node.kind != Kind::kScalar || node.quoted) return;
     const bool is_key = !open_.empty() && open_.back().node.kind == Kind::kMap &&
                         open_.back().node.children.size() % 2 == 0;
-    const std::string cause = is_key ? ExplainPlainText(node.text) : ExplainPadding(node.text);
+    const std::string cause = is_key ? ExplainPlainText(node.text) : "";
     if (!cause.empty()) throw Refusal{ToStatus({node.line, cause})};
   }
 
@@ -322,6 +322,12 @@ absl::Status Document::Expect(Kind wanted) const {
   const char* shape = "a single value";
   if (wanted != Kind::kScalar) shape = wanted == Kind::kList ? "a list" : "a map of keys to values";
   return Error(key.empty() ? "this" : Quote(key), " must be ", shape);
+}
+
+absl::Status Document::ExpectWord() const {
+  PODREG_RETURN_IF_ERROR(Expect(Kind::kScalar));
+  const std::string cause = quoted ? "" : ExplainPadding(text);
+  return cause.empty() ? absl::OkStatus() : ToStatus({line, cause});
 }
 
 absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view bytes, Syntax syntax) {

@@ -34,6 +34,9 @@ struct Document {
   // An error unless this is null or of the `wanted` kind.
   absl::Status Expect(Kind wanted) const;
 
+  // For a name, an address or a token: a scalar, with no unquoted false space at either end.
+  absl::Status ExpectWord() const;
+
   // For where a key, a map or a list should be: an error if a known mistake made this plain text.
   absl::Status CheckPlainText() const;
 };

@@ -16,8 +16,8 @@ namespace {
 
 using Kind = Document::Kind;
 
-absl::Status ExpectScalars(const Document& map, std::initializer_list<std::string_view> keys) {
-  for (const std::string_view key : keys) PODREG_RETURN_IF_ERROR(map[key].Expect(Kind::kScalar));
+absl::Status ExpectWords(const Document& map, std::initializer_list<std::string_view> keys) {
+  for (const std::string_view key : keys) PODREG_RETURN_IF_ERROR(map[key].ExpectWord());
   return absl::OkStatus();
 }
 
@@ -40,7 +40,7 @@ std::string Beside(const std::string& kubeconfig, const std::string& path) {
 absl::StatusOr<SecretSource> FileOrData(const std::string& path, const Document& map,
                                         const std::string& name) {
   const Document& data = map[name + "-data"];
-  PODREG_RETURN_IF_ERROR(ExpectScalars(map, {name, name + "-data"}));
+  PODREG_RETURN_IF_ERROR(ExpectWords(map, {name, name + "-data"}));
   SecretSource source{.value = "", .path = Beside(path, map[name].text)};
   if (data.text.empty()) return source;
   if (!source.path.empty()) return data.Error(name, " and ", data.key, " are both set; keep one");
@@ -50,7 +50,7 @@ absl::StatusOr<SecretSource> FileOrData(const std::string& path, const Document&
 }
 
 absl::Status ReadCluster(const std::string& path, const Document& cluster, Config& config) {
-  PODREG_RETURN_IF_ERROR(ExpectScalars(cluster, {"server", "tls-server-name", "proxy-url"}));
+  PODREG_RETURN_IF_ERROR(ExpectWords(cluster, {"server", "tls-server-name", "proxy-url"}));
   config.server = cluster["server"].text;
   config.tls_server_name = cluster["tls-server-name"].text;
   config.proxy_url = cluster["proxy-url"].text;
@@ -138,7 +138,7 @@ absl::Status ReadUser(const std::string& path, const Document& user, const Docum
     return field.Error(Quote(name), " is not supported, and ignoring it would change who you are; ",
                        "use a token, a client certificate or an exec plugin");
   }
-  PODREG_RETURN_IF_ERROR(ExpectScalars(user, {"token", "tokenFile"}));
+  PODREG_RETURN_IF_ERROR(ExpectWords(user, {"token", "tokenFile"}));
   UserConfig& out = config.user;
   out.token = {.value = user["token"].text, .path = Beside(path, user["tokenFile"].text)};
   PODREG_ASSIGN_OR_RETURN(out.certificate, FileOrData(path, user, "client-certificate"));
@@ -210,7 +210,7 @@ absl::StatusOr<Config> Kubeconfig::Resolve(const ClientOptions& options) const {
                           Find(contexts_, "context", context.empty() ? current_context_ : context));
   const Document& names = chosen->body;
   PODREG_RETURN_IF_ERROR(
-      Annotate(ExpectScalars(names, {"cluster", "user", "namespace"}), Printable(chosen->path)));
+      Annotate(ExpectWords(names, {"cluster", "user", "namespace"}), Printable(chosen->path)));
   Config config;
   config.default_namespace = names["namespace"].text;
 

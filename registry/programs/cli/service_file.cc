@@ -36,6 +36,11 @@ absl::StatusOr<std::string> ReadText(const Document& value) {
   return value.text;
 }
 
+absl::StatusOr<std::string> ReadWord(const Document& value) {
+  PODREG_RETURN_IF_ERROR(value.ExpectWord());
+  return value.text;
+}
+
 absl::StatusOr<Metadata> ReadMetadata(const Document& map) {
   PODREG_RETURN_IF_ERROR(map.Expect(Kind::kMap));
   Metadata metadata;
@@ -84,10 +89,10 @@ absl::StatusOr<Node> ReadNode(const Document& map) {
   PODREG_RETURN_IF_ERROR(CheckKeys(map, "a node", {"id", "address", "port", "metadata"},
                                    {"pod", "namespace", "pod_zone"}));
   Node node;
-  PODREG_ASSIGN_OR_RETURN(node.id, ReadText(map["id"]));
-  PODREG_ASSIGN_OR_RETURN(node.address, ReadText(map["address"]));
+  PODREG_ASSIGN_OR_RETURN(node.id, ReadWord(map["id"]));
+  PODREG_ASSIGN_OR_RETURN(node.address, ReadWord(map["address"]));
   PODREG_ASSIGN_OR_RETURN(node.metadata, ReadMetadata(map["metadata"]));
-  PODREG_ASSIGN_OR_RETURN(const std::string port, ReadText(map["port"]));
+  PODREG_ASSIGN_OR_RETURN(const std::string port, ReadWord(map["port"]));
   if (!port.empty()) {
     if (internal::SplitAddress(node.address))
       return map["port"].Error("the address has a port too");
@@ -102,9 +107,9 @@ absl::StatusOr<Service> ReadService(const Document& map) {
   PODREG_RETURN_IF_ERROR(CheckKeys(
       map, "a service", {"name", "version", "metadata", "endpoints", "nodes"}, {"podreg"}));
   Service service;
-  PODREG_ASSIGN_OR_RETURN(service.name, ReadText(map["name"]));
+  PODREG_ASSIGN_OR_RETURN(service.name, ReadWord(map["name"]));
   if (service.name.empty()) return map.Error("a service needs a name");
-  PODREG_ASSIGN_OR_RETURN(service.version, ReadText(map["version"]));
+  PODREG_ASSIGN_OR_RETURN(service.version, ReadWord(map["version"]));
   PODREG_ASSIGN_OR_RETURN(service.metadata, ReadMetadata(map["metadata"]));
   PODREG_ASSIGN_OR_RETURN(service.endpoints, ReadList(map["endpoints"], ReadEndpoint));
   PODREG_ASSIGN_OR_RETURN(service.nodes, ReadList(map["nodes"], ReadNode));

@@ -140,10 +140,11 @@ TEST_CASE("what pasting and typing did to a service file is named, and its line 
 TEST_CASE("tabs, fences, slashes and unusual spaces are kept where they are data") {
   const auto services = Must(cli::ParseServiceFile(
       "name:\ts\nmetadata:\n  fr: Prix\u00A0:\u00A05\n  a\u00A0b: //host\n  '\u00A0': x\n"
-      "  /*: all\n  doc: |\n    ```\n    \tcode\n"));
+      "  ja: \u3000x\u3000\n  /*: all\n  doc: |\n    ```\n    \tcode\n"));
   CHECK(services.at(0).metadata == Metadata{{"fr", "Prix\u00A0:\u00A05"},
                                             {"a\u00A0b", "//host"},
                                             {"\u00A0", "x"},
+                                            {"ja", "\u3000x\u3000"},
                                             {"/*", "all"},
                                             {"doc", "```\n\tcode\n"}});
 }
@@ -157,7 +158,6 @@ TEST_CASE("what pasting and typing did to a kubeconfig is named, and its line is
            {user + "    token:\u00A0SECRET\n    as: ''\n", "line 4: a no-break space"},
            {user + "    SECRET\u00A0: x\n", "line 4: a no-break space"},
            {"users:\n-\u00A0user:\n    token: SECRET\n  name: u\n", "line 2: a no-break space"},
-           {"{\"users\": [{\"user\": {\"token\":\u00A0\"SECRET\"}}]}", "line 1: a no-break space"},
            {"```SECRET\n" + user + "```\n", "line 1: a Markdown fence"},
            {"// SECRET\n{\"kind\": \"Config\"}", "line 1: a // or /* comment"},
            {"{\"users\": [{},],\n// SECRET\n\"kind\": \"Config\"}", "comment"},
@@ -169,6 +169,20 @@ TEST_CASE("what pasting and typing did to a kubeconfig is named, and its line is
   // kubectl takes these too.
   CHECK(read("{\"users\": [{\"name\": \"u\",},],}").ok());
   CHECK(read("{\"users\": [] # none\n}").ok());
+}
+
+TEST_CASE("a false space beside a kubeconfig's value matters only in the context that is used") {
+  internal::Kubeconfig file;
+  Must(file.Merge("f",
+                  "clusters: [{name: c, cluster: {server: 'https://127.0.0.1'}}]\n"
+                  "users: [{name: pasted, user: {token: \u00A0SECRET}}]\n"
+                  "contexts:\n- {name: old\u00A0, context: {cluster: c}}\n"
+                  "- {name: good, context: {cluster: c}}\n"
+                  "- {name: bad, context: {cluster: c, user: pasted}}\n"));
+  CHECK(file.Resolve({.context = "good"}).ok());
+  const absl::Status bad = file.Resolve({.context = "bad"}).status();
+  CHECK(Fails(bad, Code::kInvalidArgument, "line 2: a no-break space"));
+  CHECK_FALSE(Contains(bad.ToString(), "SECRET"));
 }
 
 TEST_CASE("a file past a limit is refused") {
