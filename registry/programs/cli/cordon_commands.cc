@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "client/base/status.h"
 #include "registry/format/dialect.h"
+#include "registry/format/kratos.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/sources/api_server_pods.h"
@@ -37,6 +38,11 @@ absl::StatusOr<std::string> CordonKey(const std::string& name) {
 absl::StatusOr<ObjectPtr> ChangePod(const Arguments& arguments, std::string_view verb,
                                     const std::function<PodPatch(const Object&)>& plan) {
   constexpr int kAttempts = 5;
+  if (arguments.backend == "services") {
+    return absl::UnimplementedError(Cat("cannot ", verb,
+                                        R"(: the "services" backend is read-only, )",
+                                        "and reads no cordons; make the pod unready instead"));
+  }
   PODREG_ASSIGN_OR_RETURN(RegistryOptions options, OptionsForWriting(arguments));
   PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
   PODREG_ASSIGN_OR_RETURN(const auto pods, internal::MakeApiServerPods(options));
@@ -63,6 +69,7 @@ std::string Subject(const std::string& name, const Object& pod) {
 }
 
 bool HasEntry(const Object& pod, const std::string& name) {
+  if (pod.labels().Find(internal::kKratosName) == name) return true;
   return std::ranges::any_of(
       std::array{Dialect::kMicroMu, Dialect::kGoMicro}, [&](Dialect dialect) {
         const std::string key = internal::KeysOf(dialect).Annotation(KeyName(name));

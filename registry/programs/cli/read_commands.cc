@@ -162,8 +162,10 @@ absl::Status Explain(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
                           registry->Explain(arguments.name));
   if (explanations.empty()) {
+    const char* none =
+        arguments.backend == "services" ? "no EndpointSlice belongs to " : "no pod claims ";
     return absl::NotFoundError(
-        Cat("no pod claims ", internal::Quote(arguments.name), "; check the name, or try -A"));
+        Cat(none, internal::Quote(arguments.name), "; check the name, or try -A"));
   }
   if (arguments.json()) return Print(ToJson(explanations, false) + "\n");
   Table table({"NAMESPACE", "POD", "DIALECT", "LIVE", "REASON"});

@@ -305,6 +305,7 @@ TEST_CASE_METHOD(InCluster, "the services backend refuses a write, and names a m
   CHECK(Refused(
       Run(Podreg({"--backend", "services", "run", "web", "--address", ":80", "--", "echo", "ran"})),
       1, "read-only"));
+  CHECK(Refused(Run(Podreg({"--backend", "services", "cordon", "--pod", "p"})), 1, "read-only"));
 
   const std::string manifest = "docs/deploy/services-rbac.yaml";
   const std::string advice = Cat(R"(needs "list" on endpointslices.discovery.k8s.io in namespace )",
