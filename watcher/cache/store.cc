@@ -74,11 +74,14 @@ void Store::Put(ObjectPtr object) {
   const MutexLock lock(mutex_);
   ObjectPtr before;
   if (auto known = objects_.extract(object)) before = std::move(known.value());
-  objects_.insert(object);
+  // Listeners may know an object by its address, so one that has not changed stays.
+  const bool unchanged = before && before->SameState(*object);
+  objects_.insert(unchanged ? before : object);
+  if (unchanged) return;
   if (before && before->uid() != object->uid()) {
     Publish(std::array{ObjectChange{.before = before}, ObjectChange{.after = object}},
             ChangeCause::kEvent);
-  } else if (!before || !before->SameState(*object)) {
+  } else {
     Publish(std::array{ObjectChange{.before = std::move(before), .after = std::move(object)}},
             ChangeCause::kEvent);
   }

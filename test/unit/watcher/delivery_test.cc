@@ -45,6 +45,14 @@ struct Delivered {
   }
 };
 
+TEST_CASE("a store keeps the object that its listeners know when an event is repeated") {
+  internal::Store store;
+  const ObjectPtr first = Make("a", "u", 1);
+  store.Put(first);
+  store.Put(Make("a", "u", 1));
+  CHECK(store.List() == std::vector{first});
+}
+
 struct Counter {
   int key;
   int before;
