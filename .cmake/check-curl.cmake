@@ -3,13 +3,22 @@ function(podreg_check_curl)
   if(CMAKE_CROSSCOMPILING AND NOT CMAKE_CROSSCOMPILING_EMULATOR)
     return()
   endif()
+  # try_run links only imported targets, and before CMake 3.29 not through an alias.
+  get_target_property(curl CURL::libcurl ALIASED_TARGET)
+  if(NOT curl)
+    set(curl CURL::libcurl)
+  endif()
+  get_target_property(imported ${curl} IMPORTED)
+  if(NOT imported)
+    return()
+  endif()
   set(probe ${PROJECT_BINARY_DIR}/curl-probe)
   file(CONFIGURE OUTPUT ${probe}/probe.cc CONTENT [[
     #include <curl/curl.h>
     int main() { return puts(curl_version()) < 0; }
   ]])
   try_run(PODREG_CURL_PROBE_EXIT PODREG_CURL_PROBE_BUILT ${probe} ${probe}/probe.cc
-    LINK_LIBRARIES CURL::libcurl RUN_OUTPUT_VARIABLE about)
+    LINK_LIBRARIES ${curl} RUN_OUTPUT_VARIABLE about)
   mark_as_advanced(PODREG_CURL_PROBE_EXIT)
   # A TLS library that is built in but not in use stands in parentheses.
   if(NOT about MATCHES "libcurl/([0-9.]+).* GnuTLS/")

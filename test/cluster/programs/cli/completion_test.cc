@@ -1,4 +1,4 @@
-// Completion as a real bash does it, with the installed program and script.
+// Completion as real shells do it, with the installed program and script.
 #include <filesystem>
 
 #include "absl/strings/str_split.h"
@@ -59,6 +59,25 @@ TEST_CASE_METHOD(Completing, "bash completes commands, options, values and files
   }
   CHECK(Offers("podreg --backend ") == Lines{"kubernetes", "services"});
   CHECK(Offers("podreg -o ") == Lines{"json", "table"});
+}
+
+TEST_CASE_METHOD(Completing, "zsh completes commands, options, values and files", "[commands]") {
+  // Its line editor works only on a terminal, and takes keys only once it shows its prompt.
+  const std::string driver = R"zsh(
+    zmodload zsh/zpty; cd $1
+    zpty shell zsh -f -i
+    zpty -w shell 'fpath=(share/zsh/site-functions(:a) $fpath); autoload compinit; compinit -uD; bindkey -e; PS1=REA""DY'
+    for keys in "${@:2}"; do
+      zpty -r shell text '*READY*'
+      zpty -w shell $keys$'\t\x01echo BEG""IN \x05 E""ND'
+      zpty -r shell text '*BEGIN * END'
+      print -r -- ${${text##*BEGIN }% END}
+    done)zsh";
+  CHECK(MustRun({"zsh", "-fc", driver, "zsh", prefix.path(), "podreg dereg", "podreg cordon --po",
+                 "podreg list --output=j", "podreg register -f ord"},
+                {.env = {{"PATH", prefix / "bin:" + internal::Env("PATH")}, {"TERM", "vt100"}}}) ==
+        "podreg deregister\npodreg cordon --pod\npodreg list --output=json\n"
+        "podreg register -f orders file.yaml\n");
 }
 
 TEST_CASE_METHOD(Completing, "every command and option that is offered is in the manual",
