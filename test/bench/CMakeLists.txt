@@ -5,7 +5,7 @@ target_link_libraries(bench_floor PRIVATE CURL::libcurl)
 podreg_add_tool(bench_podreg subscriber.cc)
 target_link_libraries(bench_podreg PRIVATE podreg::registry)
 podreg_add_tool(growth_bench growth_bench.cc)
-target_link_libraries(growth_bench PRIVATE podreg::registry)
+target_link_libraries(growth_bench PRIVATE podreg::registry absl::flat_hash_map)
 podreg_add_tool(lookup_bench lookup_bench.cc)
 target_link_libraries(lookup_bench PRIVATE podreg::registry absl::flat_hash_map benchmark::benchmark)
 

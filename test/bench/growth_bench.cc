@@ -10,6 +10,8 @@
 #include <thread>
 
 #include "client/base/hash.h"
+#include "client/base/strings.h"
+#include "registry/services/slice_map.h"
 
 namespace podreg {
 namespace {
@@ -159,6 +161,58 @@ void ConsistentHash(const Fleet& fleet) {
       });
 }
 
+// A Service whose slices have 100 endpoints each, from their JSON text to its snapshot.
+class SlicedService {
+ public:
+  explicit SlicedService(int slices) {
+    std::vector<ObjectPtr> all;
+    all.reserve(static_cast<size_t>(slices));
+    for (int slice = 0; slice < slices; ++slice)
+      all.push_back(store_->Transformed(Slice(slice, true)));
+    store_->Replace(std::move(all));
+  }
+
+  void SetFirstReady(bool ready) {
+    const Snapshot before = index_.Get("web");
+    store_->Put(store_->Transformed(ready ? ready_ : unready_));
+    Require(!before.IsCurrent(), "a slice's event changed nothing");
+  }
+
+ private:
+  static ObjectPtr Slice(int number, bool first_ready) {
+    std::string json = R"({"addressType":"IPv4","ports":[{"port":80}],"endpoints":[)";
+    for (int host = 1; host <= 100; ++host) {
+      json += internal::Cat(
+          R"({"addresses":["127.1.)", number, ".", host, R"("],"conditions":{"ready":)",
+          host > 1 || first_ready ? "true" : "false", host < 100 ? "}}," : "}}]}");
+    }
+    const std::string name = internal::Cat("web-", number);
+    return std::make_shared<const Object>(
+        ObjectFields{.namespace_name = "shop",
+                     .name = name,
+                     .labels = {{internal::kServiceNameLabel, "web"}},
+                     .json = json});
+  }
+
+  const ObjectPtr ready_ = Slice(0, true);
+  const ObjectPtr unready_ = Slice(0, false);
+  internal::NodeIndex index_;
+  const std::shared_ptr<internal::Store> store_ =
+      std::make_shared<internal::Store>(internal::SliceTransform().function);
+  internal::SliceMap map_{
+      store_,
+      {.index = &index_, .counters = std::make_shared<internal::Counters>(), .clock = RealClock()}};
+};
+
+void SliceEvents() {
+  SlicedService large(kLarge / 100);
+  SlicedService small(1);
+  Compare(
+      "an event of one EndpointSlice of 100", 100,
+      [&](int call) { large.SetFirstReady(call % 2 == 1); }, "that in a Service of one slice",
+      [&](int call) { small.SetFirstReady(call % 2 == 1); });
+}
+
 // Each choice is from another moment, and every node is replaced before they are let go.
 void HeldChoices(const Fleet& fleet) {
   constexpr int kHeld = 20;
@@ -189,6 +243,7 @@ int main() try {
   podreg::PicksDuringChanges(large);
   podreg::FilterThatMatchesNothing(large);
   podreg::ConsistentHash(large);
+  podreg::SliceEvents();
   podreg::HeldChoices(large);
 } catch (const std::exception& error) {
   (void)std::fprintf(stderr, "%s\n", error.what());
