@@ -76,6 +76,9 @@ absl::Status DaemonClient::Stream(const KeyNames& keys,
 
 absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view name,
                                                                Deadline deadline) const {
+  if (options_.request_timeout > Duration(0)) {
+    deadline = std::min(deadline, After(options_.request_timeout));
+  }
   std::string body;
   const auto keep = [&](std::string_view bytes) {
     body += bytes;

@@ -53,8 +53,16 @@ absl::Status Mirror::Feed(std::string_view bytes) {
 }
 
 void Mirror::End(const absl::Status& cause) {
+  if (!cause.ok()) {
+    detours_ = 0;
+  } else if (replayed_ && source_health_.synced()) {
+    detours_ = kMaxDetours;
+  }
   RetireTable();
-  if (cause.ok()) return;
+  if (!cause.ok()) Fail(cause);
+}
+
+void Mirror::Fail(const absl::Status& cause) {
   ++counters_->errors;
   for (const auto& [name, follower] : followers_) {
     Report({.state = follower->shown ? State::kStale : State::kStarting,
@@ -74,9 +82,20 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
   switch (event.kind) {
     case kPut:
     case kDelete: return HandleNodes(event);
-    case kHello: instance_ = event.instance; break;
+    case kHello:
+      if (detours_ > 0 && event.instance != instance_) {
+        --detours_;
+        return absl::CancelledError("another replica answered");
+      }
+      detours_ = 0;
+      instance_ = event.instance;
+      break;
     case kHealth: source_health_ = *event.health; break;
     case kReplay:
+      if (table_ && !replayed_) {
+        Fail(absl::UnavailableError(
+            "podregd's view changes faster than this reader takes a replay"));
+      }
       RetireTable();
       table_ = std::make_shared<NodeTable>();
       break;

@@ -12,6 +12,7 @@
 namespace podreg::internal {
 
 inline constexpr size_t kMaxMirroredNodes = 1'000'000;
+inline constexpr int kMaxDetours = 16;
 
 // An index changes only once a whole replay has been read, and then by the difference. A stale
 // podregd may know less than the one before it, so it only fills an index that has had nothing, or
@@ -41,7 +42,8 @@ class Mirror {
   KeyNames Wanted() const;
 
   // A stream is begun, fed and ended. It must end after an error. One that ends with OK was given
-  // up for the next, and leaves everyone's health as it is.
+  // up for the next, and leaves everyone's health as it is. If its podregd was synced, Feed gives
+  // Cancelled for the next kMaxDetours streams from other replicas, which may lag without knowing.
   void Begin(KeyNames keys);
   absl::Status Feed(std::string_view bytes);
   void End(const absl::Status& cause);
@@ -56,6 +58,7 @@ class Mirror {
   absl::Status HandleNodes(const StreamEvent& event);
   // Brings the follower up to the present stream, if that can serve it.
   void Offer(Follower& follower);
+  void Fail(const absl::Status& cause);
   void RetireTable();
 
   const std::shared_ptr<Counters> counters_;
@@ -66,6 +69,8 @@ class Mirror {
 
   KeyNames keys_;
   std::string instance_;
+  // How many more streams to turn down because they are not from that instance.
+  int detours_ = 0;
   HealthReport source_health_;
   // Null until a replay starts. No table changes once another has taken its place.
   std::shared_ptr<NodeTable> table_;

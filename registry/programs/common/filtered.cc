@@ -25,8 +25,9 @@ std::string Describe(const Filter& filter) {
   return internal::Printable(absl::StrJoin(pairs, ",", absl::PairFormatter("=")));
 }
 
-// `all` must replay, because an update does not say whether its node matched before. Unlike other
-// sources, this one lets a second reader wait for the first, past its own deadline.
+// With a filter on metadata, `all` must replay, because an update does not say whether its node
+// matched before. Unlike other sources, this one lets a second reader wait for the first, past its
+// own deadline.
 class MatchingSource final : public Watcher::Source {
  public:
   MatchingSource(Watcher all, Filter filter) : all_(std::move(all)), filter_(std::move(filter)) {}
@@ -36,7 +37,7 @@ class MatchingSource final : public Watcher::Source {
     if (stopped_) return absl::CancelledError("the watcher was stopped");
     while (pending_.empty()) {
       PODREG_ASSIGN_OR_RETURN(Result result, all_.Next(deadline));
-      Translate(std::move(result));
+      filter_.metadata.empty() ? Sift(std::move(result)) : Translate(std::move(result));
     }
     Result next = std::move(pending_.front());
     pending_.pop_front();
@@ -54,6 +55,13 @@ class MatchingSource final : public Watcher::Source {
     std::shared_ptr<const Service> version;
     Node node;
   };
+
+  // A node cannot change its version or namespace, so there is nothing to remember.
+  void Sift(Result result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    Service& service = result.service;
+    std::erase_if(service.nodes, [&](const Node& node) { return !filter_.Matches(service, node); });
+    if (!service.nodes.empty()) pending_.push_back(std::move(result));
+  }
 
   void Translate(Result result) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     const std::vector<Node> nodes = std::exchange(result.service.nodes, {});
@@ -142,16 +150,16 @@ absl::StatusOr<std::vector<Service>> ListMatching(Registry& registry, const Targ
 
 absl::StatusOr<Watcher> WatchMatching(Registry& registry, const Target& target, bool replay,
                                       const std::stop_token& stop) {
-  const bool filtered = target.filter != Filter();
+  const bool hidden_replay = !replay && !target.filter.metadata.empty();
   const WatchOptions options{.service = target.service,
-                             .replay = replay || filtered,
+                             .replay = replay || hidden_replay,
                              .stop = stop,
                              .by_namespace = !target.filter.namespace_name.empty()};
   PODREG_ASSIGN_OR_RETURN(Watcher all, registry.Watch(options));
-  if (!filtered) return all;
+  if (target.filter == Filter()) return all;
   Watcher matching(std::make_shared<MatchingSource>(std::move(all), target.filter));
   // A replay that was not asked for is read here, and the watch starts from its end.
-  while (!replay && matching.Next(Deadline()).ok()) {
+  while (hidden_replay && matching.Next(Deadline()).ok()) {
   }
   return matching;
 }

@@ -14,6 +14,8 @@ using internal::MutexLock;
 constexpr size_t kChunkBytes = 16384;
 // A registry does not tell of a change in its health, so it is asked this often.
 constexpr Duration kHealthPeriod(200);
+// A watch that resumes is synced as it opens, and the events that it missed come only then.
+constexpr Duration kCatchUpTime = std::chrono::seconds(1);
 
 std::string NewInstance() {
   std::random_device random;
@@ -36,8 +38,9 @@ struct Hub::Reader {
   std::function<void()> wake;
   // If set, both lists are empty, and changes pass it by.
   bool needs_replay = true;
-  // What is left of one, with the next event last.
-  std::vector<EventPtr> replay{};
+  // What is left of one, with the next chunk last, and how much of that has been sent.
+  std::vector<internal::ChunkedList<Put>::Chunk> replay{};
+  size_t replayed_puts = 0;
   std::deque<EventPtr> backlog{};
   size_t backlog_bytes = 0;
 
@@ -107,7 +110,10 @@ void Hub::CatchUp(Source& source) {
   for (absl::StatusOr<Result> result; (result = source.watcher.Next(Deadline())).ok();) {
     Publish(source, *result);
   }
-  PublishHealth(source.dialect, health);
+  if (!health.synced()) source.settled_at = After(kCatchUpTime);
+  if (!health.synced() || std::chrono::steady_clock::now() >= source.settled_at) {
+    PublishHealth(source.dialect, health);
+  }
 }
 
 void Hub::Publish(Source& source, const Result& result) {
@@ -133,14 +139,19 @@ void Hub::Publish(Source& source, const Result& result) {
   const std::string key = internal::KeyName(result.service.name);
 
   const MutexLock lock(mutex_);
-  auto& entries = entries_[key];
+  Puts& entries = entries_[key];
+  const auto place_of = [&](const internal::LiveEntryPtr& entry) {
+    return entries.PartitionPoint(
+        [&](const Put& put) { return std::less()(put.entry, entry.get()); });
+  };
   for (const internal::EntryChange& change : changes) {
-    entries.erase(change.before.get());
+    if (change.before) entries.Erase(place_of(change.before));
     if (!change.after) continue;
     const bool is_the_event = result.action != Action::kDelete && &change == &changes.back() &&
                               change.after->nodes.size() == result.service.nodes.size();
-    entries[change.after.get()] =
-        is_the_event ? event : encode(Action::kCreate, ToService(*change.after));
+    entries.Insert(place_of(change.after),
+                   {change.after.get(),
+                    is_the_event ? event : encode(Action::kCreate, ToService(*change.after))});
   }
   if (entries.empty()) entries_.erase(key);
   for (const std::string& wanted : {key, std::string()}) {
@@ -189,36 +200,42 @@ void Hub::Push(const EventPtr& event, Reader& reader) {
 }
 
 void Hub::QueueReplay(Reader& reader) {
-  const auto mark = [](std::string_view text) {
-    return std::make_shared<const Event>(Event{.text = std::string(text)});
-  };
   reader.needs_replay = false;
-  reader.replay = {mark(internal::kReplayedEvent), HealthFor(reader)};
+  reader.replayed_puts = 0;
   for (const std::string& key : reader.keys) {
     const auto [first, end] =
         key.empty() ? std::pair(entries_.begin(), entries_.end()) : entries_.equal_range(key);
     for (auto service = first; service != end; ++service) {
-      for (const auto& [entry, event] : service->second) {
-        if (reader.Takes(*event)) reader.replay.push_back(event);
-      }
+      std::ranges::copy(service->second.Share().chunks(), std::back_inserter(reader.replay));
     }
   }
-  reader.replay.push_back(mark(internal::kReplayEvent));
+  const auto end = std::make_shared<const Event>(
+      Event{.text = internal::Cat(HealthFor(reader)->text, internal::kReplayedEvent)});
+  reader.backlog = {end};
+  reader.backlog_bytes = end->text.size();
 }
 
 std::string Hub::Take(Reader& reader) {
   const MutexLock lock(mutex_);
-  if (reader.needs_replay) QueueReplay(reader);
-  std::string chunk;
-  for (; chunk.size() < kChunkBytes && !reader.replay.empty(); reader.replay.pop_back()) {
-    chunk += reader.replay.back()->text;
+  std::string bytes;
+  if (reader.needs_replay) {
+    QueueReplay(reader);
+    bytes = internal::kReplayEvent;
+  }
+  while (bytes.size() < kChunkBytes && !reader.replay.empty()) {
+    const std::vector<Put>& puts = *reader.replay.back();
+    const Event& event = *puts[reader.replayed_puts].event;
+    if (reader.Takes(event)) bytes += event.text;
+    if (++reader.replayed_puts < puts.size()) continue;
+    reader.replay.pop_back();
+    reader.replayed_puts = 0;
   }
   if (reader.replay.empty()) reader.replay.shrink_to_fit();
-  for (; chunk.size() < kChunkBytes && !reader.backlog.empty(); reader.backlog.pop_front()) {
-    chunk += reader.backlog.front()->text;
+  for (; bytes.size() < kChunkBytes && !reader.backlog.empty(); reader.backlog.pop_front()) {
+    bytes += reader.backlog.front()->text;
     reader.backlog_bytes -= reader.backlog.front()->text.size();
   }
-  return chunk;
+  return bytes;
 }
 
 }  // namespace podreg::daemon

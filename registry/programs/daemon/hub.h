@@ -8,6 +8,7 @@
 #include <set>
 #include <string>
 
+#include "client/base/chunked_list.h"
 #include "client/base/mutex.h"
 #include "client/base/worker.h"
 #include "podreg/registry/registry.h"
@@ -41,6 +42,12 @@ class Hub {
     Dialect dialect{};
   };
   using EventPtr = std::shared_ptr<const Event>;
+  // The put of an entry as it now is.
+  struct Put {
+    const internal::LiveEntry* entry;
+    EventPtr event;
+  };
+  using Puts = internal::EditableList<Put>;
   struct Reader;
 
   // One dialect's changes. Only its worker uses it once that has started.
@@ -52,6 +59,8 @@ class Hub {
     internal::LiveEntryFactory factory{};
     internal::NodeTable table{};
     bool started = false;
+    // Until then a registry that was stale is not yet called synced.
+    Deadline settled_at{};
     internal::Worker worker{};
   };
 
@@ -68,9 +77,8 @@ class Hub {
   const std::string instance_;
 
   internal::Mutex mutex_;
-  // The put of each entry, by key name.
-  std::map<std::string, absl::flat_hash_map<const internal::LiveEntry*, EventPtr>, std::less<>>
-      entries_ ABSL_GUARDED_BY(mutex_);
+  // By key name, and then by the entry's address. Replays share the lists' chunks.
+  std::map<std::string, Puts, std::less<>> entries_ ABSL_GUARDED_BY(mutex_);
   // By key name; those of every service are under the empty one.
   std::map<std::string, std::set<Reader*>> readers_ ABSL_GUARDED_BY(mutex_);
   std::map<Dialect, HealthReport> health_ ABSL_GUARDED_BY(mutex_);

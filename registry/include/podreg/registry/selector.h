@@ -75,7 +75,7 @@ class [[nodiscard]] Choice {
   const std::string& version() const;
   // The node's version, with all of its nodes. The first call after a change takes time in
   // proportion to them, and they stay in memory with this. If it is first called once the selector
-  // has seen more than 64 nodes change, the other nodes are those of a later moment.
+  // has seen more than 64 nodes change, all but node() is from a later moment.
   const Service& service() const;
 
   // Says how the call went. Count only the node's failures, not your application's errors.

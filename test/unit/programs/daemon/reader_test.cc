@@ -289,6 +289,57 @@ TEST_CASE_METHOD(Scripted, "a reader leaves a podregd that stays stale, for anot
   CHECK(reader->Stats().errors == 0);
 }
 
+TEST_CASE_METHOD(Scripted, "for a new name a reader returns to its replica, while that answers",
+                 "[http]") {
+  const Reply lagging = Stream(Start("lagging") + Replayed(), true);
+  replies.Add(Stream(Start("home") + Puts({"a"}) + Replayed(), true));
+  const auto reader = Open();
+  const Watcher watch = Must(reader->Watch({.service = "s"}));
+  for (int i = 0; i < internal::kMaxDetours; ++i) replies.Add(lagging);
+  replies.Add(Stream(Start("home") + Puts({"a"}) + Replayed(), true));
+  CHECK(Fails(reader->GetService("t"), Code::kNotFound));
+  CHECK(served == replies.all().size());
+  CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
+
+  for (int i = 0; i <= internal::kMaxDetours; ++i) replies.Add(lagging);
+  CHECK(Fails(reader->GetService("u"), Code::kNotFound));
+  CHECK(NextLine(watch) == "delete s@ a=h:1");
+  CHECK(reader->Stats().errors == 0);
+}
+
+TEST_CASE("a reader whose replay starts over is stale until one ends", "[http]") {
+  internal::NodeIndex index;
+  internal::Mirror mirror(std::make_shared<internal::Counters>());
+  internal::Mirror::Follower follower{.name = "", .index = index};
+  mirror.Add(follower);
+  mirror.Begin({});
+  Must(mirror.Feed(Cat(Start(), Puts({"a"}), Replayed(), internal::kReplayEvent)));
+  CHECK(follower.health.synced());
+  Must(mirror.Feed(internal::kReplayEvent));
+  CHECK(follower.health.state == State::kStale);
+  Must(mirror.Feed(Puts({"a"}) + Replayed()));
+  CHECK(follower.health.synced());
+}
+
+TEST_CASE_METHOD(Reading, "replays and filters on metadata share a limit", "[http]") {
+  Must(writer->Register(Named("s")));
+  daemon::WatchStreams streams(writer, 1);
+  const auto open = [&](Filter filter, bool replay) {
+    return streams.Open({.filter = std::move(filter)}, replay, [] {});
+  };
+  const Filter on_metadata{.metadata = {{"k", "v"}}};
+  const auto replaying = Must(open({}, true));
+  CHECK(Fails(open({}, true), Code::kResourceExhausted, "replays"));
+  CHECK(Fails(open(on_metadata, false), Code::kResourceExhausted));
+  CHECK(open({.version = "1", .namespace_name = "default"}, false).ok());
+  CHECK(replaying().ends_with(internal::kReplayedEvent));
+  auto filtering = Must(open(on_metadata, true));
+  CHECK(filtering().ends_with(internal::kReplayedEvent));
+  CHECK(Fails(open({}, true), Code::kResourceExhausted));
+  filtering = nullptr;
+  CHECK(open({}, true).ok());
+}
+
 TEST_CASE("a stream may hold only so many nodes", "[http]") {
   internal::Mirror mirror(std::make_shared<internal::Counters>(), 2);
   mirror.Begin({});
