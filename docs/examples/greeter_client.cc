@@ -1,4 +1,4 @@
-// A stock gRPC client that calls for up to three minutes and prints each outcome.
+// A stock gRPC client that calls until it is stopped, and prints each outcome.
 // Usage: greeter_client xds:///greeter [ZONE | --own-bootstrap]
 #include <grpcpp/grpcpp.h>
 #include <podreg/grpc/grpc.h>
@@ -27,8 +27,7 @@ int main(int argc, char** argv) {
   auto stub = example::Greeter::NewStub(
       grpc::CreateCustomChannel(target, grpc::InsecureChannelCredentials(), arguments));
 
-  const auto end = std::chrono::steady_clock::now() + std::chrono::minutes(3);
-  while (std::chrono::steady_clock::now() < end) {
+  while (true) {
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(10));
     example::GreetReply reply;

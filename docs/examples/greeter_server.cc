@@ -42,6 +42,7 @@ int main(int argc, char** argv) {
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGINT);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  grpc::EnableDefaultHealthCheckService(true);  // for the pod's probes
 
   auto registry = podreg::OpenRegistry("kubernetes");
   if (!registry.ok()) return Fail(registry.status());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <utility>
 
 #include "test/support/process.h"
 #include "test/support/space.h"
@@ -14,16 +15,23 @@ inline Argv Inside(Argv argv) {
   return argv;
 }
 
-// Loads the images, and puts the own-pod policy in force.
-inline void PrepareNode() {
+// Stand-ins for the images of the two Dockerfiles, made from this build's programs.
+inline void LoadImages() {
+  static bool loaded = false;
+  if (std::exchange(loaded, true)) return;
   const std::string script = SourcePath(".dev/node.sh");
-  MustRun({script, "image", "app:1", BuiltProgram("podreg"), BuiltProgram("greeter_server"),
+  MustRun({script, "image", "greeter:1", BuiltProgram("podreg"), BuiltProgram("greeter_server"),
            BuiltProgram("greeter_client")});
   const std::string manifest = ReadFile(SourcePath("docs/deploy/podregd.yaml"));
   const size_t image = manifest.find("podregd:", manifest.find(" image: "));
   MustRun({script, "image", manifest.substr(image, manifest.find('\n', image) - image),
            BuiltProgram("podregd")},
           {.env = {{"ENTRYPOINT", "podregd"}}});
+}
+
+// Loads the images, and puts the own-pod policy in force.
+inline void PrepareNode() {
+  LoadImages();
   std::filesystem::copy(BuiltProgram("podreg"), internal::Env("STATE") + "/bin");
   MustRun(Inside({"kubectl", "apply", "-f", "-"}),
           {.input = ReadFile(SourcePath("docs/deploy/own-pod-policy.yaml"))});
@@ -61,7 +69,8 @@ struct OnNode {
   }
   static std::string Container(const std::string& name, const std::string& script,
                                const std::string& more = "") {
-    return Cat("{name: ", name, ", image: 'app:1', command: [sh, -c, '", script, "'], ", more, "}");
+    return Cat("{name: ", name, ", image: 'greeter:1', command: [sh, -c, '", script, "'], ", more,
+               "}");
   }
 
   std::string Status(const std::string& pod, const std::string& path) const {

@@ -1,8 +1,6 @@
 // Real containers under a real kubelet, with the shipped manifests.
 #include "test/node/node.h"
 
-#include "absl/strings/str_replace.h"
-
 namespace podreg::test {
 namespace {
 
@@ -11,67 +9,6 @@ const Lines kCreatedAgain{"create", "delete", "create"};
 
 std::string Announcing(const std::string& name) {
   return "exec podreg run " + name + " --address :80 --drain 0s -- sleep inf";
-}
-
-TEST_CASE_METHOD(OnNode,
-                 "a rolling update fails no call, in process or through podregd's Service") {
-  const auto deploy = [&](const std::string& version) {
-    Apply(absl::StrReplaceAll(R"(
-apiVersion: apps/v1
-kind: Deployment
-metadata: {name: greeter}
-spec:
-  replicas: 3
-  selector: {matchLabels: {app: greeter}}
-  template:
-    metadata: {labels: {app: greeter}}
-    spec:
-      serviceAccountName: podreg
-      containers:
-      - name: server
-        image: app:1
-        command: [greeter_server, "VERSION", 0.0.0.0, "50051"]
-        readinessProbe: {tcpSocket: {port: 50051}, periodSeconds: 1}
-)",
-                              {{"VERSION", version}}));
-    Kubectl({"rollout", "status", "deployment/greeter", "--timeout=100s"});
-  };
-  Apply(ReadFile(SourcePath("docs/deploy/podregd.yaml")));
-  deploy("1");
-  Kubectl({"rollout", "status", "deployment/podregd", "--timeout=100s"});
-  // There is no DNS, so the Service is found by the variable that the kubelet sets for it.
-  const std::string daemon = "$PODREGD_SERVICE_HOST";
-  AddPod(
-      "client",
-      Cat("containers: [", Container("own", "exec greeter_client"), ", ",
-          Container(
-              "daemon",
-              Cat("until wget -qO- http://", daemon,
-                  ":18080/v1/services/greeter >/dev/null; do sleep 0.1; done; ",
-                  R"(export GRPC_XDS_BOOTSTRAP_CONFIG="{\"xds_servers\":[{\"server_uri\":\")",
-                  daemon,
-                  R"(:18000\",\"channel_creds\":[{\"type\":\"insecure\"}],\"server_features\":[\"xds_v3\"]}]}"; )",
-                  "exec greeter_client xds:///greeter --own-bootstrap")),
-          "]"));
-  Kubectl({"wait", "--for=condition=Ready", "pod/client"});
-  const auto answers = [&](const char* client) {
-    return Kubectl({"logs", "client", "-c", client});
-  };
-  for (const char* client : {"own", "daemon"})
-    Await("a call", [&] { return Contains(answers(client), "1 at "); });
-
-  deploy("2");
-  Await("the old pods to go", [&] {
-    return std::ranges::count(Kubectl({"get", "pods", "-l", "app=greeter", "-o", "name"}), '\n') ==
-           3;
-  });
-  for (const char* client : {"own", "daemon"}) {
-    const std::string all = answers(client);
-    std::printf("%s: %td calls\n", client, std::ranges::count(all, '\n'));
-    INFO(client);
-    CHECK((all.ends_with("2 at 0.0.0.0\n") && !Contains(all, "failed")));
-  }
-  CHECK(Status("client", "containerStatuses/0/restartCount") == "0");
 }
 
 TEST_CASE_METHOD(OnNode, "after kill -9 an entry is live only if the new process announces it") {

@@ -1,0 +1,24 @@
+# As greeter.yaml, but one pod of version 2, which asks for a tenth of the calls.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: greeter-canary}
+spec:
+  replicas: 1
+  selector:
+    matchLabels: {app: greeter-canary}
+  template:
+    metadata:
+      labels: {app: greeter-canary}
+    spec:
+      serviceAccountName: podreg
+      terminationGracePeriodSeconds: 20
+      securityContext: {runAsUser: 65532}
+      containers:
+      - name: server
+        image: greeter:1
+        command: [greeter_server, $(VERSION), 0.0.0.0, "50051", $(SHARE)]
+        env:
+        - {name: VERSION, value: "2"}
+        - {name: SHARE, value: "10"}
+        readinessProbe: {grpc: {port: 50051}, periodSeconds: 1, timeoutSeconds: 3}
+        livenessProbe: {grpc: {port: 50051}, periodSeconds: 10, timeoutSeconds: 3}

@@ -1,0 +1,19 @@
+# The client of ../first-deployment.md. It reads through podregd, so its account needs no rights.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: greeter-client}
+spec:
+  selector:
+    matchLabels: {app: greeter-client}
+  template:
+    metadata:
+      labels: {app: greeter-client}
+    spec:
+      terminationGracePeriodSeconds: 1  # it has nothing to finish
+      securityContext: {runAsUser: 65532}
+      containers:
+      - name: client
+        image: greeter:1
+        command: [greeter_client, "xds:///greeter"]
+        env:
+        - {name: PODREG_DAEMON, value: "http://$(PODREGD_SERVICE_HOST):18080"}
