@@ -1,4 +1,4 @@
-#include "test/cluster/fixture.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 // brpc's logging defines a CHECK of its own.
 #pragma push_macro("CHECK")
 #undef CHECK
@@ -17,7 +17,7 @@
 namespace podreg::test {
 namespace {
 
-struct Brpc : InCluster {
+struct Brpc : WithDaemon {
   std::list<brpc::Server> servers;
 
   // A real brpc server, whose /version page answers `version`.
@@ -82,6 +82,19 @@ TEST_CASE_METHOD(Brpc, "a brpc channel follows the registry, and stops following
   CHECK(Eventually([&] { return registry->Stats().nodes_per_service.empty(); }));
 }
 
+TEST_CASE_METHOD(Brpc, "a brpc channel reads through podregd, with no credentials", "[remote]") {
+  const Announcement first = Serve("a", "1");
+  LaunchReady();
+  CHECK(MustRun({BuiltProgram("brpc_client")}, {.env = {{"PODREG_DAEMON", Url("")}}}) == "1\n");
+  Must(EnableBrpcNaming(Must(OpenRegistry("kubernetes", {.daemon = Url("")})), "remote"));
+  const auto channel = Dial("remote://greeter");
+  REQUIRE(channel);
+  const Announcement second = Serve("b", "2");
+  CHECK(Answers(*channel, {"1", "2"}));
+  space.SetReady("a", false);
+  CHECK(Answers(*channel, {"2"}));
+}
+
 TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns") {
   const std::string balancer = GENERATE("wrr", "wr", "rr");
   const Announcement heavy = Serve("a", "1", {{"weight", "3"}});
@@ -112,7 +125,6 @@ TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns
 
 TEST_CASE_METHOD(Brpc, "a channel that starts in an outage recovers") {
   const Announcement announcement = Serve("a", "1");
-  Relay relay(cluster.port());
   relay.Cut();
   RegistryOptions options = space.Options();
   options.connection.server = relay.url();

@@ -10,7 +10,7 @@
 #include <list>
 
 #include "podreg/workflow/policy.h"
-#include "test/cluster/fixture.h"
+#include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/sockets.h"
 #ifdef PODREG_TEST_SRPC
 #include "greeter.srpc.h"
@@ -240,6 +240,23 @@ TEST_CASE_METHOD(WithWorkflow, "a host reaches the live nodes of its target") {
   space.SetReady("b", false);
   CHECK(Eventually([] { return GetMany(4, "http://greeter/") == Answers{{"a", 4}}; }));
   CHECK(Eventually([] { return Get("http://greeter(version=2)/") == "no node"; }));
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a policy reads through podregd, with no credentials", "[remote]") {
+  WithDaemon podregd;
+  podregd.LaunchReady();
+  registry = Must(OpenRegistry("kubernetes", {.daemon = podregd.Url("")}));
+  const WorkflowPolicy policy = Add("greeter");
+  CHECK(Get("http://greeter/") == "no node");
+  const Replica a("a", "127.0.0.1", /*with_srpc=*/false);
+  podregd.space.AddPod("a");
+  Must(podregd.space.Open("a")->Register(
+      {.name = "greeter", .nodes = {{.address = Cat(":", a.port)}}}));
+  CHECK(Eventually([] { return Get("http://greeter/") == "a"; }));
+  CHECK(MustRun({BuiltProgram("workflow_client")}, {.env = {{"PODREG_DAEMON", podregd.Url("")}}}) ==
+        "a\n");
+  podregd.space.SetReady("a", false);
+  CHECK(Eventually([] { return Get("http://greeter/") == "no node"; }));
 }
 
 TEST_CASE_METHOD(WithWorkflow, "a policy that could not work is refused") {
