@@ -17,5 +17,5 @@ jq -r '
   | group_by(.directory + (.command | capture(" -o (?<folder>\\S+)/").folder))
   | sort_by(-length)[] | map(.file)
   | [.[-1], (.[:-1][] | "--extra-arg=-include" + .)] | @sh' "$build_dir/compile_commands.json" |
-  xargs -L 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" --extra-arg=-fno-caret-diagnostics \
-    --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wthread-safety
+  xargs -L 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" --checks=-bugprone-suspicious-include \
+    --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wthread-safety

@@ -120,6 +120,8 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
   set_tests_properties(interop PROPERTIES LABELS interop)
+  # The longest goes first.
+  set_tests_properties(steering PROPERTIES COST 1)
 
   podreg_sources(sources node)
   podreg_add_tool(node_tests ${sources})

@@ -62,11 +62,12 @@ struct WithSlices : Workloads {
 
   // Every result up to now: those before that of a slice which this adds.
   Lines Results(const Watcher& watcher) {
-    Put(Cat("marker-", ++markers), {.endpoints = {At(1)}, .service = Cat("marker-", markers)});
+    const std::string marker = Cat("marker-", ++markers);
+    Put(marker, {.endpoints = {At(1)}, .service = marker});
     Lines lines;
     while (true) {
       const Result result = Must(watcher.Next(Soon()));
-      if (result.service.name == Cat("marker-", markers)) return lines;
+      if (result.service.name == marker) return lines;
       fold.Apply(result);
       lines.push_back(Describe(result));
     }

@@ -124,16 +124,21 @@ TEST_CASE_METHOD(Resources, "each distinct query is one watch, until its last su
   CHECK(Watches("configmaps", idle));
 }
 
-TEST_CASE_METHOD(Resources, "registries on one client share its pod watches", "[watchers]") {
+TEST_CASE_METHOD(Resources,
+                 "registries on one client share a watch, and an informer misses nothing",
+                 "[watchers]") {
   const RegistryOptions options{.client = Must(Connect(space.Options().connection))};
   const Watcher first = Must(Must(OpenRegistry("kubernetes", options))->Watch({}));
   const Watcher second = Must(Must(OpenRegistry("kubernetes", options))->Watch({}));
-  const Subscription third =
-      Must(Inform(options.client,
-                  {.resource = Resource::Pods(), .label_selector = "micro.mu/type=service"}, {}));
-  space.AddPod("p", Declaring("s"));
+  PodSpec pod = Declaring("s");
+  pod.annotations["example.com/note"] = "unrelated";
+  space.AddPod("p", pod);
   CHECK(NextLine(first) == NextLine(second));
   CHECK(Watches("pods", 1));
+  const SharedInformer informer = Must(SharedInformer::Open(
+      options.client, {.resource = Resource::Pods(), .label_selector = "micro.mu/type=service"}));
+  Must(informer.WaitForSync());
+  CHECK(Must(informer.Get("", "p"))->annotations().Find("example.com/note") == "unrelated");
 }
 
 TEST_CASE_METHOD(Resources, "handlers get whole objects, and a stuck one delays nobody",
