@@ -1,5 +1,7 @@
 #include "registry/programs/daemon/routes.h"
 
+#include <set>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -10,6 +12,7 @@
 #include "registry/format/dialect.h"
 #include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
+#include "registry/programs/common/route.h"
 #include "registry/programs/daemon/prometheus.h"
 
 namespace podreg::daemon {
@@ -86,6 +89,24 @@ absl::StatusOr<std::vector<Service>> List(Registry& registry, const HttpRequest&
   return program::ListMatching(registry, target);
 }
 
+// The route of each service that has a matching node, for a caller in no zone.
+absl::StatusOr<std::string> RoutesJson(Registry& registry, const HttpRequest& request) {
+  PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request));
+  PODREG_ASSIGN_OR_RETURN(const auto versions, program::ListMatching(registry, target));
+  std::set<std::string> names;
+  for (const Service& version : versions) names.insert(version.name);
+  std::vector<program::Route> routes;
+  for (const std::string& name : names) {
+    const absl::StatusOr<Snapshot> snapshot = registry.GetService(name);
+    // Its last node may have gone since the list.
+    if (absl::IsNotFound(snapshot.status())) continue;
+    PODREG_RETURN_IF_ERROR(snapshot.status());
+    target.service = name;
+    routes.push_back(program::MakeRoute(*snapshot, target, ""));
+  }
+  return ToJson(routes);
+}
+
 }  // namespace
 
 HttpResponse Routes::Handle(const HttpRequest& request) {
@@ -132,6 +153,7 @@ absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
       return ToJson(Select(snapshot, target.filter));
     });
   }
+  if (path == "/v1/routes") return Cached(request, live, [&] { return RoutesJson(live, request); });
   if (path == "/v1/prometheus") {
     PODREG_ASSIGN_OR_RETURN(const bool not_ready, Flag(request, "include_not_ready"));
     Registry& registry = not_ready ? *sources_.running : live;

@@ -78,6 +78,28 @@ TEST_CASE_METHOD(WithDaemon, "another namespace neither hides a node nor sets it
   CHECK(next() == "delete 127.0.0.3:1");
 }
 
+TEST_CASE_METHOD(WithDaemon, "/v1/routes gives the shares that podreg route does", "[daemon]") {
+  space.AddPod("a", Declaring("s", "127.0.0.2"));
+  space.AddPod("b", Declaring("s", "127.0.0.3",
+                              R"({"name":"s","version":"2","metadata":{"podreg.share":"10"},)"
+                              R"("nodes":[{"address":":1"},{"address":"localhost:2"}]})"));
+  space.AddPod("c", Declaring("t"));
+  LaunchReady();
+  const std::string routes = Get("/v1/routes").body;
+  const std::string printed = MustRun(Podreg({"route", "s", "-o", "json"}));
+  for (const char* field : {"0/address", "0/share", "1/address", "1/share"}) {
+    CHECK(JsonAt(routes, Cat("0/nodes/", field)) == JsonAt(printed, field));
+  }
+  CHECK(JsonAt(routes, "0/versions/1/percent") == "10%");
+  CHECK(Contains(JsonAt(routes, "0/problems/0"), "is not an IP address"));
+  CHECK(JsonAt(routes, "1/service") == "t");
+  CHECK(JsonAt(Get("/v1/routes?version=2").body, "0/versions/0/percent") == "100%");
+  CHECK(Get("/v1/routes?version=9").body == "[]\n");
+  CHECK(Get("/v1/routes?meta=port").code == 400);
+  space.DeletePod("b");
+  CHECK(Eventually([&] { return JsonAt(Get("/v1/routes").body, "0/nodes/0/percent") == "100%"; }));
+}
+
 TEST_CASE_METHOD(WithDaemon, "Prometheus can scrape unready and cordoned pods, which get no calls",
                  "[daemon]") {
   space.AddPod("live", Declaring("s", "127.0.0.2"));
