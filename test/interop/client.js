@@ -4,7 +4,6 @@ const grpc = require("@grpc/grpc-js");
 require("@grpc/grpc-js-xds").register();
 
 const client = new grpc.Client("xds:///greeter", grpc.credentials.createInsecure());
-const end = Date.now() + 180000;
 // The request is empty, and the reply is one short string after its tag and length.
 const encode = () => Buffer.alloc(0);
 const decode = (bytes) => bytes.subarray(2).toString();
@@ -13,8 +12,7 @@ function call() {
   client.makeUnaryRequest("/example.Greeter/Greet", encode, decode, {}, {deadline: Date.now() + 10000}, (error, text) => {
     if (error) console.error(error.details);
     console.log(error ? `failed with code ${error.code}` : text);
-    if (Date.now() < end) setTimeout(call, 2);
-    else client.close();
+    setTimeout(call, 2);
   });
 }
 call();

@@ -7,8 +7,7 @@ import grpc
 
 with grpc.insecure_channel("xds:///greeter") as channel:
     greet = channel.unary_unary("/example.Greeter/Greet")
-    end = time.monotonic() + 180
-    while time.monotonic() < end:
+    while True:
         try:
             # The request is empty, and the reply is one short string after its tag and length.
             print(greet(b"", timeout=10)[2:].decode(), flush=True)
