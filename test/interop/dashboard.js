@@ -1,57 +1,293 @@
-// Drives the dashboard in headless Chromium. Usage: dashboard.js URL CHROMIUM SCREENSHOT
-// It prints "need X" when it wants interop_test.cc to change something in the cluster.
+// What a user does with the dashboard. dashboard_test.cc sets up each scene, and browser.js plays it.
 "use strict";
 const assert = require("node:assert/strict");
-const {chromium} = require("playwright-core");
 
-async function drive(page, url, screenshot) {
-  const problems = [];
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
-  page.setDefaultTimeout(60000);
-  const shows = (selector, text) => page.locator(selector, {hasText: text}).first().waitFor();
+const toggleOf = (page, name) =>
+  page.locator(".toggle", {has: page.getByText(name, {exact: true})});
 
-  await page.goto(url);
-  await shows("#totals", "3 services, 6 nodes");
-  await shows("#not-live", "the pod is Pending");
-  console.log("need a rolling update");
-  await shows("#feed", "create orders 1.5.0");
-  await shows("#feed", "delete orders 1.4.2");
-  await shows("#not-live", "the pod is not Ready");
-  assert.ok(await page.locator("#banner").isHidden());
-  await page.screenshot({path: screenshot});
+// For each element, the boxes of the lines that its text takes.
+const linesOf = (locator) =>
+  locator.evaluateAll((elements) =>
+    elements.map((element) => {
+      const range = document.createRange();
+      range.selectNodeContents(element);
+      return [...new Set([...range.getClientRects()].map((box) => Math.round(box.bottom)))].length;
+    }),
+  );
 
-  console.log("need markup");
+exports.churn = async ({page, need, shows, texts, becomes}) => {
+  await page.locator("td.address", {hasText: "127.0.0.1:7000"}).selectText();
+  need("a deleted pod");
+  await shows("#totals", "2 services, 2 nodes");
+  await shows("#changes", "delete steady");
+  assert.equal(await page.evaluate(() => getSelection().toString().trim()), "127.0.0.1:7000");
+
+  // The rows of "busy" come and go above this button, so it moves.
+  const toggle = toggleOf(page, "steady");
+  const nextChange = async () => {
+    const before = await page.innerText("#totals");
+    await page.waitForFunction(
+      (text) => document.getElementById("totals").innerText !== text,
+      before,
+    );
+  };
+  need("churn");
+  await nextChange();
+  await toggle.evaluate((button) => {
+    window.presses = window.clicks = 0;
+    button.addEventListener("pointerdown", () => ++window.presses);
+    button.addEventListener("click", () => ++window.clicks);
+  });
+  for (let click = 0; click < 20; ++click) await toggle.click({delay: 170});
+  const [presses, clicks] = await page.evaluate(() => [window.presses, window.clicks]);
+  assert.ok(presses >= 20);
+  assert.equal(clicks, 20);
+  assert.equal(await toggle.getAttribute("aria-expanded"), "true");
+
+  await page.focus("#search");
+  for (const name of ["busy", "steady", "Show all"]) {
+    await page.keyboard.press("Tab");
+    await nextChange();
+    assert.ok((await page.evaluate(() => document.activeElement.innerText)).startsWith(name), name);
+  }
+  await page.keyboard.press("Enter");
+  await becomes(() => texts(":focus"), ["Show less"]);
+};
+
+exports.notLive = async ({page, need, podreg, get, shows, search, texts, becomes}) => {
+  const sorted = (claims) =>
+    claims.map((claim) => `${claim.namespace}/${claim.pod}: ${claim.reason}`).sort();
+  const onPage = () =>
+    page
+      .locator("#not-live li")
+      .evaluateAll((items) =>
+        items
+          .map(
+            (item) =>
+              `${item.querySelector(".pod").innerText}: ${item.querySelector(".reason").innerText}`,
+          )
+          .sort(),
+      );
+  const explain = (name) =>
+    sorted(JSON.parse(podreg("explain", name, "-o", "json")).filter((claim) => !claim.live));
+  const agree = async (pods) => {
+    const explained = [...explain("orders"), ...explain("shop/pay")].sort();
+    assert.deepEqual(
+      explained.map((line) => line.match(/\/(.*?):/)[1]),
+      pods,
+    );
+    await becomes(async () => sorted(await get("v1/not-live")), explained);
+    await becomes(onPage, explained);
+  };
+  await page.locator("#not-live").getByRole("button", {name: "Show more"}).click();
+  await agree([
+    "cordoned",
+    "corrupt",
+    "dialect",
+    "half-labelled",
+    "kratos",
+    "pending",
+    "unlabelled",
+    "unready",
+  ]);
+  need("other faults");
+  await shows("#not-live", "/late");
+  await agree(["cordoned", "corrupt", "half-labelled", "kratos", "late", "pending", "unlabelled"]);
+
+  assert.match(
+    await page.locator("#not-live li", {has: page.locator(".cordoned")}).innerText(),
+    /leaks memory/,
+  );
+  assert.deepEqual(await texts(".toggle .cordoned"), ["1 cordoned"]);
+  await search("shop/pay");
+  assert.deepEqual(await onPage(), explain("shop/pay"));
+  assert.equal((await texts(".service")).length, 1);
+  await search("nothing");
+  assert.deepEqual(await texts("#not-live .note"), ["None matches."]);
+};
+
+exports.content = async ({page, shows, search, texts}) => {
+  assert.deepEqual(await texts("tr"), [], "so many services start closed");
+  await search("127.0.0.1:90");
+  assert.equal((await texts("td.address")).length, 10, "every match is open");
+  assert.deepEqual(
+    await texts(".toggle strong"),
+    Array.from({length: 10}, (_, index) => `plain-${index + 1}`),
+  );
+
+  await search("rich");
+  assert.deepEqual(await texts("dd > .pairs .pair"), ["team=shop", "tier=gold"]);
+  assert.deepEqual((await texts("td.metadata .pair")).slice(1), ["tier=silver", "z=last"]);
+  assert.match(
+    (await texts(".endpoint"))[0],
+    /^Orders\.Call0 \(Request \{sku string\}\) → \(Reply\)\s+stream=false$/,
+  );
+  for (const query of ["tier=gold", "silver", "Orders.Call9", "sku", "needle"]) {
+    await search(query);
+    assert.deepEqual(await texts(".toggle strong"), ["rich"], query);
+    assert.ok((await page.innerText(".versions")).includes(query), query);
+  }
+
+  await search("rich");
+  const long = page.locator("td.metadata .pair").first();
+  assert.ok((await long.innerText()).length < 300);
+  await long.getByRole("button", {name: "Show all"}).click();
+  assert.equal(
+    await long.locator("> bdi").innerText(),
+    `${"x".repeat(1500)}needle${"y".repeat(1500)}`,
+  );
+
+  await search("");
+  await shows(".toggle", "and 19 more versions");
+  await toggleOf(page, "many").click();
+  await page.getByRole("button", {name: "Show more (5 left)"}).click();
+  assert.deepEqual(
+    await texts(".version .name"),
+    Array.from({length: 25}, (_, minor) => `1.${minor}`),
+  );
+
+  await search("odd");
   await shows("#services", "<img src=x onerror=alert(1)>");
-  await shows("#feed", "<b>bold</b>");
+  await shows("#services", "<b>bold</b>");
   assert.equal(await page.locator("main img, main b").count(), 0);
+  const boxes = await page
+    .locator("td.metadata bdi")
+    .evaluateAll((texts) =>
+      texts.map((text) => ({text: text.innerText, ...text.getBoundingClientRect().toJSON()})),
+    );
+  assert.deepEqual(
+    boxes.slice(0, 6).map((box) => box.text),
+    ["a", "\\u2069\\u202eabc", "b", "שלום", "א", "1"],
+  );
+  boxes
+    .slice(1)
+    .forEach((box, index) =>
+      assert.ok(
+        box.top >= boxes[index].bottom || box.left >= boxes[index].right - 0.5,
+        `${box.text} is out of order`,
+      ),
+    );
+};
 
-  console.log("need 5000 nodes");
-  await shows("#totals", "5,007 nodes");
-  await page.reload();
-  await shows("#totals", "5,007 nodes");
-  assert.ok(await page.locator("*").count() < 2000, "the page draws a bounded number of rows");
-  await page.getByRole("button", {name: "Show more (4900 left)"}).click();
-  await shows("button", "4800 left");
-  await page.fill("#search", "BIG node-4321");
+exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
+  const onPage = () =>
+    page
+      .locator("tbody tr")
+      .evaluateAll((rows) =>
+        Object.fromEntries(
+          rows
+            .map((row) => [row.cells[0].innerText, row.cells[1].innerText])
+            .filter(([, share]) => share !== "–"),
+        ),
+      );
+  const agree = async (target, query, versions) => {
+    const table = podreg("route", target).matchAll(/^(127\S+) .*? ([\d.]+%)/gm);
+    await becomes(
+      onPage,
+      Object.fromEntries([...table].map(([, address, share]) => [address, share])),
+    );
+    await becomes(() => texts(".part strong"), versions);
+    const [{nodes}] = await get(`v1/routes${query}`);
+    assert.deepEqual(
+      nodes.map(({id, percent, why, ...shared}) => shared),
+      JSON.parse(podreg("route", target, "-o", "json")),
+    );
+  };
+  await agree("orders", "", ["50%", "50%"]);
+  await shows(".problem", "is not an IP address");
+
+  // The other namespace's pod sorts first, so it has set the share and hidden a node.
+  await shows("#not-live", "is hidden by pod another/canary");
+  const [, other, own] = await texts("#namespace option");
+  await page.selectOption("#namespace", own);
+  await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["90%", "10%"]);
+  assert.deepEqual(await texts("#not-live .pod"), []);
+  need("a cordoned canary");
+  await shows("#not-live", "it is cordoned: slow");
+  await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["100%"]);
+
+  need("another cordon");
+  await shows("#changes", "delete orders 1");
+  await page.selectOption("#namespace", other);
+  await agree(`orders(namespace=${other})`, `?namespace=${other}`, ["100%"]);
+  assert.deepEqual([...(await texts("#not-live li")), ...(await texts("#changes li"))], []);
+};
+
+exports.layout = async ({page, need, shows, picture}) => {
+  need("a canary");
+  await shows("#changes", "create orders 1.5.0");
+  await shows("#not-live", "it is cordoned");
+  await shows(".part", "10%");
+  await shows("#totals", "6 nodes");
+  await picture("dashboard.png");
+  need("long names");
+  await shows("#totals", "36 nodes");
+  for (const width of [1280, 1000, 800, 390]) {
+    await page.setViewportSize({width, height: 800});
+    await picture(`dashboard-${width}.png`);
+    assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), width);
+    assert.ok(
+      (await page.locator("#not-live li").first().boundingBox()).y < 400,
+      `"Not live" at ${width} px`,
+    );
+    assert.equal(Math.max(...(await linesOf(page.locator(".port")))), 1, `ports at ${width} px`);
+    assert.equal(
+      Math.max(...(await linesOf(page.locator("td.address", {hasText: "127."})))),
+      1,
+      `addresses at ${width} px`,
+    );
+    assert.ok(
+      Math.max(...(await linesOf(page.locator("td.pod > bdi")))) <= 2,
+      `pods at ${width} px`,
+    );
+  }
+};
+
+exports.gaps = async ({page, need, shows, search, texts, becomes}) => {
+  const feed = async () =>
+    (await texts("#changes li")).map((text) =>
+      text
+        .replace(/\d\d:\d\d:\d\d/g, "T")
+        .replace(/\s+/g, " ")
+        .replace(/ \S+\/.*/, ""),
+    );
+  assert.deepEqual(await texts("#changes .note"), ["None seen since this page opened."]);
+  need("a first pod");
+  await becomes(feed, ["T create first 1"]);
+  await search("nothing");
+  assert.deepEqual(await texts("#changes .note"), ["No match among the last 1 change."]);
+  await search("");
+
+  need("no podregd");
+  await shows("#banner", "podregd cannot be reached");
+  assert.deepEqual(await feed(), [
+    "Changes since T may be missing: no connection to podregd.",
+    "T create first 1",
+  ]);
+  need("podregd again");
+  await shows("#services", "missed");
+  await page.locator("#banner").waitFor({state: "hidden"});
+  need("a last pod");
+  await becomes(feed, [
+    "T create last 1",
+    "Changes from T to T may be missing: no connection to podregd.",
+    "T create first 1",
+  ]);
+
+  need("an outage");
+  await shows("#banner", "The view is stale since");
+  await shows("#totals", "3 services");
+  need("a recovery");
+  await page.locator("#banner").waitFor({state: "hidden"});
+  assert.equal((await feed())[0], "Changes from T to T may be missing: podregd's view was stale.");
+};
+
+exports.large = async ({page, shows, search}) => {
+  await shows("#totals", "5,000 nodes");
+  assert.ok((await page.locator("*").count()) < 2000, "the page draws a bounded number of rows");
+  await page.getByRole("button", {name: "Show more (4,975 left)"}).click();
+  await shows("button", "4,875 left");
+  await search("BIG node-4321");
   await shows("#totals", "1 service, 1 node found");
   await shows("td", "node-4321");
-
-  console.log("need an outage");
-  await shows("#banner", "The view is stale since");
-  await shows("td", "node-4321");
-  console.log("need a recovery");
-  await page.locator("#banner").waitFor({state: "hidden"});
-  assert.deepEqual(problems, []);
-}
-
-async function main([url, executablePath, screenshot]) {
-  const browser = await chromium.launch({executablePath, args: ["--disable-gpu", "--disable-quic", "--disable-background-networking",
-                                                                "--disable-component-update", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]});
-  try {
-    await drive(await browser.newPage({viewport: {width: 1280, height: 520}}), url, screenshot);
-  } finally {
-    await browser.close();
-  }
-}
-main(process.argv.slice(2));
+};

@@ -1,10 +1,19 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(PODREG_HTTP REQUIRED IMPORTED_TARGET libmicrohttpd prometheus-cpp-core)
 
-file(READ dashboard.html dashboard)
+# The dashboard's files become one page, with the scripts in this order.
+set(script "")
+foreach(name IN ITEMS dom search model widgets services page)
+  file(READ dashboard/${name}.js text)
+  string(APPEND script "${text}\n")
+endforeach()
+file(READ dashboard/style.css style)
+file(READ dashboard/page.html page)
+string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT dashboard_html.h @ONLY
-  CONTENT "inline constexpr const char* kDashboardHtml = R\"html(@dashboard@)html\";\n")
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS dashboard.html)
+  CONTENT "inline constexpr const char* kDashboardHtml = R\"html(@page@)html\";\n")
+file(GLOB parts dashboard/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parts})
 
 # It links no gRPC, so that ThreadSanitizer can run its tests.
 podreg_sources(sources .)

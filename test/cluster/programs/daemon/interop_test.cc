@@ -1,6 +1,8 @@
 // podregd with programs that others wrote. ./dev interop installs them.
-#include "absl/strings/ascii.h"
+#include <list>
+
 #include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
 #include "podreg/grpc/xds_server.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
@@ -50,96 +52,125 @@ TEST_CASE_METHOD(WithDaemon, "grpc-js fails no call through an update, an outage
   client.AwaitOutput(greeters.Start("d", "4"));
 }
 
-TEST_CASE_METHOD(WithDaemon, "Prometheus discovers and scrapes a registered node", "[interop]") {
-  const ScriptedServer node(
-      [](const Exchange& exchange) { exchange.Reply(200, "orders_open 42\n", "text/plain"); });
-  space.AddPod("p");
+// The pod that the manifest's Deployment would make, and a podregd at its IP and port.
+void StartReplica(const Space& space, const std::string& pod, const std::string& ip,
+                  std::list<Process>& replicas) {
+  const std::string pattern = space.cluster().Kubectl({"create", "--dry-run=client", "-f",
+                                                       SourcePath("docs/deploy/podregd.yaml"), "-o",
+                                                       "jsonpath={.spec.template}"});
+  space.cluster().Call(
+      "POST", space.Path("pods"),
+      Cat(R"({"metadata":{"name":")", pod, R"(","labels":)", JsonAt(pattern, "metadata/labels"),
+          R"(},"spec":)", JsonAt(pattern, "spec"), "}"));
+  space.StartPod(pod, ip);
+  replicas
+      .emplace_back(Argv{BuiltProgram("podregd"), "--kubeconfig", space.kubeconfig(), "--xds",
+                         ip + ":18000", "--http", ip + ":18080"})
+      .AwaitOutput("HTTP on");
+}
+
+TEST_CASE_METHOD(WithDaemon, "the manual's Prometheus jobs scrape each metrics port and no other",
+                 "[interop]") {
+  const auto serve = [](const Exchange& exchange) {
+    exchange.Reply(200, "orders_open 42\n", "text/plain");
+  };
+  const ScriptedServer node(serve);
+  const ScriptedServer beside(serve);
+  const auto port_of = [](const ScriptedServer& server) {
+    return server.url().substr(server.url().rfind(':') + 1);
+  };
+  const Node grpc{.address = Cat(":", FreePort()), .metadata = {{"port", "grpc"}}};
+  const Node admin{.address = Cat(":", FreePort()), .metadata = {{"port", "admin"}}};
+  for (const char* pod : {"p", "q"}) space.AddPod(pod);
   Must(space.Open("p")->Register(
       {.name = "a\"\n1",
        .version = "1.2",
        .metadata = {{"team", "shop"}},
-       .nodes = {{.address = node.url().substr(7), .metadata = {{"k8s.zone", "é"}}}}}));
+       .nodes = {grpc,
+                 {.address = ":" + port_of(node),
+                  .metadata = {{"k8s.zone", "é"}, {"port", "metrics"}}}}}));
+  Must(space.Open("q")->Register(
+      {.name = "b", .metadata = {{"metrics_port", port_of(beside)}}, .nodes = {grpc, admin}}));
+  space.Annotate("q", "podreg/cordon", "to be examined");
   LaunchReady();
-  // The configuration is the manual's.
-  const std::string manual = ReadFile(SourcePath("docs/podregd.md"));
+  // The manifest fixes the ports, so the addresses are what keeps two runs apart.
+  const std::string subnet = Cat("127.", http_port / 256, ".", http_port % 256, ".");
+  std::list<Process> replicas;
+  space.AddAccount("podregd");
+  StartReplica(space, "podregd-a", subnet + "1", replicas);
+  StartReplica(space, "podregd-b", subnet + "2", replicas);
+
+  const std::string manual = ReadFile(SourcePath("docs/prometheus.md"));
   const size_t start = manual.find("scrape_configs:");
+  const std::string config = absl::StrReplaceAll(
+      manual.substr(start, manual.find("```", start) - start),
+      {{"podregd.shop:18080", Cat("127.0.0.1:", http_port)},
+       {"[shop]}", Cat("[", space.name(), "]}\n    kubeconfig_file: ", space.kubeconfig())}});
   const TempDir dir;
-  const std::string config =
-      absl::StrReplaceAll(manual.substr(start, manual.find("```", start) - start),
-                          {{"podregd.shop:18080", Cat("127.0.0.1:", http_port)}});
   const std::string address = Cat("127.0.0.1:", FreePort());
-  const Process prometheus({"prometheus", "--config.file",
-                            dir.Write("config.yml", "global: {scrape_interval: 1s}\n" + config),
-                            "--storage.tsdb.path", dir / "data", "--web.listen-address", address});
-  const auto query = [&](const std::string& metric) {
+  Process prometheus({internal::Env("PODREG_TEST_PROMETHEUS"), "--config.file",
+                      dir.Write("config.yml", "global: {scrape_interval: 1s}\n" + config),
+                      "--storage.tsdb.path", dir / "data", "--web.listen-address", address});
+  prometheus.AwaitOutput("Server is ready");
+  const auto api = [&](const std::string& rest, const std::string& path) {
+    const HttpReply reply = Fetch({.url = Cat("http://", address, "/api/v1/", rest)});
+    return reply.code == 200 ? JsonAt(reply.body, "data/" + path) : "";
+  };
+  const auto first_sample = [&](const std::string& query) {
     std::string sample;
-    Await(metric, [&] {
-      const HttpReply reply =
-          Fetch({.url = Cat("http://", address, "/api/v1/query?query=", metric)});
-      return reply.code == 200 && !(sample = JsonAt(reply.body, "data/result/0")).empty();
-    });
+    Await(query, [&] { return !(sample = api("query?query=" + query, "result/0")).empty(); });
     return sample;
   };
-  const std::string sample = query("orders_open");
+
+  first_sample("sum(up)==4");
+  Lines targets;
+  const std::string active = api("targets", "activeTargets");
+  for (std::string target; !(target = JsonAt(active, Cat(targets.size()))).empty();) {
+    targets.push_back(Cat(JsonAt(target, "labels/job"), " ", JsonAt(target, "labels/pod"), " ",
+                          JsonAt(target, "labels/instance")));
+  }
+  std::ranges::sort(targets);
+  CHECK(targets == Lines{"metrics-nodes p 127.0.0.1:" + port_of(node),
+                         "metrics-ports q 127.0.0.1:" + port_of(beside),
+                         Cat("podregd podregd-a ", subnet, "1:18080"),
+                         Cat("podregd podregd-b ", subnet, "2:18080")});
+  const std::string sample = first_sample("orders_open%7Bpod=%22p%22%7D");
   CHECK(JsonAt(sample, "value/1") == "42");
   for (const auto& [label, value] : Strings{{"service", "a\"\n1"},
                                             {"version", "1.2"},
-                                            {"pod", "p"},
                                             {"meta_team", "shop"},
                                             {"meta_k8s_zone", "é"}}) {
     CHECK(JsonAt(sample, "metric/" + label) == value);
   }
-  CHECK(JsonAt(query("podreg_nodes"), "metric/service") == "a\"\n1");
+  CHECK(JsonAt(first_sample("podreg_nodes"), "metric/service") == "a\"\n1");
 }
 
-TEST_CASE("the dashboard works in Chromium", "[interop]") {
-  const Space shop(SharedCluster(), "shop");
-  int hosts = 0;
-  const auto add = [&](const std::string& pod, const std::string& version, bool running = true) {
-    const std::string name = pod.substr(0, pod.find('-'));
-    ++hosts;
-    PodSpec spec = Declaring(name, Cat("127.0.1.", 10 + hosts),
-                             Cat(R"({"name":")", name, R"(","version":")", version,
-                                 R"(","nodes":[{"address":":8080","metadata":{"zone":")",
-                                 hosts % 2 == 0 ? "a" : "b", "\"}}]}"));
-    spec.running = running;
-    shop.AddPod(pod, spec);
-  };
-  for (const char* pod : {"orders-7d9f", "orders-b41c", "orders-e02a"}) add(pod, "1.4.2");
-  for (const char* pod : {"payments-0", "payments-1"}) add(pod, "2.0");
-  add("search-5c8e", "0.9");
-  add("search-91fd", "0.9", false);
-  WithDaemon test;
-  test.space.Grant("", "pods", R"(["list","watch"])", "", true);
-  test.LaunchReady({"-n", "shop"});
-  const std::string chromium(
-      absl::StripAsciiWhitespace(MustRun({"sh", "-c", "command -v chromium"})));
-  Process page({"node", SourcePath("test/interop/dashboard.js"), test.Url("/"), chromium,
-                BuiltProgram("dashboard.png")});
-
-  page.AwaitOutput("need a rolling update");
-  add("orders-3f6b", "1.5.0");
-  shop.SetReady("orders-e02a", false);
-  page.AwaitOutput("need markup");
-  shop.AddPod("markup",
-              Declaring("evil", "127.0.0.1",
-                        R"({"name":"evil","version":"<b>bold</b>","nodes":[{"address":":1",)"
-                        R"x("metadata":{"k":"<img src=x onerror=alert(1)>"}}]})x"));
-  page.AwaitOutput("need 5000 nodes");
-  for (int pod = 0; pod < 10; ++pod) {
-    Service big{.name = "big"};
-    for (int i = pod * 500; i < (pod + 1) * 500; ++i)
-      big.nodes.push_back({Cat("node-", i), Cat("127.0.0.1:", 1 + i)});
-    shop.AddPod(Cat("big-", pod));
-    Must(shop.Open(Cat("big-", pod))->Register(big));
-  }
-  page.AwaitOutput("need an outage");
-  test.relay.Cut();
-  page.AwaitOutput("need a recovery");
-  test.relay.Restore();
-  const int code = page.Wait();
-  INFO(page.err());
-  CHECK(code == 0);
+TEST_CASE_METHOD(WithDaemon, "/v1/watch arrives through a default nginx", "[interop]") {
+  LaunchReady();
+  const TempDir dir;
+  const std::string address = Cat("127.0.0.1:", FreePort());
+  // Only the paths are not nginx's defaults. /deaf/ shows what happens without podregd's header.
+  const std::string config = absl::Substitute(R"(
+      daemon off; master_process off; pid pid; error_log stderr; events {}
+      http {
+        access_log off; client_body_temp_path tmp; proxy_temp_path tmp;
+        fastcgi_temp_path tmp; scgi_temp_path tmp; uwsgi_temp_path tmp;
+        server {
+          listen $0;
+          location / { proxy_pass $1; }
+          location /deaf/ { proxy_pass $1; proxy_ignore_headers X-Accel-Buffering; }
+        }
+      })",
+                                              address, Url("/"));
+  const Process nginx(
+      {"nginx", "-e", "stderr", "-p", dir.path(), "-c", dir.Write("nginx.conf", config)});
+  Await("nginx", [&] { return Fetch({.url = Cat("http://", address, "/readyz")}).code == 200; });
+  const Process buffered({"curl", "-sN", Cat("http://", address, "/deaf/v1/watch?replay=true")});
+  Process watch({"curl", "-sN", Cat("http://", address, "/v1/watch?replay=true")});
+  watch.AwaitOutput("event: replayed");
+  space.AddPod("p", Declaring("orders"));
+  watch.AwaitOutput(R"({"action":"create","service":{"name":"orders")");
+  CHECK(buffered.out().empty());
 }
 
 }  // namespace

@@ -1,0 +1,255 @@
+// What podregd says. The page merges no nodes and works out no shares: it reads the answers again
+// when they change, so it cannot differ from `podreg list`, `route` and `explain`.
+
+const POLL_MS = 2000;
+const SHORTEST_PAUSE_MS = 300;
+const TIMEOUT_MS = 15000;
+const FEED_LENGTH = 500;
+
+// Puts 1.2 before 1.10.
+const collator = new Intl.Collator("en", {numeric: true});
+const naturally = (a, b) => collator.compare(a, b) || (a < b ? -1 : Number(a > b));
+
+const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+// A route's latest answer, which is sent only if it has changed.
+class Answer {
+  value = null;
+  #etag = null;
+
+  // Says whether it changed. Throws podregd's error, or the browser's.
+  async read(url) {
+    const response = await fetch(url, {
+      cache: "no-store",
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+      headers: this.#etag ? {"If-None-Match": this.#etag} : {},
+    });
+    if (response.status === 304) return false;
+    const value = await response.json();
+    if (!response.ok) throw new Error(value.error);
+    this.value = value;
+    this.#etag = response.headers.get("ETag");
+    return true;
+  }
+}
+
+// Gives each service its versions, and each version and node its part of the calls.
+function joinRoutes(versions, routes) {
+  const routeOf = new Map(routes.map((route) => [route.service, route]));
+  return [...Map.groupBy(versions, (version) => version.name)]
+    .map(([name, versions]) => {
+      const route = routeOf.get(name) ?? {versions: [], nodes: [], problems: []};
+      const versionParts = new Map(route.versions.map((part) => [part.version, part]));
+      const nodeParts = new Map(
+        route.nodes.map((part) => [JSON.stringify([part.version, part.id]), part]),
+      );
+      const join = (version) => {
+        const nodes = version.nodes.map((node) => {
+          const part = nodeParts.get(JSON.stringify([version.version, node.id]));
+          return {...node, part, zone: part?.zone ?? ""};
+        });
+        nodes.sort((a, b) => naturally(podOf(a), podOf(b)) || naturally(a.id, b.id));
+        return {...version, nodes, part: versionParts.get(version.version)};
+      };
+      return {
+        name,
+        problems: route.problems,
+        versions: versions.map(join).sort((a, b) => naturally(a.version, b.version)),
+      };
+    })
+    .sort((a, b) => naturally(a.name, b.name));
+}
+
+class Model {
+  // Of `namespace`, or of all if that is empty. Both lists are null until they have been read.
+  services = null;
+  claims = null;
+  namespace = "";
+  // All that have been seen.
+  namespaces = new Set();
+  // The newest first. A change has an `action`; a gap has a `cause`, and `until` once it is over.
+  feed = [];
+  health = {state: "synced"};
+  // By what was being read.
+  errors = new Map();
+
+  #onChange;
+  #stream = null;
+  #streamLost = false;
+  #lastHeard = new Date();
+  #gap = null;
+  #feedCount = 0;
+  #wakers = new Map();
+  #answers = {
+    versions: new Answer(),
+    routes: new Answer(),
+    claims: new Answer(),
+    health: new Answer(),
+  };
+
+  constructor(onChange) {
+    this.#onChange = onChange;
+  }
+
+  start() {
+    this.#listen();
+    this.#keepReading("the services", () => this.#readServices());
+    this.#keepReading("the pods that are not live", () => this.#readClaims());
+    this.#followHealth();
+  }
+
+  chooseNamespace(namespace) {
+    this.namespace = namespace;
+    this.services = null;
+    this.#wake();
+  }
+
+  inNamespace(thing) {
+    return this.namespace === "" || thing.namespace === this.namespace;
+  }
+
+  // Those of the namespace. A pod that only another namespace hides is live within its own.
+  get claimsInNamespace() {
+    const isShown = (claim) =>
+      this.services
+        ?.find(({name}) => name === claim.service)
+        ?.versions.some(({nodes}) => nodes.some((node) => podOf(node) === podOf(claim)));
+    const isRevealed = (claim) =>
+      this.namespace !== "" && claim.reason.includes(" is hidden by pod ") && isShown(claim);
+    return (this.claims ?? []).filter((claim) => this.inNamespace(claim) && !isRevealed(claim));
+  }
+
+  // Why changes are not arriving, or "".
+  get interruption() {
+    if (this.health.state === "unreachable") return "podregd cannot be reached";
+    if (this.health.state === "stale") return "podregd is not following the API server";
+    return this.#streamLost ? "podregd is not sending changes" : "";
+  }
+
+  async #readServices() {
+    const {namespace} = this;
+    const {versions, routes} = this.#answers;
+    const query = namespace && `?${new URLSearchParams({namespace})}`;
+    const reads = await Promise.allSettled([
+      versions.read(`v1/services${query}`),
+      routes.read(`v1/routes${query}`),
+    ]);
+    const failed = reads.find((read) => read.status === "rejected");
+    if (failed) throw failed.reason;
+    const changed =
+      reads.some((read) => read.value) || !this.services || this.errors.has("the services");
+    if (!changed || namespace !== this.namespace) return false;
+    this.services = joinRoutes(versions.value, routes.value);
+    for (const version of versions.value) this.#noteNamespaces(version.nodes);
+    return true;
+  }
+
+  async #readClaims() {
+    if (!(await this.#answers.claims.read("v1/not-live"))) return false;
+    this.claims = this.#answers.claims.value.sort(
+      (a, b) => naturally(a.service, b.service) || naturally(podOf(a), podOf(b)),
+    );
+    this.#noteNamespaces(this.claims);
+    return true;
+  }
+
+  #noteNamespaces(things) {
+    for (const {namespace} of things) this.namespaces.add(namespace);
+  }
+
+  // Calls `read`, which says whether anything changed, after each change and every POLL_MS.
+  async #keepReading(what, read) {
+    while (true) {
+      const woken = new Promise((resolve) => this.#wakers.set(what, resolve));
+      const start = performance.now();
+      try {
+        const changed = !document.hidden && (await read());
+        if (this.errors.delete(what) || changed) this.#onChange();
+      } catch (error) {
+        this.errors.set(what, error.message);
+        this.#onChange();
+      }
+      // However large the view is, a page keeps podregd busy for a small part of the time.
+      await sleep(
+        Math.min(Math.max(SHORTEST_PAUSE_MS, 4 * (performance.now() - start)), TIMEOUT_MS),
+      );
+      await Promise.race([woken, sleep(POLL_MS)]);
+    }
+  }
+
+  #wake() {
+    for (const wake of this.#wakers.values()) wake();
+  }
+
+  async #followHealth() {
+    while (true) {
+      const before = JSON.stringify(this.health);
+      try {
+        await this.#answers.health.read("v1/health");
+        this.health = this.#answers.health.value;
+        this.#lastHeard = new Date();
+      } catch {
+        this.health = {state: "unreachable"};
+        // A stream whose other end has vanished reports no error.
+        this.#loseStream();
+      }
+      if (JSON.stringify(this.health) !== before) this.#markGap();
+      await sleep(POLL_MS);
+      if (!this.#stream) this.#listen();
+    }
+  }
+
+  #listen() {
+    this.#stream = new EventSource("v1/watch");
+    this.#stream.onopen = () => {
+      this.#streamLost = false;
+      this.#lastHeard = new Date();
+      this.#markGap();
+      this.#wake();
+    };
+    this.#stream.onerror = () => this.#loseStream();
+    this.#stream.onmessage = ({data}) => {
+      const {
+        action,
+        service: {name, version, nodes},
+      } = JSON.parse(data);
+      this.#addToFeed({
+        action,
+        name,
+        version,
+        nodes: nodes.map(({address, namespace, pod}) => ({address, namespace, pod})),
+      });
+      this.#noteNamespaces(nodes);
+      this.#onChange();
+      this.#wake();
+    };
+  }
+
+  #loseStream() {
+    this.#stream?.close();
+    this.#stream = null;
+    this.#streamLost = true;
+    this.#markGap();
+  }
+
+  // Opens a gap in the feed or closes it, as the interruption requires.
+  #markGap() {
+    if (this.interruption && !this.#gap) {
+      this.#gap = this.#addToFeed(
+        this.#streamLost
+          ? {time: this.#lastHeard, cause: "no connection to podregd"}
+          : {time: new Date(this.health.since), cause: "podregd's view was stale"},
+      );
+    } else if (!this.interruption && this.#gap) {
+      this.#gap.until = new Date();
+      this.#gap = null;
+    }
+    this.#onChange();
+  }
+
+  #addToFeed(fields) {
+    this.feed.unshift({number: ++this.#feedCount, time: new Date(), ...fields});
+    this.feed.splice(FEED_LENGTH);
+    return this.feed[0];
+  }
+}
