@@ -1,4 +1,4 @@
-// What a user does with the dashboard. dashboard_test.cc sets up each scene, and browser.js plays it.
+// What a user does with the dashboard. dashboard_test.cc sets up a scene, and browser.js plays it.
 "use strict";
 const assert = require("node:assert/strict");
 

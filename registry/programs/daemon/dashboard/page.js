@@ -41,7 +41,8 @@ function renderServices(claims) {
   let content = note("Loading…");
   if (found) {
     const nodes = countNodes(found.flatMap((service) => service.versions));
-    totals = `${count(found.length, "service")}, ${count(nodes, "node")}${choices.search.active ? " found" : ""}`;
+    totals = `${count(found.length, "service")}, ${count(nodes, "node")}`;
+    if (choices.search.active) totals += " found";
     const otherwise = note(isFiltered() ? "No service matches." : "No service has a live node.");
     content = found.length > 0 ? drawServices(found, claims) : otherwise;
   }

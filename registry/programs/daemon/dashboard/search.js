@@ -32,7 +32,7 @@ class Search {
       .filter((version) => version.nodes.length > 0);
   }
 
-  // An entry that cannot be read is known only by its annotation's key, so that spelling counts too.
+  // An entry that cannot be read is known only by its key, so that spelling counts too.
   matchesClaim(claim) {
     const text = [claim.service, podOf(claim), claim.dialect, claim.reason].join("\n");
     return this.words.every(

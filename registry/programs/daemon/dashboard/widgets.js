@@ -4,7 +4,7 @@ const LONGEST_TEXT = 160;
 const CONTEXT = 30;
 const MORE_ITEMS = 100;
 
-// What the user has chosen. A place names a part of the page, as an array such as [service, version].
+// What the user has chosen. A place names a part of the page, as in [service, version].
 const choices = {
   search: new Search(""),
   // By service. Opening or closing one during a search lasts as long as that search.
