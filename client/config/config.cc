@@ -64,7 +64,7 @@ absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
     PODREG_RETURN_IF_ERROR(kubeconfig.Merge(path, bytes));
   }
   if (!options.context.empty() || kubeconfig.has_current_context()) {
-    PODREG_ASSIGN_OR_RETURN(const Config chosen, kubeconfig.Resolve(options));
+    PODREG_ASSIGN_OR_RETURN(Config chosen, kubeconfig.Resolve(options));
     if (!chosen.server.empty()) return chosen;
     if (!InPod()) {
       return Invalid(

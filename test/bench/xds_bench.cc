@@ -147,7 +147,7 @@ double Seconds(SteadyClock::duration duration) {
 
 class Bench {
  public:
-  explicit Bench(Settings settings) : settings_(std::move(settings)) {}
+  explicit Bench(Settings settings) : settings_(settings) {}
 
   void Run() {
     InParallel(settings_.pods, [this](long pod) { AddPod(pod, "1"); });
