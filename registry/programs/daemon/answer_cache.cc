@@ -8,13 +8,15 @@ namespace podreg::daemon {
 
 using internal::MutexLock;
 
-absl::StatusOr<Answer> AnswerCache::Get(const std::string& key, uint64_t revision,
+absl::StatusOr<Answer> AnswerCache::Get(const std::string& key, uint64_t revision, Deadline asked,
                                         const std::function<absl::StatusOr<std::string>()>& build) {
   const std::shared_ptr<Slot> slot = Find(key);
   const MutexLock lock(slot->mutex);
-  if (revision != 0 && slot->revision >= revision) return slot->answer;
+  if (slot->begun > asked || (revision != 0 && slot->revision >= revision)) return slot->answer;
+  const Deadline begun = std::chrono::steady_clock::now();
   PODREG_ASSIGN_OR_RETURN(std::string body, build());
   slot->revision = revision;
+  slot->begun = begun;
   slot->answer.etag =
       internal::Cat("\"", absl::Hex(std::hash<std::string>()(body)), "-", body.size(), "\"");
   slot->answer.body = std::make_shared<const std::string>(std::move(body));

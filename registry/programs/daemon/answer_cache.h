@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/base/mutex.h"
+#include "podreg/client/clock.h"
 
 namespace podreg::daemon {
 
@@ -25,9 +26,10 @@ class AnswerCache {
   explicit AnswerCache(size_t max_answers = 64, size_t max_bytes = size_t{32} << 20U)
       : max_answers_(max_answers), max_bytes_(max_bytes) {}
 
-  // Calls `build` unless it has an answer of `revision` or later; 0 means that there is no telling.
-  // Callers with one key wait for one build. An error is not kept.
-  absl::StatusOr<Answer> Get(const std::string& key, uint64_t revision,
+  // Calls `build` unless it has an answer of `revision` or later, or one that was begun after the
+  // client `asked`; so under churn all who wait share a build. The revision 0 means that there is
+  // no telling. An error is not kept.
+  absl::StatusOr<Answer> Get(const std::string& key, uint64_t revision, Deadline asked,
                              const std::function<absl::StatusOr<std::string>()>& build);
 
  private:
@@ -35,6 +37,7 @@ class AnswerCache {
     // Held through a build.
     internal::Mutex mutex;
     uint64_t revision ABSL_GUARDED_BY(mutex) = 0;
+    Deadline begun ABSL_GUARDED_BY(mutex){};
     Answer answer ABSL_GUARDED_BY(mutex);
   };
   struct Place {

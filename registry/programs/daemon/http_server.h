@@ -25,6 +25,7 @@ struct HttpRequest {
   std::multimap<std::string, std::string> query{};
   // Tells the server that the response's stream has more. Any thread may call it, at any time.
   std::function<void()> wake{};
+  Deadline arrived = std::chrono::steady_clock::now();
 };
 
 struct HttpResponse {

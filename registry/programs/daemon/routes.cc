@@ -176,14 +176,16 @@ absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
 absl::StatusOr<HttpResponse> Routes::Cached(
     const HttpRequest& request, Registry& registry,
     const std::function<absl::StatusOr<std::string>()>& json) {
-  // It waits for an event that is being applied, so that no answer is behind a stream.
+  // Health waits for an event that is being applied, so that no answer is behind a stream.
   registry.Health();
   const auto build = [&]() -> absl::StatusOr<std::string> {
+    registry.Health();
     PODREG_ASSIGN_OR_RETURN(std::string text, json());
     return std::move(text) + "\n";
   };
-  PODREG_ASSIGN_OR_RETURN(const Answer answer,
-                          answers_.Get(CacheKey(request), registry.Stats().revision, build));
+  PODREG_ASSIGN_OR_RETURN(
+      const Answer answer,
+      answers_.Get(CacheKey(request), registry.Stats().revision, request.arrived, build));
   return HttpResponse{.shared_body = answer.body, .etag = answer.etag};
 }
 

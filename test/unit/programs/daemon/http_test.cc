@@ -168,17 +168,21 @@ TEST_CASE_METHOD(Serving, "an answer that has not changed gets 304", "[http]") {
 
 TEST_CASE("an answer is built once for each revision, and only so many are kept", "[http]") {
   daemon::AnswerCache cache(3, 100);
+  Deadline asked = kNoDeadline;
   const auto is_built = [&](const std::string& key, uint64_t revision, size_t bytes = 1) {
     bool built = false;
-    Must(cache.Get(key, revision, [&] { return built = true, std::string(bytes, 'x'); }));
+    Must(cache.Get(key, revision, asked, [&] { return built = true, std::string(bytes, 'x'); }));
     return built;
   };
   CHECK((is_built("a", 1) && !is_built("a", 1) && is_built("a", 2) && !is_built("a", 1)));
   CHECK((is_built("b", 0) && is_built("b", 0)));
   CHECK((is_built("c", 2) && is_built("d", 2) && !is_built("c", 2) && is_built("a", 2)));
   CHECK((is_built("large", 2, 200) && !is_built("large", 2) && is_built("a", 2)));
-  CHECK(Fails(cache.Get("e", 2, [] { return absl::UnavailableError(""); }), Code::kUnavailable));
+  CHECK(Fails(cache.Get("e", 2, asked, [] { return absl::UnavailableError(""); }),
+              Code::kUnavailable));
   CHECK(is_built("e", 2));
+  asked = Deadline();
+  CHECK((!is_built("e", 3) && is_built("f", 3)));
 }
 
 TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[http]") {
