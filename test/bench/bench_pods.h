@@ -118,8 +118,9 @@ class BenchPods {
 // A podregd for one namespace, with its default limits. It returns once that has synced.
 class BenchDaemon {
  public:
-  explicit BenchDaemon(const std::string& kubeconfig)
-      : process_({test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds", "127.0.0.1:0",
+  explicit BenchDaemon(const std::string& kubeconfig, int port = test::FreePort())
+      : port_(port),
+        process_({test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds", "127.0.0.1:0",
                   "--http", Cat("127.0.0.1:", port_)}) {
     test::Await("podregd's first sync",
                 [&] { return test::Fetch({.url = url() + "/readyz"}).code == 200; });
@@ -129,7 +130,7 @@ class BenchDaemon {
   const test::Process& process() const { return process_; }
 
  private:
-  const int port_ = test::FreePort();
+  const int port_;
   test::Process process_;
 };
 

@@ -113,15 +113,17 @@ void Run(const Settings& settings) {
   const long replicas = std::ssize(live.at(service(0)));
 
   Meter meter(cluster.port());
-  const BenchDaemon daemon(cluster.Kubeconfig(space.token(), space.name(), meter.url()));
+  const std::string kubeconfig = cluster.Kubeconfig(space.token(), space.name(), meter.url());
+  const int port = test::FreePort();
+  auto daemon = std::make_unique<BenchDaemon>(kubeconfig, port);
   double cpu = 0;
   std::printf("%ld pods, %ld readers of 3 services with %ld replicas each\n%-28s%14s%14s%16s%16s\n",
               settings.pods, settings.readers, replicas, "", "podregd, CPU", "peak memory",
               "API: watches", "bytes sent");
   const auto report = [&](const std::string& phase) {
-    const double before = std::exchange(cpu, CpuOf(daemon.process()));
+    const double before = std::exchange(cpu, CpuOf(daemon->process()));
     std::printf("%-28s%11.0f ms%10.1f MiB%16d%13.2f MB\n", phase.c_str(), (cpu - before) / 1000,
-                PeakMebibytes(daemon.process()), cluster.OpenWatches("pods"),
+                PeakMebibytes(daemon->process()), cluster.OpenWatches("pods"),
                 meter.TakeBytes() / 1e6);
     (void)std::fflush(stdout);
   };
@@ -133,7 +135,7 @@ void Run(const Settings& settings) {
   for (long reader = 0; reader < settings.readers; ++reader) {
     test::ThrowIfInterrupted();
     callers.emplace_back(
-        daemon.url(), std::vector{service(0), service(reader + 1), service(reader + 2)}, arrivals);
+        daemon->url(), std::vector{service(0), service(reader + 1), service(reader + 2)}, arrivals);
   }
   const auto await_all = [&](long creates) {
     test::Await("every reader's result",
@@ -156,9 +158,21 @@ void Run(const Settings& settings) {
     live.at(service(0)).erase(pods.Name(old));
     live.at(service(0)).insert(pods.Name(fresh));
   }
-  for (Caller& caller : callers)
-    test::Await("a reader's view to be right", [&] { return caller.Agrees(live); });
+  const auto await_right_views = [&] {
+    for (Caller& caller : callers)
+      test::Await("a reader's view to be right", [&] { return caller.Agrees(live); });
+  };
+  await_right_views();
   report(Cat(replicas, " pods are replaced"));
+
+  daemon = nullptr;
+  const std::string last = *live.at(service(0)).begin();
+  space.DeletePod(last);
+  live.at(service(0)).erase(last);
+  daemon = std::make_unique<BenchDaemon>(kubeconfig, port);
+  cpu = 0;
+  await_right_views();
+  report("podregd is killed, and back");
   std::printf(
       "from a patch to the last reader: median %.0f ms, longest %.0f ms\nEvery reader's view was "
       "right.\n",
@@ -174,10 +188,10 @@ Settings Parse(const test::Argv& words) {
                         {"--services", &settings.services},
                         {"--readers", &settings.readers}});
   }
-  if (valid && settings.pods >= settings.services && settings.pods <= 30'000) return settings;
+  if (valid && settings.pods >= 2 * settings.services && settings.pods <= 30'000) return settings;
   throw std::runtime_error(
       "usage: ./dev bench --fleet [--pods N] [--services N] [--readers N]\n"
-      "--pods takes from the number of services up to 30000");
+      "--pods takes from twice the number of services up to 30000");
 }
 
 }  // namespace
