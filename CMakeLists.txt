@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(podreg VERSION 0.1.0 LANGUAGES CXX
+project(podreg VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Service discovery on Kubernetes for C++")
 
 option(PODREG_BUILD_CLI "Build the podreg command" ${PROJECT_IS_TOP_LEVEL})
@@ -12,6 +12,7 @@ option(PODREG_BUILD_TESTS "Build the tests of everything else that is built" OFF
 option(PODREG_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(PODREG_BUILD_FUZZERS "Build the libFuzzer targets (needs clang)" OFF)
 option(PODREG_INSTALL "Generate install and package rules" ${PROJECT_IS_TOP_LEVEL})
+option(PODREG_UNITY_BUILD "Compile each folder as one unit" ON)
 option(PODREG_WERROR "Treat warnings in podreg's own source as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -1,11 +1,14 @@
 # Settings for podreg's own targets. All are private, so none reaches a user's build.
 function(podreg_configure target)
-  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF UNITY_BUILD_MODE GROUP)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF UNITY_BUILD ${PODREG_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(${target} SYSTEM PRIVATE ${PODREG_RAPIDJSON_INCLUDE_DIRS})
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wconversion $<$<BOOL:${PODREG_WERROR}>:-Werror>)
+  # In a unity build, GCC takes each source for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 reports overlaps in ordinary std::string operations (its bug 105329).
     target_compile_options(${target} PRIVATE -Wno-restrict)
@@ -16,8 +19,8 @@ function(podreg_configure target)
   endif()
 endfunction()
 
-# Sets `variable` to the sources of these folders. A folder is built whole, or not at all. With
-# CMAKE_UNITY_BUILD it is one translation unit, so its files' private names must differ.
+# Sets `variable` to the sources of these folders. A folder is built whole, or not at all. Most of
+# the time goes into headers, so it is one translation unit, and its files' private names must differ.
 function(podreg_sources variable)
   set(all "")
   foreach(folder IN LISTS ARGN)

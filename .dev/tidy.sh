@@ -1,21 +1,16 @@
 #!/usr/bin/env bash
 # tidy.sh CLANG_TIDY BUILD_DIR lints every source of this tree that the build compiles.
-#
-# Most of clang-tidy's time goes into the system's headers. So the sources that one target has in one
-# folder are linted together: the last of them, with the others included before it.
 set -euo pipefail
 tidy=$1 build_dir=$2
 
 # clang cannot read GCC's precompiled headers, and does not know all of its warnings.
 mkdir -p "$build_dir/tidy"
-sed -E 's/-Winvalid-pch|-include [^ ]*cmake_pch.hxx|-Wno-restrict//g' \
+sed -E 's/-Winvalid-pch|-include [^ ]*cmake_pch.hxx|-Wno-restrict|-Wno-subobject-linkage//g' \
   "$build_dir/compile_commands.json" >"$build_dir/tidy/compile_commands.json"
 
-# An object file's folder names the target and the source's folder. The longest lines come first.
-jq -r '
-  map(select(.file | test("[.](pb[.]cc|cxx)$") | not))
-  | group_by(.directory + (.command | capture(" -o (?<folder>\\S+)/").folder))
-  | sort_by(-length)[] | map(.file)
-  | [.[-1], (.[:-1][] | "--extra-arg=-include" + .)] | @sh' "$build_dir/compile_commands.json" |
-  xargs -L 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" --checks=-bugprone-suspicious-include \
-    --extra-arg=-fno-caret-diagnostics --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wthread-safety
+# The units of whole folders include their sources. They take longest, so they go first.
+jq -r 'map(.file | select(test("[.](pb[.]cc|hxx[.]cxx)$") | not)) | sort_by(endswith(".cc"))[]' \
+  "$build_dir/compile_commands.json" |
+  xargs -d '\n' -n 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" --config-file=.clang-tidy \
+    --checks=-bugprone-suspicious-include --extra-arg=-fno-caret-diagnostics \
+    --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wthread-safety

@@ -1,5 +1,5 @@
-podreg_add_library(grpc
-  ads_session.cc catalog.cc gate.cc listener.cc resolver.cc resources.cc serving.cc xds_server.cc)
+podreg_sources(sources .)
+podreg_add_library(grpc ${sources})
 podreg_add_proto(podreg_grpc podreg_xds.proto)
 target_link_libraries(podreg_grpc
   PUBLIC podreg::registry gRPC::grpc++ protobuf::libprotobuf
