@@ -81,16 +81,25 @@ absl::Status Writer::WatchOwnPod(std::optional<Store::Attachment>& watch) {
   if (!needed) watch.reset();
   if (!needed || watch) return absl::OkStatus();
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Store> store, pods_->AcquireOwnPodStore());
-  const auto note = [this, own = pods_->OwnPodName()](std::span<const ObjectChange> changes,
-                                                      ChangeCause /*cause*/) {
+  const auto noted = std::make_shared<bool>(false);
+  const auto note = [this, noted](const ObjectPtr& pod) {
+    const MutexLock noting(mutex_);
+    *noted = true;
+    seen_ = pod;
+    changed_.NotifyAll();
+  };
+  const auto on_changes = [note, own = pods_->OwnPodName()](std::span<const ObjectChange> changes,
+                                                            ChangeCause /*cause*/) {
     for (const ObjectChange& change : changes) {
-      if (Cat(change.object()->namespace_name(), "/", change.object()->name()) != own) continue;
-      const MutexLock noting(mutex_);
-      seen_ = change.after;
-      changed_.NotifyAll();
+      if (Cat(change.object()->namespace_name(), "/", change.object()->name()) == own)
+        note(change.after);
     }
   };
-  watch.emplace(std::move(store), StoreListener{.on_changes = note});
+  // A pod that goes between a write and the watch's first list shows in no change.
+  const auto on_health = [note, noted](const HealthReport& health) {
+    if (health.state != HealthReport::State::kStarting && !*noted) note(nullptr);
+  };
+  watch.emplace(std::move(store), StoreListener{.on_changes = on_changes, .on_health = on_health});
   return absl::OkStatus();
 }
 

@@ -30,12 +30,17 @@ class FaultyPod final : public internal::PodAccess {
     // A patch that writes an annotation with this in it is forbidden.
     std::string forbidden = "forbidden";
     int patches = 0;
+    // Only reads show it.
+    bool gone = false;
   };
 
   explicit FaultyPod(unsigned seed = 0) : random_(seed) {
     store_->Replace({});
     Change([](State&) {});
   }
+
+  // In place of the store that follows the pod, for the writer's watch.
+  StorePtr own_store;
 
   void Change(const std::function<void(State&)>& change) {
     const std::lock_guard lock(mutex_);
@@ -68,7 +73,7 @@ class FaultyPod final : public internal::PodAccess {
   std::chrono::system_clock::time_point OwnContainerCreation() const override {
     return state().container_creation;
   }
-  absl::StatusOr<StorePtr> AcquireOwnPodStore() override { return store_; }
+  absl::StatusOr<StorePtr> AcquireOwnPodStore() override { return own_store ? own_store : store_; }
 
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) override {
     std::unique_lock lock(mutex_);
@@ -76,6 +81,7 @@ class FaultyPod final : public internal::PodAccess {
       std::condition_variable_any().wait(lock, call.stop, [] { return false; });
       return absl::CancelledError("cancelled");
     }
+    if (state_.gone) return absl::NotFoundError("there is no pod");
     if (std::exchange(state_.loses_next_read, false))
       return absl::UnavailableError("a lost request");
     if (random_() % 100 < state_.faults) return absl::UnavailableError("a lost request");

@@ -229,6 +229,15 @@ TEST_CASE_METHOD(Writing, "calls that share a patch take effect in their order")
   }
 }
 
+TEST_CASE_METHOD(Writing, "an announcement fails if its pod goes before its watch's first list") {
+  pod->own_store = std::make_shared<internal::Store>();
+  const Announcement announcement = Must(registry->Announce(Named("s", "1")));
+  Must(announcement.WaitUntilRegistered());
+  pod->Change([](auto& state) { state.gone = true; });
+  pod->own_store->Replace({});
+  CHECK(Eventually([&] { return announcement.report().state == State::kFailed; }));
+}
+
 TEST_CASE_METHOD(Writing, "an entry that a policy refuses holds up no other") {
   const Announcement refused = Must(registry->Announce(Named("refused", "1")));
   const Announcement other = Must(registry->Announce(Named("other", "2")));
