@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
+#include "registry/format/traffic.h"
 
 namespace podreg::program {
 namespace {
@@ -45,12 +46,20 @@ Plan PlanForGrpc(const Snapshot& snapshot, const Filter& filter, const std::stri
   return plan;
 }
 
+// Empty if the group's version gets the share that it asks for.
+std::string ScaledFrom(const PlanGroup& group) {
+  std::vector<std::string> problems;
+  const auto traffic = internal::ReadTraffic(*group.nodes.front().version, problems);
+  const std::string asked = Percent(traffic.share.value_or(0) / 100);
+  return asked == Percent(group.share) ? "" : Cat(", scaled from ", asked);
+}
+
 // `weights` is the sum for the group's nodes that take calls.
 std::string Why(const Plan& plan, const PlanGroup& group, double weights, const PlannedNode& node,
                 const std::string& zone) {
   std::vector<std::string> reasons;
   if (group.version) {
-    reasons.push_back(Cat("its version gets ", Percent(group.share)));
+    reasons.push_back(Cat("its version gets ", Percent(group.share), ScaledFrom(group)));
   } else if (plan.groups.size() > 1) {
     reasons.push_back(Cat("versions without a share get ", Percent(group.share)));
   }

@@ -73,6 +73,7 @@ TEST_CASE_METHOD(Steering, "route shows each node's part and why, as gRPC gets i
                               "\"127.0.0.2:1\" is another node's"}) {
     CHECK(Contains(table.err, problem));
   }
+  CHECK(Contains(MustRun(Podreg({"route", "s@2"})), "its version gets 100%, scaled from 20%;"));
   CHECK(MustRun(Podreg({"route", "s(zone=west)", "-o", "json"})) ==
         Cat(R"([{"address":"127.0.0.4:1","version":"1","namespace":")", space.name(),
             R"(","pod":"c","zone":"west","share":1}])", "\n"));
