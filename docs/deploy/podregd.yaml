@@ -36,7 +36,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: podregd
-        image: podregd:0.1.0
+        image: podregd:0.2.0
         # One replica can take 2,000 xDS streams and 2,000 readers of /v1/watch. Event streams may
         # hold at most half of the HTTP connections.
         args:

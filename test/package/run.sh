@@ -72,7 +72,8 @@ installed() {
   mv "build-$name" hidden
   [[ $name == shared ]] || check_headers "$prefix/include"
   cmake_build consumer "consumer-$name" -DCMAKE_PREFIX_PATH="$prefix"
-  consume "consumer-$name/consumer"
+  consume "consumer-$name/release_0_1"
+  consume "consumer-$name/release_0_2"
   echo_calls_itself "consumer-$name/echo"
   consume "$prefix/bin/podreg" list -o json
   consume "$prefix/bin/podregd" --version
@@ -88,7 +89,8 @@ installed() {
 fetched() {
   cmake_build consumer fetched -DPODREG_GIT_URL="file://$scratch/source" \
     -DPODREG_GIT_TAG="$(git -C source rev-parse HEAD)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-  consume fetched/consumer
+  consume fetched/release_0_1
+  consume fetched/release_0_2
   [[ $(find fetched/_deps/podreg-build -type f \( -name '*.a' -o -executable \) -printf '%f\n' | sort | xargs) == \
     "libpodreg_client.a libpodreg_registry.a libpodreg_watcher.a" ]] || die "it built more than was asked"
   if grep '"command".*release_0_1' fetched/compile_commands.json | grep -E -- ' -(W|f|O|DPODREG)'; then
@@ -147,7 +149,7 @@ deb() {
     sudo apt-get update -qq
     install ../podreg_*.deb; podreg list -o json; podregd --version
     install ../libpodreg-dev_*.deb g++ cmake make
-    cmake -S ../consumer -B ../by-deb >/dev/null; cmake --build ../by-deb >/dev/null; ../by-deb/consumer'
+    cmake -S ../consumer -B ../by-deb >/dev/null; cmake --build ../by-deb >/dev/null; ../by-deb/release_0_1'
   as_root rm -rf --one-file-system "$root"
 }
 

@@ -7,12 +7,12 @@
 namespace podreg::test {
 namespace {
 
-TEST_CASE_METHOD(InCluster, "a program written against release 0.1 works", "[registry]") {
+TEST_CASE_METHOD(InCluster, "a program written against each release works", "[registry]") {
+  const std::string program = GENERATE("release_0_1", "release_0_2");
   space.AddPod("pod-a");
   space.Grant("apps", "deployments", R"(["list","watch"])");
   space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
-  CHECK(MustRun({BuiltProgram("release_0_1")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) ==
-        "ok\n");
+  CHECK(MustRun({BuiltProgram(program)}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) == "ok\n");
 }
 
 TEST_CASE_METHOD(InCluster, "services written against release 0.1 find and call each other",
@@ -79,6 +79,35 @@ TEST_CASE_METHOD(InCluster,
         Cat(R"({"name":"s","version":"","metadata":{},"endpoints":[],"nodes":[{"id":"n-pod-a.)",
             space.name(),
             R"(","address":"127.0.0.2:1","metadata":{}}],"podreg":{"wildcards":"*"}})"));
+}
+
+TEST_CASE_METHOD(InCluster, "entries that release 0.2 stored open whole", "[registry]") {
+  const auto [dialect, kind] =
+      GENERATE(std::pair(Dialect::kMicroMu, "go-micro"), std::pair(Dialect::kGoMicro, "go-micro"),
+               std::pair(Dialect::kKratos, "kratos"));
+  const std::string stored = JsonAt(ReadFile(SourcePath("test/compat/stored_0_2.json")), kind);
+  cluster.Call("POST", space.Path("pods"), JsonAt(stored, "pod"));
+  cluster.Call("PATCH", space.Path("pods/pod-a/status"), JsonAt(stored, "pod"));
+  std::vector<Service> expected = Must(cli::ParseServiceFile(JsonAt(stored, "services")));
+  for (Node& node : expected.at(0).nodes)
+    std::tie(node.pod, node.namespace_name, node.pod_zone) = std::tuple("pod-a", space.name(), "a");
+  RegistryOptions options = space.Options();
+  options.dialects = {dialect};
+  const auto registry = Must(OpenRegistry("kubernetes", options));
+  CHECK(Must(registry->ListServices()) == expected);
+  const auto lists = [&](const std::vector<Service>& services) {
+    return Eventually([&] { return Must(registry->ListServices()) == services; });
+  };
+
+  space.StartPod("pod-a", "127.0.0.9");
+  for (Node& node : expected[0].nodes) {
+    if (node.host() != "db.invalid") node.address = Cat("127.0.0.9:", node.port());
+  }
+  CHECK(lists(expected));
+
+  // The restart count stays, so only the stored digest of the container ids can fence it.
+  space.SetContainer("pod-a", "another", 1);
+  CHECK(lists({}));
 }
 
 }  // namespace
