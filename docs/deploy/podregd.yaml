@@ -54,7 +54,8 @@ spec:
           httpGet: {path: /readyz, port: http}
           periodSeconds: 2
         resources:
-          requests: {cpu: 50m, memory: 64Mi}
+          # See "Sizing" in ../performance.md.
+          requests: {cpu: 50m, memory: 128Mi}
           limits: {memory: 512Mi}
         securityContext:
           allowPrivilegeEscalation: false
