@@ -8,6 +8,8 @@ daemon=(libmicrohttpd-dev prometheus-cpp-dev)
 testing=(catch2 librapidcheck-dev)
 # Version 14, Debian 12's default, cannot parse this C++20.
 llvm=19
+# From version 22 on it skips the system's headers, which took most of its time.
+tidy=clang-tidy-22
 
 say() { echo "dev: $*" >&2; }
 

@@ -8,9 +8,12 @@ mkdir -p "$build_dir/tidy"
 sed -E 's/-Winvalid-pch|-include [^ ]*cmake_pch.hxx|-Wno-restrict|-Wno-subobject-linkage//g' \
   "$build_dir/compile_commands.json" >"$build_dir/tidy/compile_commands.json"
 
-# The units of whole folders include their sources. They take longest, so they go first.
+# The unit of a whole folder lies in the build, and takes its checks from the folders above it.
+cp --parents .clang-tidy test/.clang-tidy "$build_dir"
+
+# Those units take longest, so they go first.
 jq -r 'map(.file | select(test("[.](pb[.]cc|hxx[.]cxx)$") | not)) | sort_by(endswith(".cc"))[]' \
   "$build_dir/compile_commands.json" |
-  xargs -d '\n' -n 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" --config-file=.clang-tidy \
+  xargs -d '\n' -n 1 -P "$(nproc)" "$tidy" --quiet -p "$build_dir/tidy" \
     --checks=-bugprone-suspicious-include --extra-arg=-fno-caret-diagnostics \
     --extra-arg=-Wno-deprecated-declarations --extra-arg=-Wthread-safety
