@@ -15,12 +15,6 @@ size_t Digest(const Parts&... parts) {
   return absl::Hash<std::tuple<const Parts&...>>()(std::tie(parts...));
 }
 
-std::string_view ZoneOf(const Object& pod) { return pod.labels().Find(kZoneLabel).value_or(""); }
-
-bool IsTyped(const Object& pod, const DialectKeys& keys) {
-  return pod.labels().Find(keys.type_label) == kServiceLabel;
-}
-
 }  // namespace
 
 const DecodedEntry* DecodedPod::Counterpart(const DecodedEntry& other) const {
@@ -29,9 +23,11 @@ const DecodedEntry* DecodedPod::Counterpart(const DecodedEntry& other) const {
 }
 
 DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
+  // Finding a label takes a pass over them all, so none is looked for once for each entry.
+  const std::string_view zone = pod.labels().Find(kZoneLabel).value_or("");
   const Cordons cordons(pod);
-  const size_t context = Digest(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(),
-                                pod.pod_containers(), ZoneOf(pod));
+  const size_t context =
+      Digest(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(), zone);
   DecodedPod::Entries entries;
   size_t digest = 0;
   const auto wanted = [&](std::string_view key_name) {
@@ -56,17 +52,17 @@ DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
       if (text.name.empty() || !wanted(text.name)) continue;
       add(dialect, text.name, Digest(text.version, text.metadata, text.protocols, pod.pod_ports()),
           [&](std::string_view cordon, DecodedEntry& entry) {
-            DecodeKratos(pod, text, cordon, entry);
+            DecodeKratos(pod, text, zone, cordon, entry);
           });
       continue;
     }
     const DialectKeys& keys = KeysOf(dialect);
-    const bool typed = IsTyped(pod, keys);
+    const bool typed = pod.labels().Find(keys.type_label) == kServiceLabel;
     for (const EntryParts& parts : FindEntries(pod, keys)) {
       if (!wanted(parts.key_name)) continue;
       add(dialect, parts.key_name, Digest(typed, parts.selected, parts.annotation.second),
           [&](std::string_view cordon, DecodedEntry& entry) {
-            DecodeEntry(pod, parts, cordon, entry);
+            DecodeEntry(pod, parts, typed, zone, cordon, entry);
           });
     }
   }
@@ -84,11 +80,10 @@ DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
       std::move(entries));
 }
 
-void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, std::string_view cordon,
-                             DecodedEntry& entry) {
+void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, bool typed,
+                             std::string_view zone, std::string_view cordon, DecodedEntry& entry) {
   const DialectKeys& keys = KeysOf(entry.dialect);
   const auto [key, text] = parts.annotation;
-  const bool typed = IsTyped(pod, keys);
   EntryFaults faults{.cordon = std::string(cordon)};
   std::string_view service = parts.key_name;
   if (text.empty()) {
@@ -106,8 +101,7 @@ void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, std::st
         Cat("the label ", typed ? keys.Selector(parts.key_name) : Cat(keys.type_label), "=",
             kServiceLabel, " is missing");
   } else if (faults.no_nodes = KeepLiveNodes(**record, pod); faults.no_nodes.empty()) {
-    entry.nodes =
-        factory_.Make(**record, {pod.namespace_name(), pod.name(), ZoneOf(pod), entry.dialect});
+    entry.nodes = factory_.Make(**record, {pod.namespace_name(), pod.name(), zone, entry.dialect});
     if (cordon.empty()) return;
   }
   faults.service = service;
@@ -115,8 +109,8 @@ void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, std::st
   entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
 }
 
-void PodDecoder::DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view cordon,
-                              DecodedEntry& entry) {
+void PodDecoder::DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view zone,
+                              std::string_view cordon, DecodedEntry& entry) {
   EntryFaults faults{.service = text.name, .cordon = std::string(cordon)};
   if (absl::StatusOr<KratosRecord> read = ReadKratos(text, pod, records_); !read.ok()) {
     faults.malformed = Cat("it is skipped: ", read.status().message());
@@ -126,7 +120,7 @@ void PodDecoder::DecodeKratos(const Object& pod, const KratosEntry& text, std::s
     faults.no_nodes = "the pod declares no containerPort, and this dialect has a node for each";
   } else if (faults.no_nodes = KeepLiveNodes(read->record, pod); faults.no_nodes.empty()) {
     entry.nodes =
-        factory_.Make(read->record, {pod.namespace_name(), pod.name(), ZoneOf(pod), entry.dialect});
+        factory_.Make(read->record, {pod.namespace_name(), pod.name(), zone, entry.dialect});
     if (cordon.empty()) return;
   }
   faults.text_digest = Digest(text.metadata, text.protocols);

@@ -70,10 +70,10 @@ class PodDecoder {
   DecodedPodPtr Decode(const Object& pod, const DecodedPod* held);
 
  private:
-  void DecodeEntry(const Object& pod, const EntryParts& parts, std::string_view cordon,
-                   DecodedEntry& entry);
-  void DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view cordon,
-                    DecodedEntry& entry);
+  void DecodeEntry(const Object& pod, const EntryParts& parts, bool typed, std::string_view zone,
+                   std::string_view cordon, DecodedEntry& entry);
+  void DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view zone,
+                    std::string_view cordon, DecodedEntry& entry);
 
   const std::vector<Dialect> dialects_;
   const std::string only_key_name_;

@@ -199,7 +199,7 @@ TEST_CASE_METHOD(WithDaemon, "a stderr that nobody reads stops neither the view 
   }
   for (int pod = 0; pod < kPods; ++pod) space.AddPod(Cat("corrupt-", pod), corrupt);
   space.AddPod("good", Declaring("s"));
-  CHECK(Eventually([&] { return Get("/v1/services/s").code == 200; }));
+  REQUIRE(Eventually([&] { return Get("/v1/services/s").code == 200; }));
 
   if (GENERATE(false, true)) {
     const std::string said = ReadUntil(reader.get(), "podregd: dropped ");
