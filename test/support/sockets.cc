@@ -1,12 +1,15 @@
 #include "test/support/sockets.h"
 
+#include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
+#include <chrono>
 #include <stdexcept>
 
 #include "client/base/strings.h"
@@ -23,6 +26,15 @@ sockaddr_in Loopback(int port) {
 void SendAtOnce(int fd) {
   const int on = 1;
   setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+// It gives up after a second, as a peer that has gone acknowledges nothing.
+void AwaitAcknowledgement(int fd) {
+  int unacknowledged = 0;
+  for (int tries = 0; tries < 100; ++tries) {
+    if (ioctl(fd, SIOCOUTQ, &unacknowledged) != 0 || unacknowledged == 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
 }
 
 // Returns the port.
@@ -180,6 +192,8 @@ void Relay::Cut() {
 void Relay::Blackhole() {
   ++blackholes_;
   server_.ForEachConnection([](int fd) {
+    // Only incoming packets are dropped, and a retransmission would show the peer a live path.
+    AwaitAcknowledgement(fd);
     // Loopback packets have a TTL of 64. Unlike a socket filter, this needs no privilege.
     const int unreachable = 255;
     if (setsockopt(fd, IPPROTO_IP, IP_MINTTL, &unreachable, sizeof unreachable) != 0) {
