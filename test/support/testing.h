@@ -5,6 +5,8 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #else
+// The two versions spell matchers differently, so a test that uses one must fail to build on both.
+#define CATCH_CONFIG_DISABLE_MATCHERS
 #include <catch2/catch.hpp>
 #endif
 

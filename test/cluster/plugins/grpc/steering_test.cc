@@ -51,7 +51,7 @@ struct Steering : Fleet {
       for (const char* version : {"1", "2"}) SetOnVersion(version, metadata);
       CHECK(Reaches({"a1", "a2"}, 500));
     }
-    CHECK_THAT(Failures(), Catch::Equals(Lines()));
+    CHECK(Failures() == Lines());
     CHECK(HasMetric("podreg_xds_rejections_total 0"));
   }
 
@@ -75,7 +75,7 @@ struct Steering : Fleet {
     CHECK(calls_to_sick() > 50);
     SetOnVersion("1", {{"podreg.retries", "4"}, {"podreg.eject", "50"}});
     CHECK(Eventually([&] { return calls_to_sick() == 0; }));
-    CHECK_THAT(Failures(), Catch::Equals(Lines()));
+    CHECK(Failures() == Lines());
     SetOnVersion("1", {});
     CHECK(EachMakes(30, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") > 0;
@@ -169,8 +169,10 @@ TEST_CASE_METHOD(Steering, "a malformed target fails calls, and says why", "[ste
   Process client({BuiltProgram("greeter_client"), "xds:///greeter(version)"},
                  {.env = {{"KUBECONFIG", space.kubeconfig()}}});
   client.AwaitOutput("failed with code 14");
-  CHECK_THAT(client.err(),
-             Catch::Contains("podreg cannot read the target") && Catch::Contains("KEY=VALUE"));
+  const std::string complaint = client.err();
+  CAPTURE(complaint);
+  CHECK(Contains(complaint, "podreg cannot read the target"));
+  CHECK(Contains(complaint, "KEY=VALUE"));
 }
 
 TEST_CASE_METHOD(Steering, "a client that starts in a long outage recovers", "[steering]") {
