@@ -29,6 +29,7 @@ class View {
   // OK from the first sync on. Before it, the cause as soon as an attempt has failed; never
   // NotFound or InvalidArgument, which would pass for an answer.
   virtual absl::Status WaitForSync(const CallOptions& call) const = 0;
+  // Waits for a change that is being applied.
   virtual HealthReport health() const = 0;
 
   NodeIndex& index() { return index_; }

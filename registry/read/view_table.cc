@@ -187,12 +187,14 @@ HealthReport ViewTable::Health() {
 }
 
 RegistryStats ViewTable::Stats() {
+  // First: it waits for a change under way, whose results may be out before it is counted.
+  const HealthReport health = Health();
   RegistryStats stats{.events = counters_->events,
                       .relists = counters_->relists,
                       .errors = counters_->errors,
                       .skipped_entries = counters_->skipped_entries,
                       .revision = counters_->revision};
-  if (const HealthReport health = Health(); health.state == HealthReport::State::kStale) {
+  if (health.state == HealthReport::State::kStale) {
     stats.stale_for = std::max(
         Duration(1), std::chrono::ceil<Duration>(std::chrono::system_clock::now() - health.since));
   }

@@ -48,7 +48,7 @@ class SliceView final : public View {
 
   HealthReport health() const override {
     HealthReport whole;
-    for (const SliceMap& map : maps_) MergeHealth(map.store().health(), whole);
+    for (const SliceMap& map : maps_) MergeHealth(map.health(), whole);
     whole.last_error = WithOurManifest(whole.last_error);
     return whole;
   }

@@ -16,6 +16,12 @@ SliceMap::SliceMap(std::shared_ptr<Store> store, Settings settings)
                            ++settings_.counters->errors;
                        }}) {}
 
+HealthReport SliceMap::health() const {
+  HealthReport report = store().health();
+  const MutexLock lock(mutex_);
+  return report;
+}
+
 void SliceMap::Explain(std::string_view service, std::vector<Explanation>& out) const {
   const MutexLock lock(mutex_);
   for (const auto& [key, slices] : services_) {

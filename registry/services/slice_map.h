@@ -33,6 +33,9 @@ class SliceMap {
 
   Store& store() const { return attachment_.store(); }
 
+  // The store's. It waits for a change that is being applied, also one of the timer's.
+  HealthReport health() const;
+
   // Appends the endpoints of `service`, or of every Service if it is empty.
   void Explain(std::string_view service, std::vector<Explanation>& out) const;
 

@@ -105,6 +105,22 @@ TEST_CASE_METHOD(Contract, "a version changed in place is a create, then a delet
   CHECK(Resolve(*reader, "orders") == Lines{"orders@2 n=h:1"});
 }
 
+TEST_CASE_METHOD(Contract, "the revision has grown by the time that a result is seen",
+                 PODREG_CONTRACT_TAG) {
+  // They keep the event going for a while after the first watcher has its result.
+  std::vector<Watcher> crowd(2000);
+  for (Watcher& other : crowd) other = Must(reader->Watch({.service = "orders"}));
+  Service service = Orders({"n"});
+  for (int round = 0; round < 30; ++round) {
+    service.metadata["round"] = Cat(round);
+    const uint64_t before = reader->Stats().revision;
+    auto written = std::async(std::launch::async, [&] { return a->Register(service); });
+    Must(watch.Next(Soon()));
+    REQUIRE(reader->Stats().revision > before);
+    Must(written.get());
+  }
+}
+
 TEST_CASE_METHOD(Contract, "an update lists the nodes whose record or entry changed",
                  PODREG_CONTRACT_TAG) {
   Service service = Orders({"n1", "n2"});

@@ -176,8 +176,7 @@ absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
 absl::StatusOr<HttpResponse> Routes::Cached(
     const HttpRequest& request, Registry& registry,
     const std::function<absl::StatusOr<std::string>()>& json) {
-  // Health waits for an event that is being applied, so that no answer is behind a stream.
-  registry.Health();
+  // Health and Stats wait for an event that is being applied, so no answer is behind a stream.
   const auto build = [&]() -> absl::StatusOr<std::string> {
     registry.Health();
     PODREG_ASSIGN_OR_RETURN(std::string text, json());

@@ -47,8 +47,8 @@ struct RegistryStats {
   Duration stale_for{};
   // For the services that the running watches cover.
   std::map<std::string, size_t> nodes_per_service{};
-  // It grows after anything that may change what ListServices or Explain("") gives. Always 0 with
-  // a backend of your own.
+  // It grows after anything that may change what ListServices or Explain("") gives, and has grown
+  // once you hold a result of that change. Always 0 with a backend of your own.
   uint64_t revision = 0;
 };
 
