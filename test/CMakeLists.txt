@@ -153,7 +153,8 @@ if(PODREG_BUILD_BRPC AND PODREG_BUILD_EXAMPLES)
 endif()
 
 if(PODREG_BUILD_WORKFLOW AND PODREG_BUILD_EXAMPLES)
-  podreg_add_tool(workflow_tests cluster/plugins/workflow_test.cc)
+  podreg_add_tool(workflow_tests
+    cluster/plugins/workflow/policy_test.cc cluster/plugins/workflow/rolling_update_test.cc)
   target_link_libraries(workflow_tests PRIVATE podreg_test_main podreg::workflow)
   add_dependencies(workflow_tests workflow_client)
   if(TARGET greeter_srpc)
