@@ -30,7 +30,9 @@ class SharedPolicy final : public WFNSPolicy {
   std::shared_ptr<Upstream> Remove(const std::string& host) {
     const MutexLock lock(mutex_);
     if (Names().get_policy(host.c_str()) == this) Names().del_policy(host.c_str());
-    return std::move(upstreams_.extract(host).mapped());
+    std::shared_ptr<Upstream> upstream = std::move(upstreams_.at(host));
+    upstreams_.erase(host);
+    return upstream;
   }
 
   WFRouterTask* create_router_task(const WFNSParams* params, router_callback_t callback) override {
