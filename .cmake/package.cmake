@@ -1,6 +1,6 @@
 # find_package, pkg-config and .deb. Paths are relative, so the prefix can be moved.
 include(CMakePackageConfigHelpers)
-write_basic_package_version_file(podregConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(podregConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES .cmake/podregConfig.cmake .cmake/find-grpc.cmake .cmake/find-brpc.cmake
   .cmake/find-workflow.cmake ${PROJECT_BINARY_DIR}/podregConfigVersion.cmake
   DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/podreg COMPONENT library)

@@ -58,10 +58,6 @@ absl::Status Announcement::WaitUntilRegistered(Deadline deadline) const {
   return source_ ? source_->WaitUntilRegistered(deadline) : report().error;
 }
 
-absl::Status Announcement::Source::Update(const Service& /*service*/) {
-  return absl::UnimplementedError("this backend's announcements cannot be updated");
-}
-
 absl::Status Announcement::Update(const Service& service) const {
   return source_ ? source_->Update(service)
                  : absl::FailedPreconditionError("the announcement is empty");

@@ -16,8 +16,7 @@ constexpr Duration kShortestTimeout = std::chrono::seconds(3);
 absl::Status ReadFailure(int code, std::string_view body, int64_t retry_after_seconds) {
   JsonParser parser;
   const absl::StatusOr<const Json*> json = parser.Parse(body);
-  std::string message(json.ok() ? Text(Member(**json, "error")) : "");
-  if (code == 404 && !message.empty()) message += "; if it is of release 0.1, upgrade it";
+  const std::string_view message = json.ok() ? Text(Member(**json, "error")) : "";
   return AsServerFault(HttpError(code, message.empty() ? body : message, retry_after_seconds));
 }
 

@@ -111,10 +111,7 @@ absl::Status StreamDecoder::Feed(std::string_view bytes, const Handler& handler)
 absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler) {
   const std::string_view name = TakeField(text, "event: ");
   if (std::exchange(greeted_, true) == (name == "hello")) {
-    if (name == "hello") return Malformed("a second hello");
-    return absl::FailedPreconditionError(
-        "its stream starts with no hello, so it is of release 0.1, which serves no readers; "
-        "upgrade it");
+    return Malformed(name == "hello" ? "a second hello" : "the first is no hello");
   }
   if (name == "put") return DecodeNodes(Kind::kPut, text, handler);
   if (name == "delete") return DecodeNodes(Kind::kDelete, text, handler);

@@ -21,7 +21,7 @@ trap clean_up EXIT
 cd "$scratch"
 git clone --quiet "$repository" source
 mkdir consumer home
-cp source/test/package/CMakeLists.txt source/test/compat/*.cc consumer/
+cp source/test/package/{CMakeLists.txt,bootstrap.cc} source/docs/examples/*.cc consumer/
 
 # consume COMMAND.. runs it against the local control plane, and against nothing else.
 consume() {
@@ -34,13 +34,6 @@ consume() {
     done
   fi
   env -i HOME="$scratch/home" "$(cut -d ' ' -f 2 cluster.env)" "$@"
-}
-
-echo_calls_itself() {
-  # shellcheck disable=SC2016
-  consume POD_NAME=pod-b POD_IP=127.0.0.3 /bin/sh -c '"$0" echo echo 2>echo.log &
-    for _ in $(seq 300); do grep -qs "pod-b answered" echo.log || sleep 0.1; done
-    kill $! && wait $! && grep -q "pod-b answered" echo.log' "$1" || die "$(<echo.log)"
 }
 
 # cmake_build SOURCE DIRECTORY [CMAKE_ARG..]
@@ -72,16 +65,15 @@ installed() {
   mv "build-$name" hidden
   [[ $name == shared ]] || check_headers "$prefix/include"
   cmake_build consumer "consumer-$name" -DCMAKE_PREFIX_PATH="$prefix"
-  consume "consumer-$name/release_0_1"
-  consume "consumer-$name/release_0_2"
-  echo_calls_itself "consumer-$name/echo"
+  consume POD_NAME=pod-a "consumer-$name/quickstart"
+  consume "consumer-$name/selector"
+  consume "consumer-$name/bootstrap"
   consume "$prefix/bin/podreg" list -o json
   consume "$prefix/bin/podregd" --version
-  for module in podreg podreg-grpc; do
-    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "$module")
-    [[ $module == podreg ]] || flags+=(-DWITH_GRPC)
-    c++ -std=c++20 consumer/release_0_1.cc -o by-pkg-config "${flags[@]}"
-    consume LD_LIBRARY_PATH="$prefix/lib" ./by-pkg-config
+  for module in podreg:quickstart podreg-grpc:bootstrap; do
+    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs "${module%:*}")
+    c++ -std=c++20 "consumer/${module#*:}.cc" -o by-pkg-config "${flags[@]}"
+    consume POD_NAME=pod-a LD_LIBRARY_PATH="$prefix/lib" ./by-pkg-config
   done
   mv hidden "build-$name"
 }
@@ -89,11 +81,10 @@ installed() {
 fetched() {
   cmake_build consumer fetched -DPODREG_GIT_URL="file://$scratch/source" \
     -DPODREG_GIT_TAG="$(git -C source rev-parse HEAD)" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
-  consume fetched/release_0_1
-  consume fetched/release_0_2
+  consume POD_NAME=pod-a fetched/quickstart
   [[ $(find fetched/_deps/podreg-build -type f \( -name '*.a' -o -executable \) -printf '%f\n' | sort | xargs) == \
     "libpodreg_client.a libpodreg_registry.a libpodreg_watcher.a" ]] || die "it built more than was asked"
-  if grep '"command".*release_0_1' fetched/compile_commands.json | grep -E -- ' -(W|f|O|DPODREG)'; then
+  if grep '"command".*quickstart' fetched/compile_commands.json | grep -E -- ' -(W|f|O|DPODREG)'; then
     die "flags leaked into the user's target"
   fi
 }
@@ -102,7 +93,6 @@ with_workflow() {
   cmake_build source build-workflow -DPODREG_BUILD_WORKFLOW=ON -DPODREG_BUILD_CLI=OFF
   cmake --install build-workflow --prefix prefix-workflow >/dev/null
   rm -r build-workflow
-  cp source/docs/examples/workflow_client.cc consumer/
   cmake_build consumer consumer-workflow -DCMAKE_PREFIX_PATH="$scratch/prefix-workflow" -DWITH_WORKFLOW=ON
   # No greeter runs here, and only the policy can say so.
   consume consumer-workflow/workflow_client >workflow.out || true
@@ -149,7 +139,7 @@ deb() {
     sudo apt-get update -qq
     install ../podreg_*.deb; podreg list -o json; podregd --version
     install ../libpodreg-dev_*.deb g++ cmake make
-    cmake -S ../consumer -B ../by-deb >/dev/null; cmake --build ../by-deb >/dev/null; ../by-deb/release_0_1'
+    cmake -S ../consumer -B ../by-deb >/dev/null; cmake --build ../by-deb >/dev/null; POD_NAME=pod-a ../by-deb/quickstart'
   as_root rm -rf --one-file-system "$root"
 }
 

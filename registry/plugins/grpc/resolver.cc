@@ -30,10 +30,6 @@ void ExemptFromProxy(const std::string& socket) {
 
 }  // namespace
 
-absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry) {
-  return EnableGrpcResolver(std::move(registry), {});
-}
-
 absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry,
                                 const GrpcResolverOptions& options) {
   // Never destroyed: channels may be in use until the process is gone.

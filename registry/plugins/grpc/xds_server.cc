@@ -261,8 +261,6 @@ void XdsServer::Stop() const {
   if (state_) state_->Stop();
 }
 
-std::string XdsBootstrap(const std::string& address) { return XdsBootstrap(address, ""); }
-
 std::string XdsBootstrap(const std::string& address, const std::string& zone) {
   // The JavaScript client insists on the locality.
   return absl::StrCat(

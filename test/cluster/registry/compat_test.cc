@@ -1,39 +1,9 @@
-// What was released keeps working: programs, and what they stored on pods.
-#include <csignal>
-
+// What each release stored on pods opens whole.
 #include "registry/programs/cli/service_file.h"
 #include "test/cluster/fixture.h"
 
 namespace podreg::test {
 namespace {
-
-TEST_CASE_METHOD(InCluster, "a program written against each release works", "[registry]") {
-  const std::string program = GENERATE("release_0_1", "release_0_2");
-  space.AddPod("pod-a");
-  space.Grant("apps", "deployments", R"(["list","watch"])");
-  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
-  CHECK(MustRun({BuiltProgram(program)}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) == "ok\n");
-}
-
-TEST_CASE_METHOD(InCluster, "services written against release 0.1 find and call each other",
-                 "[registry]") {
-  const auto start = [&](const std::string& name, const std::string& peer, const std::string& ip) {
-    space.AddPod(name, {.ip = ip});
-    return Process(
-        {BuiltProgram("echo_0_1"), name, peer},
-        {.env = {{"KUBECONFIG", space.kubeconfig()}, {"POD_NAME", name}, {"POD_IP", ip}}});
-  };
-  Process ping = start("ping", "pong", "127.0.0.2");
-  ping.AwaitOutput("no peer: NOT_FOUND");
-  Process pong = start("pong", "ping", "127.0.0.3");
-  ping.AwaitOutput("pong answered");
-  pong.AwaitOutput("ping answered");
-  pong.AwaitOutput(Cat("create ping@1 ping.", space.name()));
-  pong.Signal(SIGTERM);
-  CHECK(pong.Wait() == 0);
-  ping.AwaitOutput(Cat("delete pong@1 pong.", space.name()));
-  CHECK(Contains(ping.err(), "registered, synced\n"));
-}
 
 TEST_CASE_METHOD(InCluster, "entries that release 0.1 stored open whole", "[registry]") {
   const std::string stored = ReadFile(SourcePath("test/compat/stored_0_1.json"));

@@ -7,7 +7,6 @@ namespace podreg::test {
 namespace {
 
 std::string Shipped(const std::string& file) { return SourcePath("docs/deploy/" + file); }
-std::string Released(const std::string& file) { return SourcePath("test/data/deploy-0.1/" + file); }
 
 std::string Label(const std::string& key, const std::string& value = R"("x")") {
   return Cat(R"({"metadata":{"labels":{")", key, "\":", value, "}}}");
@@ -179,31 +178,6 @@ TEST_CASE_METHOD(Deploying, "the variant lets podregd read and serve every names
 
   ApplyOverlay("docs/deploy-all-namespaces", Cat("namePrefix: a-\nnamespace: ", space.name()));
   CHECK(Lists(space.IssueToken("a-podregd"), "/api/v1/pods"));
-}
-
-TEST_CASE_METHOD(Deploying,
-                 "release 0.1's manifests are upgraded a file at a time, in either order",
-                 "[deploy]") {
-  const bool policy_first = GENERATE(false, true);
-  Kubectl({"apply", "-f", Released("")});
-  const std::string named = PodOf("podreg");
-  const std::string own = Holder("orders", {"--role=podreg"});
-  const std::string kratos = Label("kratos-service-id");
-  REQUIRE(Confined(named, "podreg"));
-  REQUIRE(Eventually([&] { return !Refusal(named, "podreg", kratos).empty() && Free(own); }));
-
-  Kubectl({"apply", "-f", Shipped(policy_first ? "own-pod-policy.yaml" : "rbac.yaml")});
-  if (policy_first) CHECK(Eventually([&] { return Refusal(named, "podreg", kratos).empty(); }));
-  CHECK(Contains(Refusal(named, "other", Label("micro")), "may patch only itself"));
-  CHECK(Refusal(own, "orders", Label("micro")).empty());
-
-  Kubectl({"apply", "-f", Shipped(policy_first ? "rbac.yaml" : "own-pod-policy.yaml")});
-  CHECK(Confined(own, "orders"));
-  CHECK(Confined(named, "podreg"));
-
-  // The files and the base are the same objects.
-  Kubectl({"apply", "-f", Shipped("podregd.yaml")});
-  CHECK(Kubectl({"diff", "-k", Shipped("")}).empty());
 }
 
 }  // namespace

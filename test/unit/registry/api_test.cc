@@ -162,21 +162,6 @@ TEST_CASE("a watcher that throws ends its subscription, and nothing else") {
   CHECK(log.Count("no stop") == 3);
 }
 
-TEST_CASE("an announcement's source needs only the functions that it had in release 0.1") {
-  struct Old final : Announcement::Source {
-    AnnouncementReport report() const override { return {}; }
-    absl::Status WaitUntilRegistered(Deadline) const override { return {}; }
-    absl::Status Withdraw() override {
-      ++withdrawals;
-      return {};
-    }
-    int withdrawals = 0;
-  };
-  const auto source = std::make_shared<Old>();
-  CHECK(Fails(Announcement(source).Update(kOrders), Code::kUnimplemented));
-  CHECK(source->withdrawals == 1);
-}
-
 TEST_CASE("a withdrawal that throws does not unwind out of a destructor") {
   const LogCapture log;
   const auto registry = std::make_shared<Minimal>();

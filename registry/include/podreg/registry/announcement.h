@@ -44,8 +44,7 @@ class [[nodiscard]] Announcement {
     virtual AnnouncementReport report() const = 0;
     virtual absl::Status WaitUntilRegistered(Deadline deadline) const = 0;
     virtual absl::Status Withdraw() = 0;
-    // The default is Unimplemented.
-    virtual absl::Status Update(const Service& service);
+    virtual absl::Status Update(const Service& service) = 0;
     // For the handle's destructor. Many may end in a row, so in an outage each need not wait anew.
     virtual absl::Status WithdrawAtEnd() { return Withdraw(); }
   };

@@ -57,14 +57,6 @@ class RemoteWorld final : public World {
 
 std::unique_ptr<World> MakeWorld() { return std::make_unique<RemoteWorld>(); }
 
-TEST_CASE_METHOD(Remote, "a program written against release 0.2 reads through it", "[remote]") {
-  space.AddPod("pod-a");
-  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
-  LaunchReady();
-  CHECK(MustRun({BuiltProgram("release_0_2"), Url("")},
-                {.env = {{"KUBECONFIG", space.kubeconfig()}}}) == "ok\n");
-}
-
 TEST_CASE_METHOD(Remote, "a killed podregd, and a next one that has not synced, delete nothing",
                  "[remote]") {
   for (const char* pod : {"stays", "goes"}) space.AddPod(pod, Declaring("s"));

@@ -243,7 +243,7 @@ TEST_CASE_METHOD(Scripted, "no broken answer invents a delete, and each says wha
       {page(404, "<html></html>", "text/html"), "HTTP 404"},
       {page(200, "<html>Sign in</html>", "text/html"), "probably a proxy's"},
       {page(503, R"({"error":"waiting for the first sync"})", "application/json"), "first sync"},
-      {Stream("retry: 1000\n\n", true), "release 0.1"},
+      {Stream("retry: 1000\n\n", true), "no hello"},
       {Stream(internal::HelloEvent("one") + Replayed()), "had no start"},
       {Stream(Start() + "event: put\ndata: []\n\n" + Replayed()), "malformed"},
       {Stream(Start() + std::string(internal::kMaxStreamEventBytes + 1, 'x')), "limit of 16 MiB"}};

@@ -23,9 +23,8 @@ struct GrpcResolverOptions {
 // in main: it sets GRPC_XDS_BOOTSTRAP_CONFIG and no_grpc_proxy, which is not safe once other
 // threads run. FailedPrecondition on a second call, or if an xDS bootstrap is set, unless that is a
 // parent process's own resolver.
-absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry);
 absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry,
-                                const GrpcResolverOptions& options);
+                                const GrpcResolverOptions& options = {});
 
 struct GrpcServingOptions {
   // How long the server goes on taking calls after the withdrawal, while clients learn of it.

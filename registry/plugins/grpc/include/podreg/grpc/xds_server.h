@@ -70,9 +70,7 @@ class [[nodiscard]] XdsServer {
   std::shared_ptr<State> state_;
 };
 
-// A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client at the server at `address`.
-std::string XdsBootstrap(const std::string& address);
-// The same, for a client in `zone`.
-std::string XdsBootstrap(const std::string& address, const std::string& zone);
+// A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client in `zone` at the server at `address`.
+std::string XdsBootstrap(const std::string& address, const std::string& zone = "");
 
 }  // namespace podreg
