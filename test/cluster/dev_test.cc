@@ -53,7 +53,8 @@ TEST_CASE_METHOD(Fetching, "release downloads are checked and cached", "[manual]
   const std::string good = ReadFile(dir / "site/kube-apiserver");
   dir.Write("site/kube-apiserver", "tampered");
   const Outcome refused = Binaries();
-  CHECK((refused.code == 1 && Contains(refused.err, "does not match its published checksum")));
+  CHECK(refused.code == 1);
+  CHECK(Contains(refused.err, "does not match its published checksum"));
   dir.Write("site/kube-apiserver", good);
   const Outcome fetched = Binaries();
   CHECK(Content(fetched, "kube-apiserver") == good);
@@ -115,7 +116,8 @@ TEST_CASE("lint refuses an include that points up or sideways, and a lock that i
     tree.Write(file, line + "\n");
     const Outcome outcome = Run({"env", "-C", tree.path(), SourcePath(".dev/layout.sh")});
     INFO(file << ": " << line << "\n" << outcome.err);
-    CHECK((outcome.code == (complaint.empty() ? 0 : 1) && Contains(outcome.err, complaint)));
+    CHECK(outcome.code == (complaint.empty() ? 0 : 1));
+    CHECK(Contains(outcome.err, complaint));
   }
 }
 

@@ -44,8 +44,8 @@ TEST_CASE("every C++ snippet in the manual is part of an example, and every link
       // A lambda's parameters look like a link.
       if (Contains(link, " ")) continue;
       INFO(page << " " << link);
-      CHECK((link.starts_with("http") ||
-             fs::exists(page.parent_path() / link.substr(0, link.find('#')))));
+      if (link.starts_with("http")) continue;
+      CHECK(fs::exists(page.parent_path() / link.substr(0, link.find('#'))));
     }
   }
 }

@@ -158,7 +158,9 @@ TEST_CASE_METHOD(Contract, "a pod that turns unready is withdrawn until it is re
   CHECK(NextLine(watch) == "delete orders@1 n=h:1");
   const auto claims = Must(reader->Explain("orders"));
   REQUIRE(claims.size() == 1);
-  CHECK((claims[0].pod == "a" && !claims[0].live && claims[0].reason == "the pod is not Ready"));
+  CHECK(claims[0].pod == "a");
+  CHECK(!claims[0].live);
+  CHECK(claims[0].reason == "the pod is not Ready");
   world->SetReady("a", true);
   CHECK(NextLine(watch) == "create orders@1 n=h:1");
 }

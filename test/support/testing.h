@@ -58,6 +58,13 @@ ErrorCheck Fails(const T& outcome, Code code, std::string_view part = "") {
   return {status, status.code() == code && Contains(internal::ToStd(status.message()), part)};
 }
 
+// For a test that cannot go on. CI has every privilege, so there it is a failure.
+inline void LacksPrivilege(const std::string& cause) {
+  if (!internal::Env("CI").empty()) FAIL(cause);
+  WARN("not run: " << cause);
+  SUCCEED();
+}
+
 inline std::string Repeat(std::string_view part, int count) {
   std::string text;
   for (int i = 0; i < count; ++i) text += part;

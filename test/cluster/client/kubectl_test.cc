@@ -165,8 +165,7 @@ TEST_CASE_METHOD(Comparing, "in a pod, a kubeconfig with no cluster means the se
                 ln -s "$0" /var/run/secrets/kubernetes.io/serviceaccount; exec "$@")",
              dir.path()};
   if (Call("true", {}).code != 0) {
-    WARN("not compared with kubectl: this user may not make a mount namespace");
-    return;
+    return LacksPrivilege("this user may not make a mount namespace");
   }
   CHECK(Reach() == "both");
   CHECK(Reach({"--kubeconfig", dir / "config"}) == "both");
@@ -268,9 +267,7 @@ TEST_CASE_METHOD(Comparing, "a proxy with no port is on its scheme's", "[kubectl
   const Forwarder plain(address, 80, proxy.port());
   const Forwarder secure(address, 443, proxy.port(), {dir / "proxy.crt", dir / "proxy.key"});
   if (!libcurls_default.listens() || !plain.listens() || !secure.listens()) {
-    SUCCEED();
-    WARN("not compared with kubectl: this user cannot listen on ports 80, 443 and 1080");
-    return;
+    return LacksPrivilege("this user cannot listen on ports 80, 443 and 1080");
   }
   for (const char* scheme : {"http", "https"}) {
     Configure(Cat(trusted, ", proxy-url: '", scheme, "://", address, "'"), token);

@@ -66,7 +66,8 @@ TEST_CASE_METHOD(Brpc, "a brpc channel follows the registry, and stops following
   CHECK(Fails(EnableBrpcNaming(registry), Code::kAlreadyExists));
   auto all = Dial("podreg://greeter");
   auto second_only = Dial("podreg://greeter@2");
-  REQUIRE((all && second_only));
+  REQUIRE(all);
+  REQUIRE(second_only);
   CHECK(Answers(*all, {"failed"}));
   const Announcement first = Serve("a", "1");
   CHECK(MustRun({BuiltProgram("brpc_client")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}) ==
@@ -120,7 +121,8 @@ TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns
   all.metadata["podreg.share"] = "100";
   auto updated = std::async(std::launch::async, [&] { return canary.Update(all); });
   CHECK(gets("3", 100));
-  CHECK((updated.get().ok() && failed == 0));
+  CHECK(updated.get().ok());
+  CHECK(failed == 0);
 }
 
 TEST_CASE_METHOD(Brpc, "a channel that starts in an outage recovers") {

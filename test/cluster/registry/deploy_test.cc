@@ -116,7 +116,9 @@ TEST_CASE_METHOD(Deploying, "a confined pod changes the keys of every dialect, a
     INFO(key);
     const auto check = [&](const std::string& value) {
       const std::string refusal = Refusal(token, "orders", patch(key, value));
-      CHECK((rule.empty() ? refusal.empty() : Contains(refusal, rule)));
+      INFO(refusal);
+      CHECK(refusal.empty() == rule.empty());
+      CHECK(Contains(refusal, rule));
     };
     check(R"("new")");
     cluster.Call("PATCH", space.Path("pods/orders"), patch(key, R"("old")"));

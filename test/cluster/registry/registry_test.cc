@@ -260,7 +260,8 @@ TEST_CASE_METHOD(InCluster, "the token's pod comes before HOSTNAME, with its uid
   };
   const ScopedEnv host("HOSTNAME", "other");
   Must(registered());
-  CHECK((space.Annotations("mine").size() == 1 && space.Annotations("other").empty()));
+  CHECK(space.Annotations("mine").size() == 1);
+  CHECK(space.Annotations("other").empty());
   space.DeletePod("mine");
   space.AddPod("mine");
   CHECK(Fails(registered(), Code::kNotFound, "another pod has its name"));
@@ -350,9 +351,12 @@ TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same pods, in any page s
   CHECK(std::ranges::equal(readings[0], readings[1],
                            [](auto& a, auto& b) { return a->SameState(*b); }));
   const auto& listed = readings[0];
-  CHECK((listed[0]->pod_phase() == "Pending" && listed[1]->pod_restarts() == 321 &&
-         listed[1]->pod_ready()));
-  CHECK((listed[2]->deleting() && !listed[3]->pod_ready() && listed[3]->pod_ip() == "fd00::1"));
+  CHECK(listed[0]->pod_phase() == "Pending");
+  CHECK(listed[1]->pod_restarts() == 321);
+  CHECK(listed[1]->pod_ready());
+  CHECK(listed[2]->deleting());
+  CHECK(!listed[3]->pod_ready());
+  CHECK(listed[3]->pod_ip() == "fd00::1");
 }
 
 TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same containers and IPs", "[registry]") {
@@ -363,7 +367,8 @@ TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same containers and IPs"
   options.protobuf = GENERATE(false, true);
   const ObjectPtr pod =
       Must(Must(Connect(options))->List({.resource = Resource::Pods()})).objects.at(0);
-  CHECK((pod->pod_second_ip() == "127.0.0.2" && pod->pod_last_start() == 4102444800));
+  CHECK(pod->pod_second_ip() == "127.0.0.2");
+  CHECK(pod->pod_last_start() == 4102444800);
   // Stamps store it, so it must never change.
   CHECK(pod->pod_containers() == 0x8dca15f3bf5874ec);
 }

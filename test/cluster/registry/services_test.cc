@@ -137,7 +137,8 @@ TEST_CASE_METHOD(WithSlices, "each ready endpoint and port of a Service is a nod
   lenient.include_not_ready = true;
   const std::string nodes =
       absl::StrJoin(Resolve(*Must(OpenRegistry("services", lenient)), "web"), " ");
-  CHECK((Contains(nodes, "192.0.2.2:53") && !Contains(nodes, "192.0.2.3")));
+  CHECK(Contains(nodes, "192.0.2.2:53"));
+  CHECK(!Contains(nodes, "192.0.2.3"));
 
   CHECK(JsonAt(MustRun(Podreg({"--backend", "services", "route", "web(port=rpc)", "-o", "json"})),
                "0/address") == "192.0.2.1:53");
@@ -242,8 +243,10 @@ TEST_CASE_METHOD(WithSlices, "the controller's moves delete nothing, and its rem
   const Lines results = Results(watcher);
   CHECK(hosts_by_slice() != before);
   CHECK(results.size() == kPods);
-  for (const std::string& line : results)
-    CHECK((line.starts_with("create") && Contains(line, "/grpc=")));
+  for (const std::string& line : results) {
+    CHECK(line.starts_with("create"));
+    CHECK(Contains(line, "/grpc="));
+  }
 
   // The first turns terminating, and the second vanishes while it is ready.
   const std::vector<Node> nodes = Must(registry->GetService("web"))[0].nodes;

@@ -71,7 +71,8 @@ TEST_CASE_METHOD(Announcing, "an announcement leaves a cordon alone, and include
   const Watcher scraped = Must(scraper->Watch({.service = "s"}));
   Service service{.name = "s", .version = "1", .nodes = {{.address = ":8080"}}};
   Announcement announcement = Must(space.Open("p")->Announce(service));
-  CHECK((NextLine(watch) == created && NextLine(scraped) == created));
+  CHECK(NextLine(watch) == created);
+  CHECK(NextLine(scraped) == created);
   space.Annotate("p", key, "sick");
   CHECK(NextLine(watch) == deleted);
 
@@ -101,7 +102,8 @@ TEST_CASE_METHOD(InCluster, "a pod's zone label reaches the plan, and a new one 
 
   Edit(space, "label", "topology.kubernetes.io/zone=b");
   const Result result = Must(watch.Next(Soon()));
-  CHECK((result.action == Action::kUpdate && result.service.nodes.at(0).pod_zone == "b"));
+  CHECK(result.action == Action::kUpdate);
+  CHECK(result.service.nodes.at(0).pod_zone == "b");
   CHECK(Planned(*reader, {.zone = "a"}) == Lines{"1 127.0.0.2:8080 0.5", "1 127.0.0.3:8080 0.5"});
 }
 

@@ -119,7 +119,8 @@ TEST_CASE_METHOD(Faulted, "a frozen server is noticed", "[faults]") {
   const bool noticed = Stale(Code::kDeadlineExceeded);
   const size_t nodes = Resolve(*registry, "s").size();
   cluster.SignalApiServer(SIGCONT);
-  CHECK((noticed && nodes == 3));
+  CHECK(noticed);
+  CHECK(nodes == 3);
   ChangePods();
   ExpectServersView();
 }
@@ -148,7 +149,8 @@ TEST_CASE_METHOD(Faulted, "a server that has lost its etcd is stale until it has
     const uint64_t errors = registry->Stats().errors;
     REQUIRE(Eventually([&] { return registry->Stats().errors >= errors + 2; }));
     CHECK(registry->Health().state == HealthReport::State::kStale);
-    CHECK((registry->Health().since == first.since && log.Count("in sync again") == 0));
+    CHECK(registry->Health().since == first.since);
+    CHECK(log.Count("in sync again") == 0);
     CHECK(Resolve(*registry, "s").size() == 3);
     CHECK(Fails(everywhere->CurrentVersion(all, {.deadline = After(500ms)}),
                 Code::kDeadlineExceeded));
@@ -262,7 +264,8 @@ TEST_CASE_METHOD(Faulted, "a right to one pod alone is enough to resume its watc
   space.Annotate("stays", "touched", "twice");
   clock->Advance(delay);
   Eventually([&] { return updates == 2 || log.Count("403") > 0; });
-  CHECK((updates == 2 && log.Count("403") == 0));
+  CHECK(updates == 2);
+  CHECK(log.Count("403") == 0);
 }
 
 TEST_CASE("a throttled client waits for Retry-After and catches up", "[faults]") {

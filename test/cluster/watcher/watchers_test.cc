@@ -170,7 +170,9 @@ TEST_CASE_METHOD(Resources, "handlers get whole objects, and a stuck one delays 
                                             .representation = Representation::kMetadata},
                                            {}))
                              .objects.at(0);
-  CHECK((bare->name() == "a" && bare->annotations().size() == 0 && bare->json().empty()));
+  CHECK(bare->name() == "a");
+  CHECK(bare->annotations().size() == 0);
+  CHECK(bare->json().empty());
   cluster.Call("DELETE", space.Path("configmaps/a"));
   CHECK(seen.Next() == "delete ConfigMapw");
 }

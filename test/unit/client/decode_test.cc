@@ -124,7 +124,8 @@ TEST_CASE("an object reads back whole on both sides of 64 KiB") {
   for (size_t size = 65480; size < 65560; ++size) {
     const std::string big(size, 'x');
     const Object object({.name = "n", .labels = {{"a", big}}, .annotations = {{"b", "last"}}});
-    REQUIRE((object.labels().Find("a") == big && object.annotations().Find("b") == "last"));
+    REQUIRE(object.labels().Find("a") == big);
+    REQUIRE(object.annotations().Find("b") == "last");
   }
 }
 

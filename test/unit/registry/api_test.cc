@@ -49,7 +49,8 @@ TEST_CASE("an empty handle acts as if it had ended") {
   CHECK(Fails(Watcher().Next(), Code::kCancelled));
   CHECK(ToString(Announcement().report().state) == "withdrawn");
   CHECK(Announcement().Withdraw().ok());
-  CHECK((Snapshot().empty() && !Snapshot().IsCurrent()));
+  CHECK(Snapshot().empty());
+  CHECK(!Snapshot().IsCurrent());
 }
 
 TEST_CASE("a backend with five operations gets all the others") {
@@ -58,7 +59,8 @@ TEST_CASE("a backend with five operations gets all the others") {
               Code::kAlreadyExists));
   CHECK(Fails(OpenRegistry("etcd"), Code::kInvalidArgument, "kubernetes, memory, minimal"));
   const auto registry = Must(OpenRegistry("minimal"));
-  CHECK((registry->WaitForSync("orders").ok() && registry->WaitForSync("").ok()));
+  CHECK(registry->WaitForSync("orders").ok());
+  CHECK(registry->WaitForSync("").ok());
   Recorder<std::string> seen;
   const Subscription subscription =
       Must(registry->Subscribe({}, [&](const Result& result) { seen.Add(Describe(result)); }));
@@ -123,7 +125,8 @@ TEST_CASE("Follow runs once for a name that no service can have, and ends") {
   const Subscription following =
       Must(Follow(Must(OpenRegistry("memory")), "s.", [&](const auto&) { ++calls; }));
   CHECK(Fails(following.Wait(Soon()), Code::kInvalidArgument, "no valid key"));
-  CHECK((calls == 1 && following.WaitForSync().ok()));
+  CHECK(calls == 1);
+  CHECK(following.WaitForSync().ok());
 }
 
 TEST_CASE("a backend that throws from Watch shows in the log and the health, and is tried again") {

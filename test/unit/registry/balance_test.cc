@@ -63,8 +63,10 @@ TEST_CASE_METHOD(Selecting,
          {"off", {{"weight", "0"}}}});
   Counts counts = Count(Make({.strategy = Strategy::kWeighted}), 30000);
   CHECK(counts.size() == 4);
-  CHECK((Near(counts["a"], 17500) && Near(counts["b"], 2500) && Near(counts["c"], 5000) &&
-         Near(counts["d"], 5000)));
+  CHECK(Near(counts["a"], 17500));
+  CHECK(Near(counts["b"], 2500));
+  CHECK(Near(counts["c"], 5000));
+  CHECK(Near(counts["d"], 5000));
   CHECK(log.Count("node \"c\" has the weight") == 1);
 }
 
@@ -170,7 +172,8 @@ TEST_CASE_METHOD(Selecting, "pickers on several threads follow a changing servic
   auto first = std::async(std::launch::async, pick_until_last);
   auto second = std::async(std::launch::async, pick_until_last);
   for (int i = 1; i <= 300; ++i) Serve({{Cat("n", i), {}}});
-  CHECK((first.get() && second.get()));
+  CHECK(first.get());
+  CHECK(second.get());
 }
 
 TEST_CASE("picks that wait for the first sync do not wait for each other") {

@@ -106,7 +106,8 @@ TEST_CASE("step 2: a version gets its share, and the others divide the rest") {
   });
   const Plan plan = MakePlan(Snapshot({pair, Single("c", Share("0"))}));
   REQUIRE(plan.groups.size() == 2);
-  CHECK((plan.groups[0].version == "c" && !plan.groups[1].version));
+  CHECK(plan.groups[0].version == "c");
+  CHECK(!plan.groups[1].version);
 }
 
 TEST_CASE("step 3: in each group the caller's zone takes the calls, and the others stand by") {
@@ -134,7 +135,8 @@ TEST_CASE("step 3: in each group the caller's zone takes the calls, and the othe
   });
   const Plan plan = MakePlan(Snapshot({spread}), {.zone = "x"});
   const PlannedNode& far = plan.groups.at(0).nodes.at(1);
-  CHECK((far.zone == "y" && far.priority == 1));
+  CHECK(far.zone == "y");
+  CHECK(far.priority == 1);
 }
 
 TEST_CASE("step 4: weights divide a group's part") {
@@ -257,7 +259,9 @@ TEST_CASE("for any fleet the parts add up to 1, and only the filter can empty a 
     for (const PlanGroup& group : plan.groups) {
       double of_nodes = 0;
       for (const PlannedNode& one : group.nodes) {
-        REQUIRE((one.weight > 0 && one.share >= 0 && (one.priority == 0 || one.share == 0)));
+        REQUIRE(one.weight > 0);
+        REQUIRE(one.share >= 0);
+        if (one.priority > 0) REQUIRE(one.share == 0);
         of_nodes += one.share;
       }
       REQUIRE(std::ranges::count(group.nodes, 0, &PlannedNode::priority) > 0);
@@ -268,7 +272,8 @@ TEST_CASE("for any fleet the parts add up to 1, and only the filter can empty a 
     REQUIRE(std::abs(total - 1) < 1e-9);
     REQUIRE(planned == matching);
   }
-  CHECK((empty_plans > 0 && empty_plans < kFleets / 2));
+  CHECK(empty_plans > 0);
+  CHECK(empty_plans < kFleets / 2);
 }
 
 TEST_CASE("for any fleet a share does not depend on the numbers of replicas") {
@@ -359,7 +364,8 @@ TEST_CASE("for any fleet without the newer keys, the plan is that of release 0.1
     for (auto& [id, weight] : expected) weight /= total;
     const Plan plan = MakePlan(Snapshot(fleet), options);
     REQUIRE(Alike(PartsOf(plan), expected));
-    REQUIRE((plan.groups.size() == 1 && plan.policy == CallPolicy()));
+    REQUIRE(plan.groups.size() == 1);
+    REQUIRE(plan.policy == CallPolicy());
   }
 }
 

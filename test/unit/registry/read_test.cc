@@ -100,7 +100,8 @@ TEST_CASE_METHOD(TwoWatches, "a sink that blocks holds none of the view's locks"
   });
   const bool went_on = reading.wait_for(60s) == std::future_status::ready;
   release.set_value();
-  CHECK((went_on && reading.get()));
+  CHECK(went_on);
+  CHECK(reading.get());
   logging.get();
   SetLogSink({});
 }

@@ -126,7 +126,8 @@ TEST_CASE_METHOD(Churning,
   const Selector selector = Must(Selector::Create(registry, "s"));
   const Selector weighted =
       Must(Selector::Create(registry, "s", {.strategy = Strategy::kWeighted}));
-  CHECK((selector.Pick().ok() && weighted.Pick().ok()));
+  CHECK(selector.Pick().ok());
+  CHECK(weighted.Pick().ok());
   for (int number = 100; number < 300; ++number) store->Remove({"ns", Cat("p", number)});
   std::set<std::string> in_turn;
   PickOptions retry;

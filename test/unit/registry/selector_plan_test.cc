@@ -105,7 +105,7 @@ TEST_CASE_METHOD(Synced, "raising a canary's share moves keys to it, and no othe
     Put(Version("2", {{"podreg.share", Cat(share)}}, {{"canary", {}}}));
     for (size_t key = 0; key < nodes.size(); ++key) {
       const std::string now = Must(selector.Pick(Cat(key))).node().id;
-      REQUIRE((now == nodes[key] || now == "canary"));
+      if (now != "canary") REQUIRE(now == nodes[key]);
       nodes[key] = now;
     }
     CHECK(std::abs(std::ranges::count(nodes, "canary") - (3L * share)) < 30);

@@ -217,7 +217,8 @@ TEST_CASE_METHOD(Writing, "calls that share a patch take effect in their order")
   const internal::WishPtr first = wishes.Announce(announced, Named("s", "1"));
   SECTION("Deregister ends an announcement that still waits") {
     wishes.Deregister({.name = "s"});
-    CHECK((announced->report.state == State::kWithdrawn && !first->wanted));
+    CHECK(announced->report.state == State::kWithdrawn);
+    CHECK(!first->wanted);
   }
   SECTION("a Register that fails replaces nothing") {
     wishes.Settle(first, absl::OkStatus());
@@ -225,7 +226,8 @@ TEST_CASE_METHOD(Writing, "calls that share a patch take effect in their order")
                       wishes.Announce(announced, Named("s", "3"))};
     CHECK_FALSE(wishes.NextPatch(batch, *Must(pod->ReadOwnPod({}))).empty());
     for (const auto& wish : batch) wishes.Settle(wish, absl::UnavailableError("a lost request"));
-    CHECK((announced->report.state == State::kRegistered && wishes.Unfulfilled().size() == 1));
+    CHECK(announced->report.state == State::kRegistered);
+    CHECK(wishes.Unfulfilled().size() == 1);
   }
 }
 

@@ -208,7 +208,8 @@ TEST_CASE("a view that can be listed but not watched stays stale") {
   const HealthReport first = registry->Health();
   REQUIRE(Eventually([&] { return registry->Stats().relists > 3; }));
   CHECK(Fails(first.last_error, Code::kPermissionDenied, "needs \"watch\""));
-  CHECK((registry->Health().since == first.since && log.Count("in sync again") == 0));
+  CHECK(registry->Health().since == first.since);
+  CHECK(log.Count("in sync again") == 0);
 }
 
 TEST_CASE("a proxy's 400 or 404 ends nothing and deletes nothing") {
@@ -248,7 +249,8 @@ TEST_CASE("a watch that is closed at once every time backs off and never spins")
   size_t requests = 0;
   for (const Duration ceiling : {500ms, 1000ms, 2000ms, 4000ms, 8000ms, 15000ms, 15000ms}) {
     const Duration delay = clock->AwaitSleeper();
-    CHECK((delay >= ceiling / 2 && delay <= ceiling));
+    CHECK(delay >= ceiling / 2);
+    CHECK(delay <= ceiling);
     CHECK(server.requests().size() == (requests += 2));
     CHECK(subscription.health().state == HealthReport::State::kStale);
     clock->Advance(delay);

@@ -85,7 +85,8 @@ TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscr
   CHECK(log.Count("\"tester\" rejected") == 1);
   Must(a->Deregister({.name = "t"}));
   CHECK(client.Next() == "t[]");
-  CHECK((server.stats().responses == 8 && server.stats().rejections == 1));
+  CHECK(server.stats().responses == 8);
+  CHECK(server.stats().rejections == 1);
 
   server.Stop();
   CHECK(client.Next().starts_with("ended"));
@@ -101,7 +102,8 @@ TEST_CASE_METHOD(Xds, "a share changes the endpoints alone, and a policy its own
   AdsClient client(server.port());
   for (const char* type : internal::kResourceTypes) {
     client.Want(type, {"s"});
-    CHECK((client.Next().starts_with("s") && client.last_type() == type));
+    CHECK(client.Next().starts_with("s"));
+    CHECK(client.last_type() == type);
   }
   for (const auto& [key, value, type] : {std::tuple{"podreg.share", "90", kAssignmentType},
                                          {"podreg.retries", "2", kListenerType},
@@ -197,13 +199,17 @@ TEST_CASE_METHOD(Xds, "a server that is announced again, or updated, keeps servi
   const auto serves = [&] { return AdsClient(port).Next().starts_with("ended 12"); };
   auto serving = AnnounceGrpcServer(*a, At("s", "1", {"h:1"}), server, {.drain = 0s});
   serving = AnnounceGrpcServer(*a, At("s", "2", {"h:1"}), server, {.drain = 0s});
-  CHECK((serves() && Resolve(*a, "s") == Lines{"s@2 h:1=h:1"}));
+  CHECK(serves());
+  CHECK(Resolve(*a, "s") == Lines{"s@2 h:1=h:1"});
   serving = AnnounceGrpcServer(*a, At("t", "1", {"h:1"}), server, {.drain = 0s});
-  CHECK((serves() && Resolve(*a, "s").empty()));
+  CHECK(serves());
+  CHECK(Resolve(*a, "s").empty());
   Must(serving->Update(At("t", "1", {"h:2"})));
-  CHECK((serves() && Resolve(*a, "t") == Lines{"t@1 h:2=h:2"}));
+  CHECK(serves());
+  CHECK(Resolve(*a, "t") == Lines{"t@1 h:2=h:2"});
   serving = GrpcServing();
-  CHECK((!serves() && Resolve(*a, "t").empty()));
+  CHECK(!serves());
+  CHECK(Resolve(*a, "t").empty());
 }
 
 TEST_CASE("a second Shutdown tries a failed withdrawal again", "[grpc]") {

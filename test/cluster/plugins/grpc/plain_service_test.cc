@@ -157,7 +157,8 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   CHECK(Contains(not_live, "192.0.2.2 is terminating"));
   CHECK(!Contains(Get("/v1/prometheus"), "192.0.2.1:"));
   const std::string running = Get("/v1/prometheus?include_not_ready=true");
-  CHECK((Contains(running, "192.0.2.1:") && !Contains(running, "192.0.2.2:")));
+  CHECK(Contains(running, "192.0.2.1:"));
+  CHECK(!Contains(running, "192.0.2.2:"));
   CHECK(Contains(MustRun({BuiltProgram("services")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}),
                  Cat("192.0.2.3:8080/http on pod ", pods["b1"], "\n")));
 
@@ -177,9 +178,7 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
 TEST_CASE("a stock client gets balancing by call and zone preference over a plain Service",
           "[steering]") {
   if (const Outcome probe = Run({"unshare", "-rn", "true"}); probe.code != 0) {
-    WARN("not run: this machine gives no user and network namespace: " << probe.err);
-    SUCCEED();
-    return;
+    return LacksPrivilege("this machine gives no user and network namespace: " + probe.err);
   }
   Process inside(
       {"unshare", "-rn", std::filesystem::read_symlink("/proc/self/exe"), "[own-network]"});

@@ -126,7 +126,8 @@ TEST_CASE_METHOD(Steering, "the resolver works under a proxy", "[steering]") {
                                               {"https_proxy", proxy.url()},
                                               {"no_proxy", "127.0.0.1"}}});
   CHECK(AllGoTo(address));
-  CHECK((Failures().empty() && proxy.requests().empty()));
+  CHECK(Failures().empty());
+  CHECK(proxy.requests().empty());
 }
 
 TEST_CASE_METHOD(Steering, "a child process gets a resolver of its own", "[steering]") {

@@ -107,7 +107,8 @@ TEST_CASE_METHOD(Commanding, "watch prints a flushed line for each result until 
   CHECK(table.lines()[0].find("ADDRESS") == table.lines()[1].find("127.0.0.1"));
   json.Signal(SIGINT);
   table.Signal(SIGTERM);
-  CHECK((json.Wait() == 0 && table.Wait() == 0));
+  CHECK(json.Wait() == 0);
+  CHECK(table.Wait() == 0);
 }
 
 TEST_CASE_METHOD(Commanding, "watch --coalesce gives the whole view, also to a command", "[cli]") {

@@ -37,7 +37,8 @@ TEST_CASE_METHOD(Announcing, "run passes on signals while a withdrawal is stuck"
   process.Signal(SIGTERM);
   const bool stopped = Eventually([&] { return Contains(process.out(), "stopping"); });
   cluster.SignalApiServer(SIGCONT);
-  CHECK((stopped && process.Wait() == 0));
+  CHECK(stopped);
+  CHECK(process.Wait() == 0);
   CHECK_FALSE(Contains(process.err(), "cannot withdraw"));
 }
 
@@ -93,7 +94,8 @@ TEST_CASE_METHOD(Announcing, "run drains before it passes on its --stop-signal",
   process.AwaitOutput("serving");
   CHECK_FALSE(Contains(process.out(), "stopping"));
   process.Signal(SIGQUIT);
-  CHECK((process.Wait() == 0 && Contains(process.out(), "stopping")));
+  CHECK(process.Wait() == 0);
+  CHECK(Contains(process.out(), "stopping"));
   for (const char* bad : {"KILL", "QUITE", "0", "99", "RTMIN+99", ""}) {
     CHECK(Refused(Run(Podreg({"run", "s", "--address", ":1", "--stop-signal", bad, "--", "true"})),
                   2, "--stop-signal"));

@@ -30,7 +30,8 @@ TEST_CASE_METHOD(WithDaemon, "the routes take filters, and refuse malformed ones
   CHECK(Get("/v1/services/s?version=9").code == 404);
   CHECK(Contains(Get("/v1/services/s(version=2").body, "is not closed"));
   const std::string targets = Get("/v1/prometheus?version=1").body;
-  CHECK((Contains(targets, "127.0.0.2") && !Contains(targets, "127.0.0.3")));
+  CHECK(Contains(targets, "127.0.0.2"));
+  CHECK(!Contains(targets, "127.0.0.3"));
   for (const auto& [path, fault] :
        Strings{{"/v1/services?meta=port", "meta takes KEY=VALUE"},
                {"/v1/services?version=1&version=2", "cannot be both"},
@@ -41,7 +42,8 @@ TEST_CASE_METHOD(WithDaemon, "the routes take filters, and refuse malformed ones
                {"/v1/prometheus?include_not_ready=yes", "true or false"}}) {
     const HttpReply reply = Get(path);
     INFO(path << ": " << reply.body);
-    CHECK((reply.code == 400 && Contains(reply.body, fault)));
+    CHECK(reply.code == 400);
+    CHECK(Contains(reply.body, fault));
   }
 }
 

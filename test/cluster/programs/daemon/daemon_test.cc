@@ -27,7 +27,8 @@ TEST_CASE_METHOD(WithDaemon, "the service routes answer as list and get do", "[d
   CHECK(Contains(Get("/").body, "<title>podreg</title>"));
   for (const char* path : {"/v1/services/absent", "/v1/services/", "/v1/services/%ff", "/other"}) {
     const HttpReply reply = Get(path);
-    CHECK((reply.code == 404 && reply.content_type == "application/json"));
+    CHECK(reply.code == 404);
+    CHECK(reply.content_type == "application/json");
     CHECK_FALSE(JsonAt(reply.body, "error").empty());
   }
   CHECK(Get("/v1/watch?service=s.").code == 400);
@@ -78,8 +79,9 @@ TEST_CASE_METHOD(WithDaemon, "nothing is served before the first sync, and all t
   early.Want(kAssignmentType, {"s"});
   REQUIRE(HasMetric("podreg_xds_clients 1"));
   REQUIRE(Eventually([&] { return Contains(Get("/v1/services/s").body, "connection to"); }));
-  CHECK((Get("/healthz").code == 200 && Get("/readyz").code == 503 &&
-         Get("/v1/prometheus").code == 503));
+  CHECK(Get("/healthz").code == 200);
+  CHECK(Get("/readyz").code == 503);
+  CHECK(Get("/v1/prometheus").code == 503);
   CHECK(HasMetric("podreg_xds_responses_total 0"));
   relay.Restore();
   CHECK(Lines{early.Next(), early.Next()} == Lines{"s", "s[127.0.0.2:8080]"});
@@ -88,7 +90,8 @@ TEST_CASE_METHOD(WithDaemon, "nothing is served before the first sync, and all t
   CHECK(HasMetric("podreg_synced 0"));
   CHECK_FALSE(Contains(Get("/metrics").body, "\npodreg_stale_seconds 0\n"));
   CHECK(JsonAt(Get("/v1/health").body, "state") == "stale");
-  CHECK((Get("/readyz").code == 200 && Get("/v1/services/s").code == 200));
+  CHECK(Get("/readyz").code == 200);
+  CHECK(Get("/v1/services/s").code == 200);
   AdsClient late(xds_port);
   late.Want(kAssignmentType, {"s"});
   CHECK(late.Next() == "s[127.0.0.2:8080]");

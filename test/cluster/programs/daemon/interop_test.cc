@@ -39,11 +39,13 @@ TEST_CASE_METHOD(WithDaemon, "grpc-js fails no call through an update, an outage
   greeters.Terminate({"a"});
   CHECK(HasMetric("podreg_xds_rejections_total 0"));
   relay.Cut();
-  CHECK((HasMetric("podreg_synced 0") && keeps_calling()));
+  CHECK(HasMetric("podreg_synced 0"));
+  CHECK(keeps_calling());
   daemon.reset();
   CHECK(keeps_calling());
   Launch();
-  CHECK((HasMetric("podreg_xds_clients 1") && keeps_calling()));
+  CHECK(HasMetric("podreg_xds_clients 1"));
+  CHECK(keeps_calling());
   relay.Restore();
   client.AwaitOutput(greeters.Start("c", "3"));
   CHECK(FailedCalls(client) == 0);

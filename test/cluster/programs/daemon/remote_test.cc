@@ -213,8 +213,8 @@ TEST_CASE_METHOD(Remote, "an address with no host is one of every family", "[rem
                       Cat(":", xds_port), "--http", Cat(":", http_port)});
   daemon->AwaitOutput(Cat("xDS on :", xds_port, ", HTTP on :", http_port));
   CHECK(Get("/healthz").code == 200);
-  CHECK((Fetch({.url = Cat("http://[::1]:", http_port, "/healthz")}).code == 200) ==
-        Contains(ReadFile("/proc/net/if_inet6"), Repeat("0", 31) + "1"));
+  const bool has_ipv6 = Contains(ReadFile("/proc/net/if_inet6"), Repeat("0", 31) + "1");
+  CHECK(Fetch({.url = Cat("http://[::1]:", http_port, "/healthz")}).code == (has_ipv6 ? 200 : 0));
 }
 
 TEST_CASE_METHOD(Remote, "a child of fork leaves its parent's stream alone", "[remote]") {
@@ -228,7 +228,8 @@ TEST_CASE_METHOD(Remote, "a child of fork leaves its parent's stream alone", "[r
     _exit(0);
   }
   int status = -1;
-  CHECK((waitpid(child, &status, 0) == child && status == 0));
+  CHECK(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
   space.AddPod("p", Declaring("s"));
   CHECK(NextLine(watch) == "create s@1 " + NodeOf("p"));
   CHECK(reader->Stats().errors == 0);

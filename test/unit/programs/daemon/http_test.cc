@@ -158,12 +158,14 @@ TEST_CASE_METHOD(Serving, "an answer that has not changed gets 304", "[http]") {
   const auto ask = [&](const std::string& tags) {
     return Fetch({.url = Url(path), .headers = {"If-None-Match: " + tags}});
   };
-  CHECK((ask(etag).code == 304 && ask(etag).body.empty()));
+  CHECK(ask(etag).code == 304);
+  CHECK(ask(etag).body.empty());
   CHECK(ask("\"other\", W/" + etag).code == 304);
   const HttpReply before = ask("\"other\"");
   CHECK(before.code == 200);
   Must(pods.SetReady("other", false));
-  CHECK((ask(etag).code == 200 && ask(etag).body != before.body));
+  CHECK(ask(etag).code == 200);
+  CHECK(ask(etag).body != before.body);
 }
 
 TEST_CASE("an answer is built once for each revision, and only so many are kept", "[http]") {
@@ -174,15 +176,25 @@ TEST_CASE("an answer is built once for each revision, and only so many are kept"
     Must(cache.Get(key, revision, asked, [&] { return built = true, std::string(bytes, 'x'); }));
     return built;
   };
-  CHECK((is_built("a", 1) && !is_built("a", 1) && is_built("a", 2) && !is_built("a", 1)));
-  CHECK((is_built("b", 0) && is_built("b", 0)));
-  CHECK((is_built("c", 2) && is_built("d", 2) && !is_built("c", 2) && is_built("a", 2)));
-  CHECK((is_built("large", 2, 200) && !is_built("large", 2) && is_built("a", 2)));
+  CHECK(is_built("a", 1));
+  CHECK(!is_built("a", 1));
+  CHECK(is_built("a", 2));
+  CHECK(!is_built("a", 1));
+  CHECK(is_built("b", 0));
+  CHECK(is_built("b", 0));
+  CHECK(is_built("c", 2));
+  CHECK(is_built("d", 2));
+  CHECK(!is_built("c", 2));
+  CHECK(is_built("a", 2));
+  CHECK(is_built("large", 2, 200));
+  CHECK(!is_built("large", 2));
+  CHECK(is_built("a", 2));
   CHECK(Fails(cache.Get("e", 2, asked, [] { return absl::UnavailableError(""); }),
               Code::kUnavailable));
   CHECK(is_built("e", 2));
   asked = Deadline();
-  CHECK((!is_built("e", 3) && is_built("f", 3)));
+  CHECK(!is_built("e", 3));
+  CHECK(is_built("f", 3));
 }
 
 TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[http]") {
@@ -195,7 +207,8 @@ TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[h
   CHECK(Fetch({.url = Url("/route")}).code == 500);
   CHECK(Fetch({.url = Url("/stream")}).code == 0);
   CHECK(Fetch({.url = Url("/")}).code == 200);
-  CHECK((log.Count("in a route") == 1 && log.Count("in a stream") > 0));
+  CHECK(log.Count("in a route") == 1);
+  CHECK(log.Count("in a stream") > 0);
 }
 
 }  // namespace

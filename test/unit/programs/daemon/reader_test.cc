@@ -81,7 +81,8 @@ TEST_CASE_METHOD(Reading, "a reader gets only its names, and a new one disturbs 
   Must(writer->Register(Named("three")));
   Must(writer->Deregister({.name = "one"}));
   CHECK(NextLine(one) == "delete one@ n=h:1");
-  CHECK((reader->Stats().events == 1 && reader->Stats().errors == 0));
+  CHECK(reader->Stats().events == 1);
+  CHECK(reader->Stats().errors == 0);
 }
 
 TEST_CASE_METHOD(Reading, "names that come in a burst all sync, and idle ones are given up",
@@ -162,7 +163,8 @@ TEST_CASE_METHOD(Reading, "a reader that falls too far behind gets a replay for 
     Await("the change", [&] { return Contains(drain(quick), Cat("round", i)); });
   }
   const std::string rest = drain(slow);
-  CHECK((rest.starts_with(internal::kReplayEvent) && rest.size() < 300000));
+  CHECK(rest.starts_with(internal::kReplayEvent));
+  CHECK(rest.size() < 300000);
 
   internal::NodeIndex index;
   internal::Mirror mirror(std::make_shared<internal::Counters>());
@@ -252,7 +254,8 @@ TEST_CASE_METHOD(Scripted, "no broken answer invents a delete, and each says wha
     Await("the next request", [&] { return served > replies.all().size(); });
     const HealthReport health = reader->Health();
     INFO(health);
-    CHECK((health.state == State::kStale && Contains(health.last_error.ToString(), cause)));
+    CHECK(health.state == State::kStale);
+    CHECK(Contains(health.last_error.ToString(), cause));
     CHECK(Resolve(*reader, "s") == Lines{"s@ a=h:1", "s@ b=h:1"});
   }
   replies.Add(Stream(Start() + "event: future\ndata: ?\n\n" + Puts({"b", "c"}) + Replayed(), true));
