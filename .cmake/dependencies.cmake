@@ -1,7 +1,6 @@
 # What the libraries need. Programs and tests find the rest themselves.
 find_package(Threads REQUIRED)
 find_package(CURL 7.77 REQUIRED)
-include(${CMAKE_CURRENT_LIST_DIR}/check-curl.cmake)
 find_package(absl REQUIRED)
 find_package(yaml-cpp REQUIRED)
 if(TARGET yaml-cpp::yaml-cpp)

@@ -51,6 +51,8 @@ bool ConfigurePeer(CURL* easy, const PeerOptions& peer, const TlsSettings& setti
     return false;
   }
   if (identity.certificate.empty()) return true;
+  // GnuTLS accepts a certificate in memory, and never sends it.
+  if (absl::StartsWith(curl_version_info(CURLVERSION_NOW)->ssl_version, "GnuTLS")) return false;
   // Without one, libcurl crashes when OpenSSL asks for it.
   curl_easy_setopt(easy, peer.passphrase, "");
   return SetBlob(easy, peer.certificate, identity.certificate) &&

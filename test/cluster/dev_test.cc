@@ -75,26 +75,6 @@ TEST_CASE_METHOD(Fetching, "assets come before PATH, and PATH before any downloa
   CHECK(releases.requests().empty());
 }
 
-TEST_CASE("configuring warns of a libcurl that uses GnuTLS", "[manual]") {
-  // The library is only a header, and is behind an alias, as in curl's own package file.
-  const TempDir project;
-  project.Write("CMakeLists.txt",
-                Cat("cmake_minimum_required(VERSION 3.22)\nproject(p CXX)\n",
-                    "add_library(curl INTERFACE IMPORTED)\nadd_library(CURL::libcurl ALIAS curl)\n",
-                    "target_include_directories(curl INTERFACE ${PROJECT_SOURCE_DIR})\ninclude(",
-                    SourcePath(".cmake/check-curl.cmake"), ")\n"));
-  const auto warning = [&](const std::string& version) {
-    project.Write("curl/curl.h",
-                  Cat("#include <stdio.h>\n#define curl_version() \"", version, "\"\n"));
-    const Outcome outcome =
-        Run({"cmake", "-G", "Ninja", "-S", project.path(), "-B", project / "build"});
-    REQUIRE(outcome.code == 0);
-    return outcome.err;
-  };
-  CHECK(Contains(warning("libcurl/7.88.1 GnuTLS/3.7.9"), "7.88.1 is built on GnuTLS"));
-  CHECK(warning("libcurl/8.5.0 OpenSSL/3.0.13 (GnuTLS/3.8.3)").empty());
-}
-
 TEST_CASE("lint refuses an include that points up or sideways, and a lock that it cannot check",
           "[manual]") {
   for (const auto& [file, line, complaint] : std::vector<std::array<std::string, 3>>{
