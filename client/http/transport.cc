@@ -69,6 +69,8 @@ struct Exchange {
   long code = 0;
   std::string error_body{};
   absl::Status reader_status{};
+  // Whether a part of the body has come since this was cleared.
+  bool heard = true;
 
   bool successful() const { return code >= 200 && code < 300; }
 
@@ -92,6 +94,7 @@ struct Exchange {
 
   static size_t OnBody(const char* data, size_t /*one*/, size_t size, void* context) {
     auto& self = *static_cast<Exchange*>(context);
+    self.heard = true;
     if (self.successful()) return self.Read(self.reader.on_body, {data, size}) ? size : 0;
     self.error_body.append(data, size);
     return self.error_body.size() <= kMaxErrorBodyBytes ? size : 0;
@@ -170,8 +173,7 @@ class Transport::Connection {
     absl::Status status = ConfigureTls(easy, route, tls, identity);
     if (status.ok()) {
       curl_multi_add_handle(multi_.get(), easy);
-      status =
-          Perform({.deadline = std::min(call.deadline, After(request.timeout)), .stop = call.stop});
+      status = Perform(request, call, exchange);
       curl_multi_remove_handle(multi_.get(), easy);
     }
     // Behind a load balancer, only a new connection can reach a server that is in better health.
@@ -231,7 +233,10 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_SOCKOPTDATA, this);
   }
 
-  absl::Status Perform(const CallOptions& call) {
+  // libcurl's own low-speed limit is an average, which a stream of heartbeats does not reach.
+  absl::Status Perform(const Request& request, const CallOptions& call, Exchange& exchange) {
+    const Deadline deadline = std::min(call.deadline, After(request.timeout));
+    Deadline silent_at;
     const std::stop_callback wake(call.stop, [this] { curl_multi_wakeup(multi_.get()); });
     error_[0] = '\0';
     while (true) {
@@ -241,11 +246,16 @@ class Transport::Connection {
         return absl::InternalError(curl_multi_strerror(code));
       }
       if (running == 0) break;
-      const auto left =
-          std::chrono::ceil<Duration>(call.deadline - std::chrono::steady_clock::now()).count();
-      if (left <= 0) {
+      const Deadline now = std::chrono::steady_clock::now();
+      if (std::exchange(exchange.heard, false)) silent_at = After(request.silence_limit, now);
+      if (now >= deadline) {
         return absl::DeadlineExceededError(Cat(owner_.route_.display, " did not answer in time"));
       }
+      if (now >= silent_at) {
+        return absl::DeadlineExceededError(
+            Cat("it has sent nothing for ", request.silence_limit.count() / 1000, " s"));
+      }
+      const auto left = std::chrono::ceil<Duration>(std::min(deadline, silent_at) - now).count();
       curl_multi_poll(multi_.get(), nullptr, 0, static_cast<int>(std::min<int64_t>(left, 60'000)),
                       nullptr);
     }

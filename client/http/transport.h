@@ -21,6 +21,8 @@ struct Request {
   std::string_view patch{};
   // Runs from when the credentials are at hand: a login's time is not the request's.
   Duration timeout = Duration::max();
+  // It fails once no byte of the body has come for this long.
+  Duration silence_limit = Duration::max();
 };
 
 // Sees only successful responses. An error from either function ends the request with that error.

@@ -57,7 +57,7 @@ absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
         Cat("the answer is ", Quote(given), " and not ", type, ", so it is probably a proxy's"));
   };
   return Transport(config_, route_, options_, ReadFailure)
-      .Send({.path = path, .accept = std::string(type)},
+      .Send({.path = path, .accept = std::string(type), .silence_limit = silence_limit()},
             {.on_headers = check_type, .on_body = on_bytes}, call);
 }
 

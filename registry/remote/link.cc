@@ -16,8 +16,6 @@ constexpr Duration kSteadyStream = std::chrono::seconds(5);
 }  // namespace
 
 absl::Status Link::Start() {
-  PODREG_RETURN_IF_ERROR(
-      watchdog_.Start([this](const std::stop_token& stop) { WatchForSilence(stop); }));
   return reader_.Start([this](const std::stop_token& stop) { Run(stop); });
 }
 
@@ -86,8 +84,7 @@ absl::Status Link::ReadStream(const std::stop_token& stop) {
   const KeyNames keys = mirror_.Wanted();
   mirror_.Begin(keys);
   stream_ = stream;
-  names_changed_ = fell_silent_ = false;
-  silent_at_ = After(daemon_.silence_limit());
+  names_changed_ = false;
   leave_at_ = kNoDeadline;
   changed_.NotifyAll();
   lock.Unlock();
@@ -99,13 +96,7 @@ absl::Status Link::ReadStream(const std::stop_token& stop) {
 
   const DeferredLog log;
   const MutexLock relock(mutex_);
-  silent_at_ = kNoDeadline;
-  if (fell_silent_) {
-    failure = absl::DeadlineExceededError(
-        Cat("it has sent nothing for ", daemon_.silence_limit().count() / 1000, " s"));
-  } else if (absl::IsCancelled(failure)) {
-    failure = absl::OkStatus();
-  }
+  if (absl::IsCancelled(failure)) failure = absl::OkStatus();
   failure = daemon_.Blame(failure);
   mirror_.End(failure);
   changed_.NotifyAll();
@@ -121,7 +112,6 @@ absl::Status Link::Receive(std::string_view bytes) {
   const bool had_replayed = mirror_.replayed();
   PODREG_RETURN_IF_ERROR(mirror_.Feed(bytes));
   const Deadline now = steady_clock::now();
-  silent_at_ = now + daemon_.silence_limit();
   if (mirror_.replayed() && !had_replayed) {
     if (std::exchange(failing_, false)) Log(LogLevel::kInfo, "reading from podregd again");
     changed_.NotifyAll();
@@ -135,18 +125,6 @@ absl::Status Link::Receive(std::string_view bytes) {
     stream_.request_stop();
   }
   return absl::OkStatus();
-}
-
-// A request has one deadline for all of it, so only another thread can end one that is silent.
-void Link::WatchForSilence(const std::stop_token& stop) {
-  const auto wake = WakeOnStop(stop, mutex_, changed_);
-  MutexLock lock(mutex_);
-  while (!stop.stop_requested()) {
-    if (changed_.Wait(lock, silent_at_)) continue;
-    silent_at_ = kNoDeadline;
-    fell_silent_ = true;
-    stream_.request_stop();
-  }
 }
 
 }  // namespace podreg::internal

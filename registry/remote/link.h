@@ -31,7 +31,6 @@ class Link {
   // OK if the stream was given up for another.
   absl::Status ReadStream(const std::stop_token& stop);
   absl::Status Receive(std::string_view bytes);
-  void WatchForSilence(const std::stop_token& stop);
   void ReplaceIfNamesChanged() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const DaemonClient daemon_;
@@ -44,15 +43,11 @@ class Link {
   bool names_changed_ ABSL_GUARDED_BY(mutex_) = false;
   // Ends the present stream.
   std::stop_source stream_ ABSL_GUARDED_BY(mutex_);
-  // When it counts as frozen, unless something arrives.
-  Deadline silent_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
-  bool fell_silent_ ABSL_GUARDED_BY(mutex_) = false;
   // When to leave a stale podregd, in case another replica is better.
   Deadline leave_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
   // Whether the log's last word was of a failure.
   bool failing_ ABSL_GUARDED_BY(mutex_) = false;
 
-  Worker watchdog_;
   Worker reader_;
 };
 
