@@ -70,10 +70,10 @@ absl::Status Failed(const absl::Status& status, std::string_view verb, const Que
 
 class HttpClient final : public Client {
  public:
-  HttpClient(ClientOptions options, Config config, Route route)
+  HttpClient(ClientOptions options, Config config, Destination destination)
       : options_(std::move(options)),
         default_namespace_(config.default_namespace),
-        transport_(std::move(config), std::move(route), options_, HttpError) {}
+        transport_(std::move(config), std::move(destination), options_, HttpError) {}
 
   const ClientOptions& options() const override { return options_; }
   const std::string& default_namespace() const override { return default_namespace_; }
@@ -295,8 +295,8 @@ absl::StatusOr<ObjectList> Client::ListTransformed(const Query& query,
 absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));
   PODREG_ASSIGN_OR_RETURN(internal::Config config, internal::LoadConfig(options));
-  PODREG_ASSIGN_OR_RETURN(internal::Route route, internal::ChooseRoute(config));
-  return internal::MakeForkSafe<internal::HttpClient>(options, std::move(config), std::move(route));
+  PODREG_ASSIGN_OR_RETURN(internal::Destination destination, internal::ChooseDestination(config));
+  return internal::MakeForkSafe<internal::HttpClient>(options, std::move(config), std::move(destination));
 }
 
 }  // namespace podreg

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
-#include "client/http/route.h"
+#include "client/http/destination.h"
 
 namespace podreg::internal {
 namespace {

@@ -61,14 +61,14 @@ bool ConfigurePeer(CURL* easy, const PeerOptions& peer, const TlsSettings& setti
 
 }  // namespace
 
-absl::Status ConfigureTls(CURL* easy, const Route& route, const TlsSettings& settings,
+absl::Status ConfigureTls(CURL* easy, const Destination& destination, const TlsSettings& settings,
                           const Identity& identity) {
   if (absl::StrContains(identity.key, "ENCRYPTED PRIVATE KEY") ||
       absl::StrContains(identity.key, "4,ENCRYPTED")) {
     return absl::UnauthenticatedError("the client key has a passphrase, which is not supported");
   }
-  if ((!route.tls || ConfigurePeer(easy, kServer, settings, identity)) &&
-      (!route.proxy.tls || ConfigurePeer(easy, kProxy, settings, identity))) {
+  if ((!destination.tls || ConfigurePeer(easy, kServer, settings, identity)) &&
+      (!destination.proxy.tls || ConfigurePeer(easy, kProxy, settings, identity))) {
     return absl::OkStatus();
   }
   return absl::FailedPreconditionError(

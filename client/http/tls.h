@@ -7,7 +7,7 @@
 
 #include "absl/status/status.h"
 #include "client/config/exec_plugin.h"
-#include "client/http/route.h"
+#include "client/http/destination.h"
 
 namespace podreg::internal {
 
@@ -19,7 +19,7 @@ struct TlsSettings {
 };
 
 // As in Go, an https:// proxy gets the same settings as the server, and the same certificate.
-absl::Status ConfigureTls(CURL* easy, const Route& route, const TlsSettings& settings,
+absl::Status ConfigureTls(CURL* easy, const Destination& destination, const TlsSettings& settings,
                           const Identity& identity);
 
 // The CURLOPT_RESOLVE entry that leads a proxy's tls_name to its host. It blocks for the lookup,

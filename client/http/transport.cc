@@ -133,17 +133,17 @@ class Transport::Connection {
                     const ResponseReader& reader, const CallOptions& call) {
     if (!multi_ || !easy_) return absl::InternalError("libcurl could not make a handle");
     CURL* easy = easy_.get();
-    const Route& route = owner_.route_;
+    const Destination& destination = owner_.destination_;
     reusable_ = distrusted_ = false;
     StringList alias = MakeList({});
-    if (!route.proxy.tls_name.empty()) {
-      PODREG_ASSIGN_OR_RETURN(const std::string entry, ResolveAlias(route.proxy));
+    if (!destination.proxy.tls_name.empty()) {
+      PODREG_ASSIGN_OR_RETURN(const std::string entry, ResolveAlias(destination.proxy));
       alias = MakeList({entry});
       curl_easy_setopt(easy, CURLOPT_RESOLVE, alias.get());
     }
     // The API server pretty-prints for libcurl's own user agent.
     std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
-                                      "Accept: " + request.accept, "Host: " + route.host_header};
+                                      "Accept: " + request.accept, "Host: " + destination.host_header};
     if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
     if (!request.patch.empty()) {
       const bool is_array =
@@ -157,10 +157,10 @@ class Transport::Connection {
       curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.patch.data());
     }
     const StringList headers = MakeList(lines);
-    const StringList connect_to = MakeList({"::" + route.authority});
+    const StringList connect_to = MakeList({"::" + destination.authority});
     Exchange exchange{.easy = easy, .reader = reader};
-    curl_easy_setopt(easy, CURLOPT_URL, (route.base_url + request.path).c_str());
-    if (route.base_url != route.display) {
+    curl_easy_setopt(easy, CURLOPT_URL, (destination.base_url + request.path).c_str());
+    if (destination.base_url != destination.display) {
       curl_easy_setopt(easy, CURLOPT_CONNECT_TO, connect_to.get());
     }
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
@@ -170,7 +170,7 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_WRITEDATA, &exchange);
     ConfigureNetwork();
 
-    absl::Status status = ConfigureTls(easy, route, tls, identity);
+    absl::Status status = ConfigureTls(easy, destination, tls, identity);
     if (status.ok()) {
       curl_multi_add_handle(multi_.get(), easy);
       status = Perform(request, call, exchange);
@@ -221,7 +221,7 @@ class Transport::Connection {
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, error_.data());
-    curl_easy_setopt(easy, CURLOPT_PROXY, owner_.route_.proxy.url.c_str());
+    curl_easy_setopt(easy, CURLOPT_PROXY, owner_.destination_.proxy.url.c_str());
     curl_easy_setopt(easy, CURLOPT_NOPROXY, "");
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(SilenceLimit().count()));
@@ -249,7 +249,7 @@ class Transport::Connection {
       const Deadline now = std::chrono::steady_clock::now();
       if (std::exchange(exchange.heard, false)) silent_at = After(request.silence_limit, now);
       if (now >= deadline) {
-        return absl::DeadlineExceededError(Cat(owner_.route_.display, " did not answer in time"));
+        return absl::DeadlineExceededError(Cat(owner_.destination_.display, " did not answer in time"));
       }
       if (now >= silent_at) {
         return absl::DeadlineExceededError(
@@ -264,12 +264,12 @@ class Transport::Connection {
     const CURLcode result = message == nullptr ? CURLE_FAILED_INIT : message->data.result;
     if (result == CURLE_OK) return absl::OkStatus();
     distrusted_ = result == CURLE_PEER_FAILED_VERIFICATION || result == CURLE_SSL_CACERT_BADFILE;
-    const Proxy& proxy = owner_.route_.proxy;
+    const Proxy& proxy = owner_.destination_.proxy;
     const std::string through =
         proxy.url.empty() ? "" : Cat(" through the proxy ", proxy.host, ":", proxy.port);
     // libcurl's detail can quote the proxy's URL, password and all.
     const bool detailed = error_[0] != '\0' && std::ranges::count(error_, '@') == 0;
-    return {CodeOf(result), Cat("connection to ", owner_.route_.display, through, " failed: ",
+    return {CodeOf(result), Cat("connection to ", owner_.destination_.display, through, " failed: ",
                                 detailed ? error_.data() : curl_easy_strerror(result))};
   }
 
@@ -283,15 +283,15 @@ class Transport::Connection {
   bool distrusted_ = false;
 };
 
-Transport::Transport(Config config, Route route, const ClientOptions& options,
+Transport::Transport(Config config, Destination destination, const ClientOptions& options,
                      FailureReader read_failure)
     : config_(std::move(config)),
-      route_(std::move(route)),
+      destination_(std::move(destination)),
       read_failure_(read_failure),
       dead_path_timeout_(std::min<Duration>(options.dead_path_timeout, std::chrono::hours(24))),
       // As in kubectl, credentials never travel in the clear.
-      credentials_(route_.tls ? config_.user : UserConfig{}, options),
-      trust_(route_.tls ? SecretSource{.value = config_.certificate_authority,
+      credentials_(destination_.tls ? config_.user : UserConfig{}, options),
+      trust_(destination_.tls ? SecretSource{.value = config_.certificate_authority,
                                        .path = config_.certificate_authority_file}
                         : SecretSource{},
              options.clock) {
@@ -323,7 +323,7 @@ absl::Status Transport::SendAs(const Identity& identity, const Request& request,
     idle_.pop_back();
   }
   if (!connection) connection = std::make_unique<Connection>(*this);
-  TlsSettings tls{.verify = route_.tls ? !config_.skip_tls_verify : route_.proxy.tls,
+  TlsSettings tls{.verify = destination_.tls ? !config_.skip_tls_verify : destination_.proxy.tls,
                   .systems_authorities = trust_.is_the_systems()};
   if (tls.verify) tls.authorities = trust_.Get();
   absl::Status status = connection->Send(identity, tls, request, reader, call);

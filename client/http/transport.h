@@ -9,7 +9,7 @@
 
 #include "client/base/mutex.h"
 #include "client/config/credentials.h"
-#include "client/http/route.h"
+#include "client/http/destination.h"
 #include "client/http/trust.h"
 
 namespace podreg::internal {
@@ -38,7 +38,7 @@ using FailureReader = absl::Status (*)(int code, std::string_view body,
 // Thread-safe. Each request runs on its caller's thread, on a connection of its own.
 class Transport {
  public:
-  Transport(Config config, Route route, const ClientOptions& options, FailureReader read_failure);
+  Transport(Config config, Destination destination, const ClientOptions& options, FailureReader read_failure);
   ~Transport();
 
   // It tries once more after a 401 if there are new credentials, and after a certificate that does
@@ -52,7 +52,7 @@ class Transport {
                       const ResponseReader& reader, const CallOptions& call);
 
   const Config config_;
-  const Route route_;
+  const Destination destination_;
   const FailureReader read_failure_;
   const Duration dead_path_timeout_;
   Credentials credentials_;

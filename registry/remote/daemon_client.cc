@@ -32,9 +32,9 @@ absl::StatusOr<DaemonClient> DaemonClient::Make(const std::string& url, StreamSc
   }
   DaemonClient client;
   client.config_.server = url;
-  absl::StatusOr<Route> route = ChooseRoute(client.config_);
-  PODREG_RETURN_IF_ERROR(Annotate(route.status(), "the daemon option (--daemon, PODREG_DAEMON)"));
-  client.route_ = *std::move(route);
+  absl::StatusOr<Destination> destination = ChooseDestination(client.config_);
+  PODREG_RETURN_IF_ERROR(Annotate(destination.status(), "the daemon option (--daemon, PODREG_DAEMON)"));
+  client.destination_ = *std::move(destination);
   client.scope_ = std::move(scope);
   client.options_ = std::move(options);
   return client;
@@ -45,7 +45,7 @@ Duration DaemonClient::silence_limit() const {
 }
 
 absl::Status DaemonClient::Blame(const absl::Status& error) const {
-  return Annotate(error, "cannot read from podregd at " + route_.display);
+  return Annotate(error, "cannot read from podregd at " + destination_.display);
 }
 
 absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
@@ -56,7 +56,7 @@ absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
     return absl::UnavailableError(
         Cat("the answer is ", Quote(given), " and not ", type, ", so it is probably a proxy's"));
   };
-  return Transport(config_, route_, options_, ReadFailure)
+  return Transport(config_, destination_, options_, ReadFailure)
       .Send({.path = path, .accept = std::string(type), .silence_limit = silence_limit()},
             {.on_headers = check_type, .on_body = on_bytes}, call);
 }

@@ -43,7 +43,7 @@ class DaemonClient {
                    const CallOptions& call) const;
 
   Config config_;
-  Route route_;
+  Destination destination_;
   StreamScope scope_;
   ClientOptions options_;
 };

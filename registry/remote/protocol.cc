@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/base/status.h"
-#include "client/http/route.h"
+#include "client/http/destination.h"
 #include "registry/format/dialect.h"
 #include "registry/format/encode.h"
 

@@ -14,7 +14,7 @@
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/table.h"
 #include "registry/programs/common/shell.h"
-#include "watcher/no_endpoints.h"
+#include "registry/programs/cli/no_endpoints.h"
 
 namespace podreg::cli {
 namespace {
@@ -89,7 +89,7 @@ class EndpointPrinter {
     printed_ = endpoints;
     if (endpoints.empty()) {
       const absl::StatusOr<std::string> reason =
-          internal::WhyNoEndpoints(client_, space_, arguments_.name, port, {.stop = stop_});
+          WhyNoEndpoints(client_, space_, arguments_.name, port, {.stop = stop_});
       if (stop_.stop_requested()) return;
       if (first && absl::IsNotFound(reason.status())) return output_.Finish(reason.status());
       Log(LogLevel::kInfo, reason.ok() ? *reason : std::string(reason.status().message()));

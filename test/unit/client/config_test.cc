@@ -3,7 +3,7 @@
 #include <future>
 
 #include "client/config/credentials.h"
-#include "client/http/route.h"
+#include "client/http/destination.h"
 #include "client/http/trust.h"
 #include "test/support/testing.h"
 
@@ -114,11 +114,11 @@ TEST_CASE_METHOD(Configs, "a broken kubeconfig is refused with its cause and wit
   }
 }
 
-TEST_CASE("a route follows Go's rules for URLs and proxies") {
+TEST_CASE("a destination follows Go's rules for URLs and proxies") {
   const auto plan = [](const std::string& server) {
     Config config;
     config.server = server;
-    return internal::ChooseRoute(config);
+    return internal::ChooseDestination(config);
   };
   const ScopedEnv proxy("HTTPS_PROXY", "http://proxy.invalid");
   CHECK(Must(plan("https://me:SECRET@k8s.invalid/a/b/")).display == "https://k8s.invalid:443/a/b");

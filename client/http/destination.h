@@ -19,7 +19,7 @@ struct Proxy {
   std::string tls_name;
 };
 
-struct Route {
+struct Destination {
   bool tls = false;
   // The server as messages show it, without any password.
   std::string display;
@@ -31,7 +31,7 @@ struct Route {
   Proxy proxy;
 };
 
-absl::StatusOr<Route> ChooseRoute(const Config& config);
+absl::StatusOr<Destination> ChooseDestination(const Config& config);
 
 // Percent-encodes one path segment or query value.
 std::string UrlEscape(std::string_view text);

@@ -1,4 +1,4 @@
-#include "client/http/route.h"
+#include "client/http/destination.h"
 
 #include <arpa/inet.h>
 #include <curl/curl.h>
@@ -105,7 +105,7 @@ absl::StatusOr<Proxy> ParseProxy(std::string text, const std::string& tls_server
 
 }  // namespace
 
-absl::StatusOr<Route> ChooseRoute(const Config& config) {
+absl::StatusOr<Destination> ChooseDestination(const Config& config) {
   std::string server = config.server;
   if (!absl::StrContains(server, "://")) {
     const bool has_tls_settings = config.skip_tls_verify || !config.user.certificate.empty() ||
@@ -123,25 +123,25 @@ absl::StatusOr<Route> ChooseRoute(const Config& config) {
   const std::string port = Part(url.get(), CURLUPART_PORT);
   const std::string prefix(absl::StripSuffix(Part(url.get(), CURLUPART_PATH), "/"));
 
-  Route route;
-  route.tls = scheme == "https";
-  route.authority = JoinHostPort(host, port);
-  route.display = Cat(scheme, "://", route.authority, prefix);
-  route.base_url = route.tls && !config.tls_server_name.empty()
+  Destination destination;
+  destination.tls = scheme == "https";
+  destination.authority = JoinHostPort(host, port);
+  destination.display = Cat(scheme, "://", destination.authority, prefix);
+  destination.base_url = destination.tls && !config.tls_server_name.empty()
                        ? Cat("https://", JoinHostPort(config.tls_server_name, port), prefix)
-                       : route.display;
-  route.host_header = port == (route.tls ? "443" : "80") ? host : route.authority;
+                       : destination.display;
+  destination.host_header = port == (destination.tls ? "443" : "80") ? host : destination.authority;
   // Go's rules, not libcurl's: no ALL_PROXY, and no proxy from the environment for loopback.
   std::string proxy = config.proxy_url;
   if (proxy.empty() && !IsLoopback(host) && !IsExempt(host, port)) {
     proxy =
-        route.tls ? EitherEnv("HTTPS_PROXY", "https_proxy") : EitherEnv("HTTP_PROXY", "http_proxy");
+        destination.tls ? EitherEnv("HTTPS_PROXY", "https_proxy") : EitherEnv("HTTP_PROXY", "http_proxy");
   }
-  if (proxy.empty()) return route;
-  const bool checks_name = route.tls && !config.skip_tls_verify;
-  PODREG_ASSIGN_OR_RETURN(route.proxy,
+  if (proxy.empty()) return destination;
+  const bool checks_name = destination.tls && !config.skip_tls_verify;
+  PODREG_ASSIGN_OR_RETURN(destination.proxy,
                           ParseProxy(proxy, checks_name ? config.tls_server_name : ""));
-  return route;
+  return destination;
 }
 
 std::string UrlEscape(std::string_view text) {

@@ -1,4 +1,4 @@
-// Why WatchEndpoints has nothing to show.
+// Why podreg endpoints has nothing to show.
 #pragma once
 
 #include <string>
@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "podreg/client/client.h"
 
-namespace podreg::internal {
+namespace podreg::cli {
 
 // A sentence, from fresh lists. An empty `port` means any. NotFound if there is no such Service or
 // port. It does without the right to list Services, and then tells less.
@@ -14,4 +14,4 @@ absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& sp
                                            const std::string& service, const std::string& port,
                                            const CallOptions& call);
 
-}  // namespace podreg::internal
+}  // namespace podreg::cli

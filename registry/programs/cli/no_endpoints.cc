@@ -1,4 +1,4 @@
-#include "watcher/no_endpoints.h"
+#include "registry/programs/cli/no_endpoints.h"
 
 #include <algorithm>
 #include <set>
@@ -7,8 +7,12 @@
 #include "client/base/status.h"
 #include "watcher/endpoint_slice.h"
 
-namespace podreg::internal {
+namespace podreg::cli {
 namespace {
+
+using internal::Cat, internal::EndpointSlice, internal::Items, internal::Json, internal::JsonParser,
+    internal::Member, internal::Members, internal::Quote, internal::SliceEndpoint,
+    internal::SlicePort, internal::Text;
 
 // What a Service and its slices say, as far as they can be read.
 struct Facts {
@@ -30,7 +34,7 @@ struct Facts {
       external_name = Text(Member(spec, "externalName"));
     for (const auto& pair : Members(Member(spec, "selector")))
       selector.push_back(Cat(Text(pair.name), "=", Text(pair.value)));
-    for (const Json& port : Items(Member(spec, "ports"))) port_names.insert(ReadPort(port).name);
+    for (const Json& port : Items(Member(spec, "ports"))) port_names.insert(internal::ReadPort(port).name);
   }
 
   void AddSlice(const EndpointSlice& slice, const std::string& port) {
@@ -89,8 +93,8 @@ absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& sp
                   call);
   if (services.ok() && services->objects.empty())
     return absl::NotFoundError("there is no " + subject);
-  const absl::StatusOr<ObjectList> slices = client.List(SlicesOf(space, service), call);
-  PODREG_RETURN_IF_ERROR(AsServerFault(slices.status()));
+  const absl::StatusOr<ObjectList> slices = client.List(internal::SlicesOf(space, service), call);
+  PODREG_RETURN_IF_ERROR(internal::AsServerFault(slices.status()));
 
   Facts facts;
   JsonParser parser;
@@ -100,7 +104,7 @@ absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& sp
   }
   for (const ObjectPtr& slice : slices->objects) {
     PODREG_ASSIGN_OR_RETURN(const Json* json, parser.Parse(slice->json()));
-    facts.AddSlice(ReadEndpointSlice(*json), port);
+    facts.AddSlice(internal::ReadEndpointSlice(*json), port);
   }
   const bool ports_known = facts.has_spec || !facts.port_names.empty();
   if (!port.empty() && ports_known && facts.external_name.empty() &&
@@ -111,4 +115,4 @@ absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& sp
   return Cat("the ", subject, " ", Reason(facts, port));
 }
 
-}  // namespace podreg::internal
+}  // namespace podreg::cli
