@@ -296,7 +296,8 @@ absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));
   PODREG_ASSIGN_OR_RETURN(internal::Config config, internal::LoadConfig(options));
   PODREG_ASSIGN_OR_RETURN(internal::Destination destination, internal::ChooseDestination(config));
-  return internal::MakeForkSafe<internal::HttpClient>(options, std::move(config), std::move(destination));
+  return internal::MakeForkSafe<internal::HttpClient>(options, std::move(config),
+                                                      std::move(destination));
 }
 
 }  // namespace podreg

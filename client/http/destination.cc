@@ -128,14 +128,14 @@ absl::StatusOr<Destination> ChooseDestination(const Config& config) {
   destination.authority = JoinHostPort(host, port);
   destination.display = Cat(scheme, "://", destination.authority, prefix);
   destination.base_url = destination.tls && !config.tls_server_name.empty()
-                       ? Cat("https://", JoinHostPort(config.tls_server_name, port), prefix)
-                       : destination.display;
+                             ? Cat("https://", JoinHostPort(config.tls_server_name, port), prefix)
+                             : destination.display;
   destination.host_header = port == (destination.tls ? "443" : "80") ? host : destination.authority;
   // Go's rules, not libcurl's: no ALL_PROXY, and no proxy from the environment for loopback.
   std::string proxy = config.proxy_url;
   if (proxy.empty() && !IsLoopback(host) && !IsExempt(host, port)) {
-    proxy =
-        destination.tls ? EitherEnv("HTTPS_PROXY", "https_proxy") : EitherEnv("HTTP_PROXY", "http_proxy");
+    proxy = destination.tls ? EitherEnv("HTTPS_PROXY", "https_proxy")
+                            : EitherEnv("HTTP_PROXY", "http_proxy");
   }
   if (proxy.empty()) return destination;
   const bool checks_name = destination.tls && !config.skip_tls_verify;

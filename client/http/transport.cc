@@ -143,7 +143,8 @@ class Transport::Connection {
     }
     // The API server pretty-prints for libcurl's own user agent.
     std::vector<std::string> lines = {"User-Agent: podreg/" PODREG_VERSION,
-                                      "Accept: " + request.accept, "Host: " + destination.host_header};
+                                      "Accept: " + request.accept,
+                                      "Host: " + destination.host_header};
     if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
     if (!request.patch.empty()) {
       const bool is_array =
@@ -249,7 +250,8 @@ class Transport::Connection {
       const Deadline now = std::chrono::steady_clock::now();
       if (std::exchange(exchange.heard, false)) silent_at = After(request.silence_limit, now);
       if (now >= deadline) {
-        return absl::DeadlineExceededError(Cat(owner_.destination_.display, " did not answer in time"));
+        return absl::DeadlineExceededError(
+            Cat(owner_.destination_.display, " did not answer in time"));
       }
       if (now >= silent_at) {
         return absl::DeadlineExceededError(
@@ -292,8 +294,8 @@ Transport::Transport(Config config, Destination destination, const ClientOptions
       // As in kubectl, credentials never travel in the clear.
       credentials_(destination_.tls ? config_.user : UserConfig{}, options),
       trust_(destination_.tls ? SecretSource{.value = config_.certificate_authority,
-                                       .path = config_.certificate_authority_file}
-                        : SecretSource{},
+                                             .path = config_.certificate_authority_file}
+                              : SecretSource{},
              options.clock) {
   static std::once_flag once;
   std::call_once(once, [] { curl_global_init(CURL_GLOBAL_DEFAULT); });

@@ -38,7 +38,8 @@ using FailureReader = absl::Status (*)(int code, std::string_view body,
 // Thread-safe. Each request runs on its caller's thread, on a connection of its own.
 class Transport {
  public:
-  Transport(Config config, Destination destination, const ClientOptions& options, FailureReader read_failure);
+  Transport(Config config, Destination destination, const ClientOptions& options,
+            FailureReader read_failure);
   ~Transport();
 
   // It tries once more after a 401 if there are new credentials, and after a certificate that does

@@ -49,6 +49,9 @@ class RecordDecoder {
   // result, which lasts until the next call.
   absl::StatusOr<PackedRecord*> Decode(std::string_view text);
 
+  // Makes `record` the result, as if it had been decoded.
+  PackedRecord* Keep(PackedRecord record) { return &(record_ = std::move(record)); }
+
   // An object of strings, by the same rules.
   absl::StatusOr<Metadata> DecodeStrings(std::string_view text);
 

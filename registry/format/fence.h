@@ -14,4 +14,9 @@ Stamp StampFor(const Object& pod, std::string owner);
 // Empty if the stamp holds.
 std::string WhyFenced(const Stamp& stamp, const Object& pod);
 
+// An announcement removes only an entry with its own stamp. A call with no `owner` removes any.
+inline bool MayRemove(const std::string& owner, const std::optional<Stamp>& stamp) {
+  return owner.empty() || (stamp && stamp->owner == owner);
+}
+
 }  // namespace podreg::internal

@@ -1,18 +1,29 @@
 #include "registry/format/kratos.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "client/base/digest.h"
 #include "client/base/file.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
 #include "registry/format/encode.h"
+#include "registry/format/fence.h"
+#include "registry/format/node.h"
 
 namespace podreg::internal {
 namespace {
 
+constexpr std::string_view kKratosId = "kratos-service-id";
+constexpr std::string_view kKratosName = "kratos-service-app";
+constexpr std::string_view kKratosVersion = "kratos-service-version";
+constexpr std::string_view kKratosMetadata = "kratos-service-metadata";
+constexpr std::string_view kKratosProtocols = "kratos-service-protocols";
 // The protocols annotation holds podreg's whole record under this key, as a string. Kratos looks up
 // only port numbers there, and replaces it all when it writes.
 constexpr const char* kOurMember = "podreg";
@@ -78,19 +89,53 @@ PackedRecord OurRecord(const Metadata& schemes, std::string_view name, RecordDec
   return record.ok() && (*record)->name == name ? **record : PackedRecord();
 }
 
-}  // namespace
+// The values under the five keys. The default is what Kratos leaves when it deregisters.
+struct KratosEntry {
+  std::string_view id{};
+  // Empty if there is no entry.
+  std::string_view name{};
+  std::string_view version{};
+  std::string_view metadata = "{}";
+  std::string_view protocols = "{}";
 
-KratosEntry KratosEntry::On(const Object& pod) {
-  const auto value = [](Object::Pairs pairs, std::string_view key) {
-    return std::string(pairs.Find(key).value_or(""));
-  };
-  return {.id = value(pod.labels(), kKratosId),
-          .name = value(pod.labels(), kKratosName),
-          .version = value(pod.labels(), kKratosVersion),
-          .metadata = value(pod.annotations(), kKratosMetadata),
-          .protocols = value(pod.annotations(), kKratosProtocols)};
+  bool operator==(const KratosEntry&) const = default;
+};
+
+template <typename Pairs, typename Get>
+KratosEntry EntryIn(const Pairs& labels, const Pairs& annotations, const Get& get) {
+  return {.id = get(labels, kKratosId),
+          .name = get(labels, kKratosName),
+          .version = get(labels, kKratosVersion),
+          .metadata = get(annotations, kKratosMetadata),
+          .protocols = get(annotations, kKratosProtocols)};
 }
 
+KratosEntry EntryOn(const Object& pod) {
+  return EntryIn(pod.labels(), pod.annotations(),
+                 [](Object::Pairs pairs, auto key) { return pairs.Find(key).value_or(""); });
+}
+
+KratosEntry EntryOn(const PodEdit& edit) {
+  return EntryIn(edit.labels, edit.annotations, std::mem_fn(&EditedPairs::Get));
+}
+
+void SetEntry(const KratosEntry& entry, PodEdit& edit) {
+  if (entry == EntryOn(edit)) return;
+  edit.labels.Set(kKratosId, entry.id);
+  edit.labels.Set(kKratosName, entry.name);
+  edit.labels.Set(kKratosVersion, entry.version);
+  edit.annotations.Set(kKratosMetadata, entry.metadata);
+  edit.annotations.Set(kKratosProtocols, entry.protocols);
+}
+
+struct KratosRecord {
+  // It has a node for each port that the pod declares. They are yet to be completed.
+  PackedRecord record{};
+  // So many nodes, from the first, are those that the writer gave. All, if it gave none.
+  size_t given_nodes = 0;
+};
+
+// DataLoss for annotations that Kratos's readers refuse, or that are past the limit.
 absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& pod,
                                         RecordDecoder& decoder) {
   PODREG_ASSIGN_OR_RETURN(const Metadata metadata,
@@ -144,21 +189,7 @@ absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& 
   return KratosRecord{.record = std::move(record), .given_nodes = given};
 }
 
-KratosEntry EncodeKratos(const Record& record, const Object& pod) {
-  const Service& service = record.service;
-  Metadata schemes{{kOurMember, EncodeRecord(record)}};
-  for (const Node& node : service.nodes) {
-    const std::string_view scheme = SchemeOf(service, node);
-    if (!scheme.empty()) schemes[Cat(PortOf(node.address))] = scheme;
-  }
-  // Unlike the pod's name, its uid is always a label value.
-  return {.id = std::string(pod.uid()),
-          .name = service.name,
-          .version = service.version,
-          .metadata = ToJson(PodMetadata(service)),
-          .protocols = ToJson(schemes)};
-}
-
+// What Kratos's readers are to put before "://". Empty leaves that to the port's declaration.
 std::string_view SchemeOf(const Service& service, const Node& node) {
   for (const Metadata* metadata : {&node.metadata, &service.metadata}) {
     if (const auto found = metadata->find(kProtocol); found != metadata->end())
@@ -167,6 +198,161 @@ std::string_view SchemeOf(const Service& service, const Node& node) {
   return "";
 }
 
-bool DeclaresPort(const Object& pod, uint16_t port) { return DeclaredPorts(pod).contains(port); }
+// Letters, digits and `punctuation`.
+bool IsMadeOf(std::string_view text, std::string_view punctuation) {
+  return std::ranges::all_of(text, [&](char c) {
+    return absl::ascii_isalnum(static_cast<unsigned char>(c)) ||
+           punctuation.find(c) != std::string_view::npos;
+  });
+}
+
+absl::Status CheckLabelValue(std::string_view what, std::string_view value) {
+  constexpr size_t kLongest = 63;
+  if (value.empty() || (value.size() <= kLongest && IsMadeOf(value, "-_.") &&
+                        IsMadeOf(std::string{value.front(), value.back()}, ""))) {
+    return absl::OkStatus();
+  }
+  return Invalid(what, " ", Quote(value),
+                 " is no label value, which the kratos dialect needs: use at most ", kLongest,
+                 " ASCII letters, digits, '-', '_' and '.', with a letter or digit at each end");
+}
+
+// Whether Kratos's readers would form the address of each node, which must be complete.
+absl::Status CheckAddresses(const Service& service, const Object& pod) {
+  const std::map<uint16_t, std::string_view> declared = DeclaredPorts(pod);
+  for (const Node& node : service.nodes) {
+    const std::string host = node.host();
+    // A wildcard is left only while the pod has no IP.
+    if (host != pod.pod_ip() && !HasWildcardHost(node.address)) {
+      return Invalid("the host ", Quote(host), " is not the pod's first IP, which is all that the ",
+                     "kratos dialect can hold; write the address as \":", node.port(), "\"");
+    }
+    if (declared.contains(node.port())) continue;
+    return Invalid("the port ", node.port(),
+                   " is not declared, and Kratos's readers find no other; ",
+                   "add it to the pod as a containerPort");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status KratosFormat::CheckName(std::string_view service) const {
+  return CheckLabelValue("the name", service);
+}
+
+std::string KratosFormat::LabelSelector(std::string_view key_name) const {
+  // Kratos deregisters by setting the label to "".
+  return key_name.empty() ? Cat(kKratosName, ",", kKratosName, "!=")
+                          : Cat(kKratosName, "=", key_name);
+}
+
+StoredEntries KratosFormat::Find(const Object& pod) const {
+  const auto [id, service, version, metadata, protocols] = EntryOn(pod);
+  if (service.empty()) return {};
+  return {
+      {.key_name = service, .digest = Digest(id, version, metadata, protocols, pod.pod_ports())}};
+}
+
+EntryReading KratosFormat::Read(const Object& pod, const StoredEntry& /*entry*/,
+                                RecordDecoder& decoder) const {
+  absl::StatusOr<KratosRecord> read = ReadKratos(EntryOn(pod), pod, decoder);
+  if (!read.ok()) {
+    return {.fault = Cat("it is skipped: ", read.status().message()),
+            .warning = Cat("skipping the kratos entry on pod ", pod.namespace_name(), "/",
+                           pod.name(), ": ", read.status().message())};
+  }
+  PackedRecord* record = decoder.Keep(std::move(read->record));
+  if (!record->nodes.empty()) return {.record = record};
+  return {.record = record,
+          .fault = "the pod declares no containerPort, and this dialect has a node for each"};
+}
+
+absl::Status KratosFormat::Check(const Service& service) const {
+  PODREG_RETURN_IF_ERROR(CheckLabelValue("the version", service.version));
+  std::set<uint16_t> ports;
+  for (const Node& node : service.nodes) {
+    if (!ports.insert(node.port()).second) {
+      return Invalid("two nodes have the port ", node.port(),
+                     ", and the kratos dialect holds one for each port of the pod");
+    }
+    // One endpoint that is no URL makes Kratos's clients skip the whole pod.
+    const std::string_view scheme = SchemeOf(service, node);
+    if (scheme.empty() ||
+        (absl::ascii_isalpha(static_cast<unsigned char>(scheme[0])) && IsMadeOf(scheme, "+-."))) {
+      continue;
+    }
+    return Invalid(
+        "the protocol ", Quote(scheme),
+        " is no URL scheme, which the kratos dialect needs; use one such as grpc or http");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status KratosFormat::CheckTogether(std::span<const Service> services) const {
+  if (services.size() <= 1) return absl::OkStatus();
+  return Invalid(Quote(services[1].name), " would be a second service beside ",
+                 Quote(services[0].name), ", and in the kratos dialect a pod holds one");
+}
+
+std::optional<Record> KratosFormat::Holder(const PodEdit& edit, const std::string& service) const {
+  const KratosEntry entry = EntryOn(edit);
+  if (entry.name.empty()) return std::nullopt;
+  RecordDecoder decoder;
+  if (const auto read = ReadKratos(entry, edit.pod, decoder); read.ok()) {
+    return read->record.ToRecord();
+  }
+  if (entry.name == service) return std::nullopt;
+  // The label alone says that another service has the pod.
+  return Record{.service = {.name = std::string(entry.name)}};
+}
+
+absl::Status KratosFormat::Put(const Record& record, PodEdit& edit) const {
+  const Service& service = record.service;
+  const std::string_view holder = EntryOn(edit).name;
+  if (!holder.empty() && holder != service.name) {
+    return Invalid("it would be a second service beside ", Quote(holder),
+                   ", and in the kratos dialect a pod holds one; deregister that first");
+  }
+  PODREG_RETURN_IF_ERROR(CheckAddresses(service, edit.pod));
+  Metadata schemes{{kOurMember, EncodeRecord(record)}};
+  for (const Node& node : service.nodes) {
+    const std::string_view scheme = SchemeOf(service, node);
+    if (!scheme.empty()) schemes[Cat(PortOf(node.address))] = scheme;
+  }
+  const std::string metadata = ToJson(PodMetadata(service));
+  const std::string protocols = ToJson(schemes);
+  // Unlike the pod's name, its uid is always a label value.
+  const KratosEntry entry{edit.pod.uid(), service.name, service.version, metadata, protocols};
+  // Readers have a limit of their own.
+  RecordDecoder decoder;
+  const absl::Status readable = ReadKratos(entry, edit.pod, decoder).status();
+  if (!readable.ok()) return Invalid(readable.message());
+  SetEntry(entry, edit);
+  return absl::OkStatus();
+}
+
+absl::Status KratosFormat::Remove(const Service& service, const std::string& owner,
+                                  PodEdit& edit) const {
+  if (EntryOn(edit).name != service.name) return absl::OkStatus();
+  RecordDecoder decoder;
+  const absl::StatusOr<KratosRecord> stored = ReadKratos(EntryOn(edit), edit.pod, decoder);
+  if (stored.ok() && !MayRemove(owner, stored->record.stamp)) return absl::OkStatus();
+  if (!service.nodes.empty()) {
+    if (!stored.ok()) return absl::OkStatus();
+    Record declared = stored->record.ToRecord();
+    Record given = declared;
+    given.service.nodes.resize(stored->given_nodes);
+    if (!RemoveNodes(service.nodes, edit.pod, declared)) return absl::OkStatus();
+    RemoveNodes(service.nodes, edit.pod, given);
+    if (!given.service.nodes.empty()) {
+      return Invalid("the node on port ", given.service.nodes.front().port(),
+                     " would stay, and the kratos dialect lists all of a pod's ports or none; ",
+                     "deregister the whole service");
+    }
+  }
+  SetEntry({}, edit);
+  return absl::OkStatus();
+}
 
 }  // namespace podreg::internal

@@ -2,55 +2,25 @@
 // annotations. It stores no address, as readers take the pod's IP and its declared ports.
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <string>
-#include <string_view>
-
-#include "absl/status/statusor.h"
-#include "podreg/client/object.h"
-#include "registry/format/decode.h"
+#include "registry/format/dialect.h"
 
 namespace podreg::internal {
 
-inline constexpr std::string_view kKratosId = "kratos-service-id";
-inline constexpr std::string_view kKratosName = "kratos-service-app";
-inline constexpr std::string_view kKratosVersion = "kratos-service-version";
-inline constexpr std::string_view kKratosMetadata = "kratos-service-metadata";
-inline constexpr std::string_view kKratosProtocols = "kratos-service-protocols";
-
-// The values under those keys. The default is what Kratos leaves when it deregisters.
-struct KratosEntry {
-  std::string id{};
-  // Empty if there is no entry.
-  std::string name{};
-  std::string version{};
-  std::string metadata = "{}";
-  std::string protocols = "{}";
-
-  // A missing key reads as empty.
-  static KratosEntry On(const Object& pod);
-
-  bool operator==(const KratosEntry&) const = default;
+class KratosFormat final : public DialectFormat {
+ public:
+  std::string_view name() const override { return "kratos"; }
+  bool reads_ports() const override { return true; }
+  absl::Status CheckName(std::string_view service) const override;
+  std::string LabelSelector(std::string_view key_name) const override;
+  StoredEntries Find(const Object& pod) const override;
+  EntryReading Read(const Object& pod, const StoredEntry& entry,
+                    RecordDecoder& decoder) const override;
+  absl::Status Check(const Service& service) const override;
+  absl::Status CheckTogether(std::span<const Service> services) const override;
+  std::optional<Record> Holder(const PodEdit& edit, const std::string& service) const override;
+  absl::Status Put(const Record& record, PodEdit& edit) const override;
+  absl::Status Remove(const Service& service, const std::string& owner,
+                      PodEdit& edit) const override;
 };
-
-struct KratosRecord {
-  // It has a node for each port that the pod declares. They are yet to be completed.
-  PackedRecord record{};
-  // So many nodes, from the first, are those that the writer gave. All, if it gave none.
-  size_t given_nodes = 0;
-};
-
-// DataLoss for annotations that Kratos's readers refuse, or that are past the limit.
-absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& pod,
-                                        RecordDecoder& decoder);
-
-// The record's nodes must be on distinct ports.
-KratosEntry EncodeKratos(const Record& record, const Object& pod);
-
-// What Kratos's readers are to put before "://". Empty leaves that to the port's declaration.
-std::string_view SchemeOf(const Service& service, const Node& node);
-
-bool DeclaresPort(const Object& pod, uint16_t port);
 
 }  // namespace podreg::internal

@@ -1,5 +1,8 @@
 #include "registry/format/node.h"
 
+#include <set>
+#include <utility>
+
 #include "client/base/host_port.h"
 #include "client/base/strings.h"
 
@@ -18,14 +21,15 @@ std::string_view IpFor(Wildcard wildcard, const Object& pod) {
   return wildcard == Wildcard::kIpv4 && second_is_ipv4 ? pod.pod_second_ip() : pod.pod_ip();
 }
 
+// What becomes of an id that is given with a wildcard host.
+std::string IdOnPod(std::string_view id, const Object& pod) {
+  return Cat(id, "-", pod.name(), ".", pod.namespace_name());
+}
+
 }  // namespace
 
 bool HasWildcardHost(std::string_view address) {
   return WildcardIn(SplitAddress(address)) != Wildcard::kNone;
-}
-
-std::string IdOnPod(std::string_view id, const Object& pod) {
-  return Cat(id, "-", pod.name(), ".", pod.namespace_name());
 }
 
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod) {
@@ -47,6 +51,31 @@ bool CompleteNode(std::string& id, std::string& address, Wildcard& filled_in, co
   address = std::move(completed);
   filled_in = wildcard;
   return true;
+}
+
+bool RemoveNodes(const std::vector<Node>& given, const Object& pod, Record& record) {
+  std::set<std::string> as_given;
+  std::set<std::string> as_completed;
+  for (const Node& node : given) {
+    if (node.id.empty()) {
+      as_completed.insert(CompletedId(node.id, node.address, pod));
+    } else {
+      as_given.insert(node.id);
+      as_completed.insert({node.id, IdOnPod(node.id, pod)});
+    }
+  }
+  std::vector<Node> nodes = std::exchange(record.service.nodes, {});
+  const std::vector<Wildcard> wildcards = std::exchange(record.wildcards, {});
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    Node& node = nodes[i];
+    if (as_given.contains(node.id) ||
+        as_completed.contains(CompletedId(node.id, node.address, pod))) {
+      continue;
+    }
+    record.service.nodes.push_back(std::move(node));
+    record.wildcards.push_back(wildcards[i]);
+  }
+  return record.service.nodes.size() < nodes.size();
 }
 
 }  // namespace podreg::internal

@@ -11,9 +11,6 @@ namespace podreg::internal {
 
 bool HasWildcardHost(std::string_view address);
 
-// What becomes of an id that is given with a wildcard host.
-std::string IdOnPod(std::string_view id, const Object& pod);
-
 // The id that a node has once it is complete.
 std::string CompletedId(const std::string& id, std::string_view address, const Object& pod);
 
@@ -21,5 +18,8 @@ std::string CompletedId(const std::string& id, std::string_view address, const O
 // nothing. `filled_in` is what the address had before an earlier call, and gets what it had before
 // this one. Returns false, with all untouched, if it needs an IP that the pod does not have.
 bool CompleteNode(std::string& id, std::string& address, Wildcard& filled_in, const Object& pod);
+
+// Returns whether it removed any. Either side may have an id as it was given, or as completed.
+bool RemoveNodes(const std::vector<Node>& given, const Object& pod, Record& record);
 
 }  // namespace podreg::internal

@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
-#include "absl/hash/hash.h"
+#include "client/base/digest.h"
 #include "client/base/status.h"
 #include "registry/format/traffic.h"
 #include "registry/read/liveness.h"
 
 namespace podreg::internal {
-namespace {
-
-template <typename... Parts>
-size_t Digest(const Parts&... parts) {
-  return absl::Hash<std::tuple<const Parts&...>>()(std::tie(parts...));
-}
-
-}  // namespace
 
 const DecodedEntry* DecodedPod::Counterpart(const DecodedEntry& other) const {
   const auto* found = std::ranges::lower_bound(entries, other.place(), {}, &DecodedEntry::place);
@@ -47,22 +39,11 @@ DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
     digest = Digest(digest, entry.key, entry.digest);
   };
   for (const Dialect dialect : dialects_) {
-    if (dialect == Dialect::kKratos) {
-      const KratosEntry text = KratosEntry::On(pod);
-      if (text.name.empty() || !wanted(text.name)) continue;
-      add(dialect, text.name, Digest(text.version, text.metadata, text.protocols, pod.pod_ports()),
+    for (const StoredEntry& stored : FormatOf(dialect).Find(pod)) {
+      if (!wanted(stored.key_name)) continue;
+      add(dialect, stored.key_name, stored.digest,
           [&](std::string_view cordon, DecodedEntry& entry) {
-            DecodeKratos(pod, text, zone, cordon, entry);
-          });
-      continue;
-    }
-    const DialectKeys& keys = KeysOf(dialect);
-    const bool typed = pod.labels().Find(keys.type_label) == kServiceLabel;
-    for (const EntryParts& parts : FindEntries(pod, keys)) {
-      if (!wanted(parts.key_name)) continue;
-      add(dialect, parts.key_name, Digest(typed, parts.selected, parts.annotation.second),
-          [&](std::string_view cordon, DecodedEntry& entry) {
-            DecodeEntry(pod, parts, typed, zone, cordon, entry);
+            DecodeEntry(pod, stored, zone, cordon, entry);
           });
     }
   }
@@ -80,50 +61,20 @@ DecodedPodPtr PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
       std::move(entries));
 }
 
-void PodDecoder::DecodeEntry(const Object& pod, const EntryParts& parts, bool typed,
-                             std::string_view zone, std::string_view cordon, DecodedEntry& entry) {
-  const DialectKeys& keys = KeysOf(entry.dialect);
-  const auto [key, text] = parts.annotation;
-  EntryFaults faults{.cordon = std::string(cordon)};
-  std::string_view service = parts.key_name;
-  if (text.empty()) {
-    faults.readable = false;
-    faults.malformed = Cat("the annotation ", keys.Annotation(service), " is missing or empty");
-  } else if (const auto record = ReadEntry(parts.annotation, keys, records_); !record.ok()) {
-    faults.readable = false;
-    faults.malformed = Cat("the annotation ", key, " is skipped: ", record.status().message());
-    if (typed && parts.selected) {
-      faults.warning = Cat("skipping ", key, " on pod ", pod.namespace_name(), "/", pod.name(),
-                           ": ", record.status().message());
-    }
-  } else if (service = (*record)->name; !typed || !parts.selected) {
-    faults.malformed =
-        Cat("the label ", typed ? keys.Selector(parts.key_name) : Cat(keys.type_label), "=",
-            kServiceLabel, " is missing");
-  } else if (faults.no_nodes = KeepLiveNodes(**record, pod); faults.no_nodes.empty()) {
-    entry.nodes = factory_.Make(**record, {pod.namespace_name(), pod.name(), zone, entry.dialect});
+void PodDecoder::DecodeEntry(const Object& pod, const StoredEntry& stored, std::string_view zone,
+                             std::string_view cordon, DecodedEntry& entry) {
+  auto [record, fault, warning] = FormatOf(entry.dialect).Read(pod, stored, records_);
+  EntryFaults faults{.readable = record != nullptr,
+                     .malformed = std::move(fault),
+                     .warning = std::move(warning),
+                     .cordon = std::string(cordon)};
+  if (faults.malformed.empty()) faults.no_nodes = KeepLiveNodes(*record, pod);
+  if (faults.malformed.empty() && faults.no_nodes.empty()) {
+    entry.nodes = factory_.Make(*record, {pod.namespace_name(), pod.name(), zone, entry.dialect});
     if (cordon.empty()) return;
   }
-  faults.service = service;
-  faults.text_digest = Digest(text);
-  entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
-}
-
-void PodDecoder::DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view zone,
-                              std::string_view cordon, DecodedEntry& entry) {
-  EntryFaults faults{.service = text.name, .cordon = std::string(cordon)};
-  if (absl::StatusOr<KratosRecord> read = ReadKratos(text, pod, records_); !read.ok()) {
-    faults.malformed = Cat("it is skipped: ", read.status().message());
-    faults.warning = Cat("skipping the kratos entry on pod ", pod.namespace_name(), "/", pod.name(),
-                         ": ", read.status().message());
-  } else if (read->record.nodes.empty()) {
-    faults.no_nodes = "the pod declares no containerPort, and this dialect has a node for each";
-  } else if (faults.no_nodes = KeepLiveNodes(read->record, pod); faults.no_nodes.empty()) {
-    entry.nodes =
-        factory_.Make(read->record, {pod.namespace_name(), pod.name(), zone, entry.dialect});
-    if (cordon.empty()) return;
-  }
-  faults.text_digest = Digest(text.metadata, text.protocols);
+  faults.service = record == nullptr ? stored.key_name : record->name;
+  faults.text_digest = stored.digest;
   entry.faults = std::make_shared<const EntryFaults>(std::move(faults));
 }
 

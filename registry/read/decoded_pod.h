@@ -7,8 +7,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "registry/format/entry.h"
-#include "registry/format/kratos.h"
+#include "registry/format/dialect.h"
 #include "registry/format/live_entry.h"
 
 namespace podreg::internal {
@@ -70,10 +69,8 @@ class PodDecoder {
   DecodedPodPtr Decode(const Object& pod, const DecodedPod* held);
 
  private:
-  void DecodeEntry(const Object& pod, const EntryParts& parts, bool typed, std::string_view zone,
+  void DecodeEntry(const Object& pod, const StoredEntry& stored, std::string_view zone,
                    std::string_view cordon, DecodedEntry& entry);
-  void DecodeKratos(const Object& pod, const KratosEntry& text, std::string_view zone,
-                    std::string_view cordon, DecodedEntry& entry);
 
   const std::vector<Dialect> dialects_;
   const std::string only_key_name_;

@@ -42,7 +42,7 @@ class Explainer {
   explicit Explainer(const RegistryOptions& options) : options_(options) {}
 
   Explanation Add(const DecodedPod& pod, const DecodedEntry& decoded) {
-    const std::string_view dialect = KeysOf(decoded.dialect).name;
+    const std::string_view dialect = FormatOf(decoded.dialect).name();
     Explanation entry{.service = std::string(ServiceOf(decoded)),
                       .namespace_name = std::string(pod.namespace_name()),
                       .pod = std::string(pod.name()),

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
-#include "registry/format/entry.h"
+#include "registry/format/dialect.h"
 
 namespace podreg::internal {
 

@@ -18,7 +18,7 @@ bool HasNewWarning(const DecodedEntry& entry, const DecodedEntry* before) {
 
 NamedTransform DecodingTransform(const std::vector<Dialect>& dialects, std::string_view service) {
   std::string name = KeyName(service);
-  for (const Dialect dialect : dialects) name += Cat("/", KeysOf(dialect).name);
+  for (const Dialect dialect : dialects) name += Cat("/", FormatOf(dialect).name());
   return {name, [decoder = std::make_shared<PodDecoder>(dialects, service)](const Object& pod,
                                                                             const Object* held) {
             return decoder->Decode(pod, AsDecoded(held));

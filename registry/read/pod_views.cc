@@ -61,28 +61,23 @@ absl::StatusOr<std::shared_ptr<View>> PodViews::Open(const std::string& service,
                                                      const std::shared_ptr<Counters>& counters) {
   auto view = std::make_shared<PodView>(counters);
   for (const Dialect dialect : options_.dialects) {
-    const DialectKeys& keys = KeysOf(dialect);
+    const DialectFormat& keys = FormatOf(dialect);
     if (!service.empty() && !keys.CheckName(service).ok()) continue;
-    PODREG_RETURN_IF_ERROR(view->Add(*pods_,
-                                     {.label_selector = keys.LabelSelector(KeyName(service)),
-                                      .ports = dialect == Dialect::kKratos},
-                                     {.dialects = {dialect},
-                                      .service = service,
-                                      .include_not_ready = options_.include_not_ready,
-                                      .include_cordoned = options_.include_cordoned,
-                                      .index = &view->index(),
-                                      .counters = counters}));
+    PODREG_RETURN_IF_ERROR(view->Add(
+        *pods_,
+        {.label_selector = keys.LabelSelector(KeyName(service)), .ports = keys.reads_ports()},
+        {.dialects = {dialect},
+         .service = service,
+         .include_not_ready = options_.include_not_ready,
+         .include_cordoned = options_.include_cordoned,
+         .index = &view->index(),
+         .counters = counters}));
   }
   return view;
 }
 
 absl::Status PodViews::CheckName(std::string_view name) const {
-  absl::Status status;
-  for (const Dialect dialect : options_.dialects) {
-    status = KeysOf(dialect).CheckName(name);
-    if (status.ok()) break;
-  }
-  return status;
+  return CheckNameInAny(options_.dialects, name);
 }
 
 absl::StatusOr<std::vector<Explanation>> PodViews::Explain(std::string_view name,
@@ -104,7 +99,7 @@ absl::StatusOr<std::vector<Explanation>> PodViews::Explain(std::string_view name
       return decoder.Decode(*pod, nullptr);
     };
     PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> pods,
-                            pods_->ListPods({.ports = HasKratos(options_.dialects)}, decode,
+                            pods_->ListPods({.ports = AnyReadsPorts(options_.dialects)}, decode,
                                             {.deadline = After(options_.timeout)}));
     for (const ObjectPtr& pod : pods)
       decoded.push_back(std::static_pointer_cast<const DecodedPod>(pod));
@@ -119,7 +114,7 @@ absl::StatusOr<std::shared_ptr<PodViews::PodView>> PodViews::Survey(
   survey_expiry_ = After(options_.idle_timeout, options_.connection.clock->Now());
   if (survey_) return survey_;
   auto survey = std::make_shared<PodView>(counters);
-  PODREG_RETURN_IF_ERROR(survey->Add(*pods_, {.ports = HasKratos(options_.dialects)},
+  PODREG_RETURN_IF_ERROR(survey->Add(*pods_, {.ports = AnyReadsPorts(options_.dialects)},
                                      {.dialects = EveryDialect(), .counters = counters}));
   return survey_ = std::move(survey);
 }

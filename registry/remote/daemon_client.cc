@@ -33,7 +33,8 @@ absl::StatusOr<DaemonClient> DaemonClient::Make(const std::string& url, StreamSc
   DaemonClient client;
   client.config_.server = url;
   absl::StatusOr<Destination> destination = ChooseDestination(client.config_);
-  PODREG_RETURN_IF_ERROR(Annotate(destination.status(), "the daemon option (--daemon, PODREG_DAEMON)"));
+  PODREG_RETURN_IF_ERROR(
+      Annotate(destination.status(), "the daemon option (--daemon, PODREG_DAEMON)"));
   client.destination_ = *std::move(destination);
   client.scope_ = std::move(scope);
   client.options_ = std::move(options);

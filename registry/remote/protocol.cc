@@ -43,7 +43,7 @@ HealthReport ReadHealth(const Json& json) {
 std::string ScopeQuery(const StreamScope& scope) {
   std::string query = Cat("protocol=", kStreamProtocol);
   for (const std::string& name : scope.namespaces) query += "&namespace=" + UrlEscape(name);
-  for (const Dialect dialect : scope.dialects) query += Cat("&dialect=", KeysOf(dialect).name);
+  for (const Dialect dialect : scope.dialects) query += Cat("&dialect=", FormatOf(dialect).name());
   if (scope.include_not_ready) query += "&include_not_ready=true";
   if (scope.include_cordoned) query += "&include_cordoned=true";
   return query;
@@ -68,7 +68,7 @@ std::string HealthEvent(const HealthReport& health) {
 std::string NodesEvent(Action action, Dialect dialect, const Service& service) {
   const Node& first = service.nodes.front();
   JsonWriter site;
-  site.BeginArray().String(KeysOf(dialect).name).String(first.namespace_name).String(first.pod);
+  site.BeginArray().String(FormatOf(dialect).name()).String(first.namespace_name).String(first.pod);
   site.String(first.pod_zone).EndArray();
   JsonWriter record;
   if (action == Action::kDelete) {

@@ -78,12 +78,7 @@ class RemoteViews final : public ViewSource {
   }
 
   absl::Status CheckName(std::string_view name) const override {
-    absl::Status status;
-    for (const Dialect dialect : daemon_.scope().dialects) {
-      status = KeysOf(dialect).CheckName(name);
-      if (status.ok()) break;
-    }
-    return status;
+    return CheckNameInAny(daemon_.scope().dialects, name);
   }
 
   std::string DescribeScope() const override {

@@ -6,6 +6,7 @@
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
+#include "registry/format/dialect.h"
 #include "registry/sources/own_pod.h"
 #include "watcher/cache/pool.h"
 
@@ -76,7 +77,7 @@ class ApiServerPods final : public PodAccess {
       : client_(options.client),
         namespaces_(std::move(namespaces)),
         own_(FindOwnPod(options)),
-        own_ports_(std::ranges::count(options.dialects, Dialect::kKratos) > 0),
+        own_ports_(AnyReadsPorts(options.dialects)),
         pinned_uid_(own_.uid) {}
 
   absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(

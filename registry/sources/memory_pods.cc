@@ -12,8 +12,7 @@ absl::Status NoSuchPod(const std::string& name) {
   return absl::NotFoundError("there is no pod " + Quote(name));
 }
 
-void ApplyChanges(const std::map<std::string, std::optional<std::string>>& changes,
-                  std::map<std::string, std::string>& target) {
+void ApplyChanges(const PairChanges& changes, std::map<std::string, std::string>& target) {
   for (const auto& [key, value] : changes) {
     if (value) {
       target[key] = *value;

@@ -1,37 +1,16 @@
 // All that a registry needs from a cluster. The two built-in backends differ only in this.
 #pragma once
 
-#include <algorithm>
 #include <chrono>
-#include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "registry/format/pod_edit.h"
 #include "watcher/cache/pool.h"
 
 namespace podreg::internal {
-
-// A key without a value is removed.
-struct PodPatch {
-  std::map<std::string, std::optional<std::string>> labels;
-  std::map<std::string, std::optional<std::string>> annotations;
-
-  bool empty() const { return labels.empty() && annotations.empty(); }
-
-  // Whether a patch that was made for `read` may be applied to `present`.
-  bool StillApplies(const Object& read, const Object& present) const {
-    const auto alike = [](const auto& changes, Object::Pairs a, Object::Pairs b) {
-      return std::ranges::all_of(changes, [&](const auto& change) {
-        return a.Find(change.first) == b.Find(change.first);
-      });
-    };
-    return read.uid() == present.uid() && alike(labels, read.labels(), present.labels()) &&
-           alike(annotations, read.annotations(), present.annotations());
-  }
-};
 
 // Which pods to read, and how much of each.
 struct PodQuery {

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <set>
 
-#include "absl/strings/ascii.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
 #include "registry/format/dialect.h"
 #include "registry/format/encode.h"
-#include "registry/format/kratos.h"
 #include "registry/format/node.h"
 
 namespace podreg::internal {
@@ -48,40 +46,14 @@ absl::Status CheckIdsOn(const Service& service, const Object* pod) {
   return absl::OkStatus();
 }
 
-bool IsScheme(std::string_view text) {
-  const auto allowed = [](unsigned char c) {
-    return absl::ascii_isalnum(c) || c == '+' || c == '-' || c == '.';
-  };
-  return absl::ascii_isalpha(static_cast<unsigned char>(text.front())) &&
-         std::ranges::all_of(text, allowed);
-}
-
-absl::Status CheckForKratos(const Service& service) {
-  PODREG_RETURN_IF_ERROR(CheckLabelValue("the version", service.version));
-  std::set<uint16_t> ports;
-  for (const Node& node : service.nodes) {
-    if (!ports.insert(node.port()).second) {
-      return Invalid("two nodes have the port ", node.port(),
-                     ", and the kratos dialect holds one for each port of the pod");
-    }
-    // One endpoint that is no URL makes Kratos's clients skip the whole pod.
-    const std::string_view scheme = SchemeOf(service, node);
-    if (scheme.empty() || IsScheme(scheme)) continue;
-    return Invalid(
-        "the protocol ", Quote(scheme),
-        " is no URL scheme, which the kratos dialect needs; use one such as grpc or http");
-  }
-  return absl::OkStatus();
-}
-
 absl::Status CheckService(const Service& service, std::span<const Dialect> dialects) {
   for (const Dialect dialect : dialects) {
-    PODREG_RETURN_IF_ERROR(KeysOf(dialect).CheckName(service.name));
+    PODREG_RETURN_IF_ERROR(CheckNameInAny({&dialect, 1}, service.name));
   }
   if (service.nodes.empty()) return Invalid("it has no nodes");
   for (const Node& node : service.nodes) PODREG_RETURN_IF_ERROR(CheckAddress(node.address));
   PODREG_RETURN_IF_ERROR(CheckIdsOn(service, nullptr));
-  if (HasKratos(dialects)) PODREG_RETURN_IF_ERROR(CheckForKratos(service));
+  for (const Dialect dialect : dialects) PODREG_RETURN_IF_ERROR(FormatOf(dialect).Check(service));
   for (const Endpoint& endpoint : service.endpoints) {
     if ((endpoint.request && NestsTooDeep(*endpoint.request, 1)) ||
         (endpoint.response && NestsTooDeep(*endpoint.response, 1))) {
@@ -105,31 +77,14 @@ absl::Status CheckServices(std::span<const Service> services, std::span<const Di
     return Invalid(Quote(holder->second), " and ", Quote(service.name),
                    " have the same key, and a pod holds one entry under each");
   }
-  if (HasKratos(dialects) && services.size() > 1) {
-    return Invalid(Quote(services[1].name), " would be a second service beside ",
-                   Quote(services[0].name), ", and in the kratos dialect a pod holds one");
+  for (const Dialect dialect : dialects) {
+    PODREG_RETURN_IF_ERROR(FormatOf(dialect).CheckTogether(services));
   }
   return absl::OkStatus();
 }
 
 absl::Status CheckIds(const Service& service, const Object& pod) {
   return CheckIdsOn(service, &pod);
-}
-
-absl::Status CheckKratosNodes(const Service& service, const Object& pod) {
-  for (const Node& node : service.nodes) {
-    const std::string host = node.host();
-    // A wildcard is left only while the pod has no IP.
-    if (host != pod.pod_ip() && !HasWildcardHost(node.address)) {
-      return Invalid("the host ", Quote(host), " is not the pod's first IP, which is all that the ",
-                     "kratos dialect can hold; write the address as \":", node.port(), "\"");
-    }
-    if (DeclaresPort(pod, node.port())) continue;
-    return Invalid("the port ", node.port(),
-                   " is not declared, and Kratos's readers find no other; ",
-                   "add it to the pod as a containerPort");
-  }
-  return absl::OkStatus();
 }
 
 absl::Status CheckSize(size_t bytes) {

@@ -16,9 +16,6 @@ absl::Status CheckServices(std::span<const Service> services, std::span<const Di
 // Whether the nodes' ids stay distinct once `pod` has completed them.
 absl::Status CheckIds(const Service& service, const Object& pod);
 
-// Whether Kratos's readers would form the address of each node, which must be complete.
-absl::Status CheckKratosNodes(const Service& service, const Object& pod);
-
 // `bytes` counts the keys and values of all of a pod's annotations.
 absl::Status CheckSize(size_t bytes);
 

@@ -9,6 +9,7 @@
 
 #include "client/base/mutex.h"
 #include "client/base/worker.h"
+#include "registry/sources/pod_access.h"
 #include "registry/write/wishes.h"
 
 namespace podreg::internal {

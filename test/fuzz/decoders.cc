@@ -12,8 +12,8 @@
 #include "client/decode/server_error.h"
 #include "client/discovery.h"
 #include "podreg/registry/plan.h"
+#include "registry/format/dialect.h"
 #include "registry/format/encode.h"
-#include "registry/format/kratos.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/read/liveness.h"
@@ -74,15 +74,16 @@ void FuzzAnnotation(std::string_view input) {
 // The first line is the metadata, and the rest the protocols. Only the pod's ports make nodes.
 void FuzzKratos(std::string_view input) {
   const size_t end = std::min(input.find('\n'), input.size());
-  const Object pod({.name = "p", .pod_ip = "127.0.0.1", .pod_ports = "9000/TCP/grpc,8000/TCP/"});
+  const Object pod({.name = "p",
+                    .labels = {{"kratos-service-app", "s"}},
+                    .annotations = {{"kratos-service-metadata", input.substr(0, end)},
+                                    {"kratos-service-protocols", input.substr(end)}},
+                    .pod_ip = "127.0.0.1",
+                    .pod_ports = "9000/TCP/grpc,8000/TCP/"});
   RecordDecoder decoder;
-  const absl::StatusOr<KratosRecord> read =
-      ReadKratos({.name = "s",
-                  .metadata = std::string(input.substr(0, end)),
-                  .protocols = std::string(input.substr(end))},
-                 pod, decoder);
-  Require(read.ok() ? read->record.nodes.size() == 2 && read->given_nodes <= 2
-                    : absl::IsDataLoss(read.status()));
+  const DialectFormat& format = FormatOf(Dialect::kKratos);
+  const EntryReading read = format.Read(pod, format.Find(pod).at(0), decoder);
+  Require(read.record != nullptr ? read.record->nodes.size() == 2 : !read.warning.empty());
 }
 
 void FuzzKubeconfig(std::string_view input) {

@@ -1,12 +1,9 @@
 // podreg cordon and uncordon: the annotations that take a pod's entries out of use.
-#include <algorithm>
-#include <array>
 #include <functional>
 
 #include "absl/strings/ascii.h"
 #include "client/base/status.h"
 #include "registry/format/dialect.h"
-#include "registry/format/kratos.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/sources/api_server_pods.h"
@@ -68,15 +65,6 @@ std::string Subject(const std::string& name, const Object& pod) {
              pod.name());
 }
 
-bool HasEntry(const Object& pod, const std::string& name) {
-  if (pod.labels().Find(internal::kKratosName) == name) return true;
-  return std::ranges::any_of(
-      std::array{Dialect::kMicroMu, Dialect::kGoMicro}, [&](Dialect dialect) {
-        const std::string key = internal::KeysOf(dialect).Annotation(KeyName(name));
-        return !pod.annotations().Find(key).value_or("").empty();
-      });
-}
-
 }  // namespace
 
 absl::Status Cordon(const Arguments& arguments) {
@@ -94,7 +82,7 @@ absl::Status Cordon(const Arguments& arguments) {
   };
   PODREG_ASSIGN_OR_RETURN(const ObjectPtr pod, ChangePod(arguments, "cordon", plan));
   Log(LogLevel::kInfo, "cordoned " + Subject(arguments.name, *pod));
-  if (!arguments.name.empty() && !HasEntry(*pod, arguments.name)) {
+  if (!arguments.name.empty() && !internal::HasEntry(*pod, arguments.name)) {
     Log(LogLevel::kWarning,
         Cat("the pod has no entry for ", Quote(arguments.name), " now; check the name"));
   }

@@ -34,7 +34,8 @@ struct Facts {
       external_name = Text(Member(spec, "externalName"));
     for (const auto& pair : Members(Member(spec, "selector")))
       selector.push_back(Cat(Text(pair.name), "=", Text(pair.value)));
-    for (const Json& port : Items(Member(spec, "ports"))) port_names.insert(internal::ReadPort(port).name);
+    for (const Json& port : Items(Member(spec, "ports")))
+      port_names.insert(internal::ReadPort(port).name);
   }
 
   void AddSlice(const EndpointSlice& slice, const std::string& port) {

@@ -12,9 +12,9 @@
 #include "podreg/watcher/events.h"
 #include "podreg/watcher/services.h"
 #include "registry/programs/cli/commands.h"
+#include "registry/programs/cli/no_endpoints.h"
 #include "registry/programs/cli/table.h"
 #include "registry/programs/common/shell.h"
-#include "registry/programs/cli/no_endpoints.h"
 
 namespace podreg::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "absl/strings/str_replace.h"
 #include "registry/format/encode.h"
-#include "registry/format/entry.h"
+#include "registry/format/go_micro.h"
 #include "registry/format/node.h"
 #include "test/support/testing.h"
 
@@ -9,8 +9,7 @@ namespace {
 
 absl::StatusOr<internal::Record> Read(std::string_view text) {
   internal::RecordDecoder decoder;
-  const auto record = internal::ReadEntry({"micro.mu/service-s", text},
-                                          internal::KeysOf(Dialect::kMicroMu), decoder);
+  const auto record = internal::ReadAnnotation("s", text, decoder);
   if (!record.ok()) return record.status();
   return (*record)->ToRecord();
 }

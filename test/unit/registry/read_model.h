@@ -7,8 +7,8 @@
 #include <set>
 
 #include "podreg/registry/target.h"
-#include "registry/format/dialect.h"
 #include "registry/format/encode.h"
+#include "registry/format/go_micro.h"
 #include "test/support/played_stores.h"
 #include "test/support/testing.h"
 
@@ -190,7 +190,8 @@ class History {
     Metadata labels;
     Metadata annotations;
     for (const auto& [key, record] : pod.entries) {
-      const internal::DialectKeys& keys = internal::KeysOf(key.first);
+      const auto& keys =
+          key.first == Dialect::kGoMicro ? internal::kGoMicroKeys : internal::kMicroMuKeys;
       labels[std::string(keys.type_label)] = labels[keys.Selector(key.second)] = "service";
       annotations[keys.Annotation(key.second)] =
           record ? internal::EncodeRecord(*record) : "{corrupt";
