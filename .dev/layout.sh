@@ -12,6 +12,7 @@ rows=(
   'registry/remote registry/services'
   'registry/read registry/write registry/balance'
   'registry/sources'
+  'registry/state'
   'registry/format'
   'registry/api'
   'watcher'

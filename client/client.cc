@@ -18,8 +18,6 @@ namespace podreg {
 namespace internal {
 namespace {
 
-using Transform = std::function<ObjectPtr(ObjectPtr)>;
-
 absl::StatusOr<std::string> CollectionPath(const Query& query) {
   if (query.resource.plural.empty()) return Invalid("the query names no resource");
   std::string path = GroupVersionPath(query.resource);
@@ -79,16 +77,21 @@ class HttpClient final : public Client {
   const std::string& default_namespace() const override { return default_namespace_; }
 
   absl::StatusOr<ObjectList> List(const Query& query, const CallOptions& call) override {
-    return ListTransformed(query, std::identity(), call);
+    ObjectList list;
+    const ListHandlers collect{
+        .on_start = [&] { list.objects.clear(); },
+        .on_object = [&](ObjectPtr object) { list.objects.push_back(std::move(object)); }};
+    PODREG_ASSIGN_OR_RETURN(list.resource_version, ListEach(query, collect, call));
+    return list;
   }
 
-  absl::StatusOr<ObjectList> ListTransformed(const Query& unscoped, const Transform& transform,
-                                             const CallOptions& call) override {
+  absl::StatusOr<std::string> ListEach(const Query& unscoped, const ListHandlers& handlers,
+                                       const CallOptions& call) override {
     const Query query = Scoped(*this, unscoped);
-    auto list = ListPages(query, options_.page_size, transform, call);
+    auto version = ListPages(query, options_.page_size, handlers, call);
     // The token for the next page expired. A list in one page cannot run into that again.
-    if (absl::IsOutOfRange(list.status())) list = ListPages(query, 0, transform, call);
-    return list.ok() ? std::move(list) : Failed(list.status(), "list", query);
+    if (absl::IsOutOfRange(version.status())) version = ListPages(query, 0, handlers, call);
+    return version.ok() ? std::move(version) : Failed(version.status(), "list", query);
   }
 
   absl::StatusOr<std::string> CurrentVersion(const Query& unscoped,
@@ -139,10 +142,11 @@ class HttpClient final : public Client {
     if (name.empty() || name == "." || name == ".." || patch.empty()) {
       return Invalid("a patch needs an object's name and a body");
     }
-    std::vector<ObjectPtr> objects;
-    const auto end = Fetch(query, BodyShape::kObject, "/" + UrlEscape(name), patch, call, objects);
+    ObjectPtr patched;
+    const auto end = Fetch(query, BodyShape::kObject, "/" + UrlEscape(name), patch, call,
+                           [&](ObjectPtr object) { patched = std::move(object); });
     if (!end.ok()) return Failed(end.status(), "patch", query);
-    return objects.front();
+    return patched;
   }
 
   absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) override {
@@ -188,32 +192,32 @@ class HttpClient final : public Client {
     return body;
   }
 
-  absl::StatusOr<ObjectList> ListPages(const Query& query, int page_size,
-                                       const Transform& transform, const CallOptions& call) {
-    ObjectList list;
+  absl::StatusOr<std::string> ListPages(const Query& query, int page_size,
+                                        const ListHandlers& handlers, const CallOptions& call) {
+    handlers.on_start();
+    std::string version;
     std::string token;
     do {
       const std::string parameters =
           Cat("?limit=", page_size, Parameter("continue", token), Selectors(query));
-      PODREG_ASSIGN_OR_RETURN(ListMeta page, Fetch(query, BodyShape::kList, parameters, {}, call,
-                                                   list.objects, transform));
+      PODREG_ASSIGN_OR_RETURN(
+          ListMeta page, Fetch(query, BodyShape::kList, parameters, {}, call, handlers.on_object));
       // Any JSON object would otherwise pass for an empty list, and delete everything.
       if (page.resource_version.empty()) return absl::DataLossError("the answer is not a list");
       if (!token.empty() && page.continue_token == token) {
         return absl::DataLossError("the server sent the same page twice");
       }
-      list.resource_version = std::move(page.resource_version);
+      version = std::move(page.resource_version);
       token = std::move(page.continue_token);
     } while (!token.empty());
-    return list;
+    return version;
   }
 
   absl::StatusOr<ListMeta> Fetch(const Query& query, BodyShape shape, const std::string& suffix,
                                  std::string_view patch, const CallOptions& call,
-                                 std::vector<ObjectPtr>& objects,
-                                 const Transform& transform = std::identity()) {
+                                 const std::function<void(ObjectPtr)>& on_object) {
     const WatchHandlers collect{.on_event = [&](WatchEventType /*type*/, ObjectPtr object) {
-      objects.push_back(transform(std::move(object)));
+      on_object(std::move(object));
     }};
     return RetryWhileThrottled(options_.request_timeout, call, [&](Duration left) {
       return SendAndDecode(query, shape, {.path = suffix, .patch = patch, .timeout = left}, collect,
@@ -283,14 +287,6 @@ absl::Status CheckOptions(const ClientOptions& options) {
 
 }  // namespace
 }  // namespace internal
-
-absl::StatusOr<ObjectList> Client::ListTransformed(const Query& query,
-                                                   const internal::Transform& transform,
-                                                   const CallOptions& call) {
-  PODREG_ASSIGN_OR_RETURN(ObjectList list, List(query, call));
-  for (ObjectPtr& object : list.objects) object = transform(std::move(object));
-  return list;
-}
 
 absl::StatusOr<std::shared_ptr<Client>> Connect(const ClientOptions& options) {
   PODREG_RETURN_IF_ERROR(internal::CheckOptions(options));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/str_join.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -39,6 +40,11 @@ absl::Status CheckName(std::string_view what, std::string_view name) {
   }
   return Invalid(Quote(name), " is not a valid ", what,
                  " name: it takes lower-case letters, digits, '-' and '.'");
+}
+
+std::string DescribeNamespaces(const std::vector<std::string>& names) {
+  if (names.front() == kAllNamespaces) return "in any namespace";
+  return Cat("in namespace ", absl::StrJoin(names, " or "));
 }
 
 }  // namespace podreg::internal

@@ -22,4 +22,7 @@ std::string Describe(const Query& query);
 // Refuses what cannot be the name of a Kubernetes `what`, before it goes into a URL or a selector.
 absl::Status CheckName(std::string_view what, std::string_view name);
 
+// Such as "in namespace a or b". There must be one.
+std::string DescribeNamespaces(const std::vector<std::string>& names);
+
 }  // namespace podreg::internal

@@ -1,13 +1,40 @@
 // The table behind OpenRegistry.
+#include "registry/backends.h"
 
 #include "absl/strings/str_join.h"
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "podreg/registry/memory.h"
-#include "registry/kubernetes_backend.h"
+#include "registry/pod_registry.h"
+#include "registry/remote/remote_registry.h"
 #include "registry/services/services_backend.h"
+#include "registry/sources/api_server_pods.h"
 
 namespace podreg {
+namespace internal {
+namespace {
+
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenDirectly(RegistryOptions options) {
+  if (!options.client) {
+    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  }
+  options.connection = options.client->options();
+  PODREG_ASSIGN_OR_RETURN(const auto pods, MakeApiServerPods(options));
+  return MakePodRegistry(pods, std::move(options));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenBuiltIn(std::string_view backend,
+                                                             RegistryOptions options) {
+  if (backend == "services") return OpenServices(std::move(options));
+  if (options.daemon.empty()) options.daemon = Env("PODREG_DAEMON");
+  if (options.daemon.empty()) return OpenDirectly(std::move(options));
+  return MakeRemoteRegistry(std::move(options), OpenDirectly);
+}
+
+}  // namespace internal
+
 namespace {
 
 absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& options) {
@@ -17,9 +44,9 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
 struct Backends {
   internal::Mutex mutex;
   std::map<std::string, BackendFactory, std::less<>> factories ABSL_GUARDED_BY(mutex){
-      {"kubernetes", internal::OpenKubernetes},
+      {"kubernetes", std::bind_front(internal::OpenBuiltIn, "kubernetes")},
       {"memory", OpenMemory},
-      {"services", internal::OpenServices}};
+      {"services", std::bind_front(internal::OpenBuiltIn, "services")}};
 };
 
 Backends& TheBackends() {

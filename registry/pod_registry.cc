@@ -3,7 +3,6 @@
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "registry/read/pod_views.h"
-#include "registry/read/reader.h"
 #include "registry/write/announcer.h"
 #include "registry/write/writer.h"
 #include "watcher/cache/health_parts.h"
@@ -11,11 +10,13 @@
 namespace podreg::internal {
 namespace {
 
-class PodRegistry final : public Reader {
+class PodRegistry final : public IndexedRegistry {
  public:
   PodRegistry(const std::shared_ptr<PodAccess>& pods, const std::shared_ptr<PodViews>& source,
               const RegistryOptions& options)
-      : Reader(source, options), source_(source), writer_(MakeForkSafe<Writer>(pods, options)) {}
+      : IndexedRegistry(source, options),
+        source_(source),
+        writer_(MakeForkSafe<Writer>(pods, options)) {}
 
   absl::Status Register(const Service& service) override {
     return writer_->Register({&service, 1});
@@ -29,7 +30,7 @@ class PodRegistry final : public Reader {
   }
 
   HealthReport Health() override {
-    HealthReport whole = Reader::Health();
+    HealthReport whole = IndexedRegistry::Health();
     if (const HealthReport writing = writer_->Health(); !writing.synced())
       MergeHealth(writing, whole);
     return whole;
@@ -45,8 +46,8 @@ class PodRegistry final : public Reader {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(const std::shared_ptr<PodAccess>& pods,
-                                                          RegistryOptions options) {
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakePodRegistry(
+    const std::shared_ptr<PodAccess>& pods, RegistryOptions options) {
   PODREG_RETURN_IF_ERROR(CheckOptions(options));
   return MakeForkSafe<PodRegistry>(pods, std::make_shared<PodViews>(pods, options), options);
 }

@@ -3,12 +3,12 @@
 
 #include <memory>
 
-#include "podreg/registry/registry.h"
+#include "registry/read/indexed_registry.h"
 #include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
 
-absl::StatusOr<std::shared_ptr<Registry>> MakePodRegistry(const std::shared_ptr<PodAccess>& pods,
-                                                          RegistryOptions options);
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakePodRegistry(
+    const std::shared_ptr<PodAccess>& pods, RegistryOptions options);
 
 }  // namespace podreg::internal

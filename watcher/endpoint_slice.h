@@ -29,6 +29,8 @@ struct SliceEndpoint {
   std::string zone{};
   bool ready = true;
   bool terminating = false;
+
+  bool operator==(const SliceEndpoint&) const = default;
 };
 
 struct EndpointSlice {
@@ -37,6 +39,8 @@ struct EndpointSlice {
   // Sorted. Every endpoint has each.
   std::vector<SlicePort> ports{};
   std::vector<SliceEndpoint> endpoints{};
+
+  bool operator==(const EndpointSlice&) const = default;
 };
 
 // One of the ports of a slice, or of a Service's spec.

@@ -68,6 +68,7 @@ class EditableList : private ChunkedList<T> {
   using typename List::Iterator;
 
   EditableList() = default;
+  explicit EditableList(List shared) : List(std::move(shared)), unshared_(chunks_.size()) {}
   EditableList(const EditableList&) = delete;
   EditableList& operator=(const EditableList&) = delete;
 
@@ -75,6 +76,12 @@ class EditableList : private ChunkedList<T> {
   const List& Share() {
     std::ranges::fill(unshared_, nullptr);
     return *this;
+  }
+
+  // The same, and it leaves this list empty.
+  List Take() {
+    unshared_.clear();
+    return std::exchange(static_cast<List&>(*this), {});
   }
 
   void Set(Iterator at, T item) { Edit(NumberOf(at))[at.index] = std::move(item); }
@@ -85,8 +92,8 @@ class EditableList : private ChunkedList<T> {
     const size_t number = NumberOf(before);
     std::vector<T>& items = Edit(number);
     items.insert(items.begin() + static_cast<std::ptrdiff_t>(before.index), std::move(item));
-    if (items.size() < kFull) return;
-    const auto half = items.begin() + (kFull / 2);
+    if (items.size() < Full()) return;
+    const auto half = items.begin() + (std::ssize(items) / 2);
     AddChunk(number + 1, {std::make_move_iterator(half), std::make_move_iterator(items.end())});
     items.erase(half, items.end());
     items.shrink_to_fit();
@@ -102,8 +109,8 @@ class EditableList : private ChunkedList<T> {
   }
 
  private:
-  // Near the square root of a large list's size, where copying the list and a chunk cost alike.
-  static constexpr size_t kFull = 128;
+  // Chunks stay near the square root of the size, where copying the list and a chunk cost alike.
+  size_t Full() const { return std::max<size_t>(12, 2 * chunks_.size()); }
 
   size_t NumberOf(Iterator at) const { return static_cast<size_t>(at.chunk - chunks_.data()); }
 
@@ -130,7 +137,7 @@ class EditableList : private ChunkedList<T> {
   void JoinWithNextIfSmall(size_t number) {
     if (number + 1 == chunks_.size()) return;
     const std::vector<T>& next = *chunks_[number + 1];
-    if (chunks_[number]->size() + next.size() > kFull / 2) return;
+    if (chunks_[number]->size() + next.size() > Full() / 2) return;
     std::ranges::copy(next, std::back_inserter(Edit(number)));
     RemoveChunk(number + 1);
   }

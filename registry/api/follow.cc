@@ -25,8 +25,8 @@ class FollowFeed final : public WatcherFeed {
     if (std::exchange(tried_, true) && !Sleep(*RealClock(), backoff_.Next({}), stop)) {
       return absl::CancelledError("stopped");
     }
-    absl::StatusOr<Watcher> watcher =
-        registry_->Watch({.service = service_, .stop = stop, .by_namespace = true});
+    absl::StatusOr<Watcher> watcher = registry_->Watch(
+        {.service = service_, .stop = stop, .by_namespace = true, .names_only = true});
     if (watcher.ok()) {
       watcher_ = *std::move(watcher);
     } else if (absl::IsInvalidArgument(watcher.status())) {

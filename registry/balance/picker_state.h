@@ -1,4 +1,4 @@
-// The strategies: from a roster to one choice.
+// The strategies: from a table to one choice.
 #pragma once
 
 #include <algorithm>
@@ -11,10 +11,10 @@
 
 namespace podreg::internal {
 
-// A picker's own reference to a candidate, so that its choices share no count with another's.
-struct Hold {
+// A picker's own reference to a node, so that its choices share no count with another's.
+struct NodeHandle {
   std::shared_ptr<SelectorState> selector;
-  std::shared_ptr<const Candidate> candidate;
+  std::shared_ptr<const TrackedNode> tracked;
 };
 
 // Its own cache line, so that two threads' pickers never share one.
@@ -26,42 +26,43 @@ class alignas(64) PickerState {
         random_(absl::Uniform<uint64_t>(absl::BitGen())) {}
 
   bool IsCurrent() const {
-    return roster_ && roster_->snapshot.IsCurrent() && selector_->EjectionsHold(*roster_);
+    return table_ && table_->snapshot.IsCurrent() && selector_->EjectionsHold(*table_);
   }
 
-  // It must have a roster.
+  // It must have a table.
   absl::StatusOr<Choice> Pick(std::string_view key, std::span<const Node> tried) {
-    if (roster_->groups.empty()) return absl::FailedPreconditionError(selector_->none_matches);
-    return tried.empty() ? ChoiceOf(ChooseAmong(roster_->groups, key)) : ChooseUntried(key, tried);
+    if (table_->groups.empty()) return absl::FailedPreconditionError(selector_->none_matches);
+    return tried.empty() ? ChoiceOf(ChooseAmong(table_->groups, key)) : ChooseUntried(key, tried);
   }
 
   SelectorState& selector() const { return *selector_; }
 
-  void Adopt(std::shared_ptr<const Roster> roster) {
-    if (roster == roster_) return;
+  void Adopt(std::shared_ptr<const PickTable> table) {
+    if (table == table_) return;
     // Clients that start together must not all begin with the same node.
-    while (turns_.size() < roster->groups.size())
-      turns_.push_back(Below(roster->groups[turns_.size()].active.size()));
-    roster_ = std::move(roster);
+    while (turns_.size() < table->groups.size())
+      turns_.push_back(Below(table->groups[turns_.size()].active.size()));
+    table_ = std::move(table);
   }
 
  private:
   static constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15U;
 
-  Choice ChoiceOf(const Seat& seat) {
-    if (seat.number >= holds_.size()) holds_.resize(seat.number + 1);
-    std::shared_ptr<const Hold>& hold = holds_[seat.number];
-    if (!hold || hold->candidate != seat.candidate)
-      hold = std::make_shared<const Hold>(Hold{selector_, seat.candidate});
-    return {hold, roster_->generation, strategy_ == Strategy::kLeastInFlight};
+  Choice ChoiceOf(const Candidate& chosen) {
+    if (chosen.number >= handles_.size()) handles_.resize(chosen.number + 1);
+    std::shared_ptr<const NodeHandle>& handle = handles_[chosen.number];
+    if (!handle || handle->tracked != chosen.tracked) {
+      handle = std::make_shared<const NodeHandle>(NodeHandle{selector_, chosen.tracked});
+    }
+    return {handle, strategy_ == Strategy::kLeastInFlight};
   }
 
-  const Seat& ChooseAmong(const std::vector<RosterGroup>& groups, std::string_view key) {
+  const Candidate& ChooseAmong(const std::vector<CandidateGroup>& groups, std::string_view key) {
     const size_t group = groups.size() == 1 ? 0 : ChooseGroup(groups, key);
     return Choose(groups[group].active, key, turns_[group]);
   }
 
-  size_t ChooseGroup(const std::vector<RosterGroup>& groups, std::string_view key) {
+  size_t ChooseGroup(const std::vector<CandidateGroup>& groups, std::string_view key) {
     // Steps of the golden ratio spread round robin's calls evenly over any shares.
     uint64_t bits = group_turn_ += kGoldenRatio;
     if (strategy_ == Strategy::kConsistentHash) {
@@ -70,7 +71,7 @@ class alignas(64) PickerState {
       bits = Random();
     }
     double total = 0;
-    for (const RosterGroup& group : groups) total += group.share;
+    for (const CandidateGroup& group : groups) total += group.share;
     double point = Fraction(bits) * total;
     size_t index = 0;
     while (index + 1 < groups.size() && point >= groups[index].share)
@@ -78,49 +79,49 @@ class alignas(64) PickerState {
     return index;
   }
 
-  Lineup Without(const Lineup& all, std::span<const Node> tried) const {
+  CandidateList Without(const CandidateList& all, std::span<const Node> tried) const {
     std::vector<uint64_t> hashes;
     for (const Node& node : tried) hashes.push_back(HashForRank(node.id));
-    const auto was_tried = [&](const Seat& seat) {
-      return std::ranges::find(hashes, seat.hash) != hashes.end() &&
+    const auto was_tried = [&](const Candidate& candidate) {
+      return std::ranges::find(hashes, candidate.hash) != hashes.end() &&
              std::ranges::any_of(tried, [&](const Node& node) {
-               return node.id == seat.candidate->node.id &&
-                      node.address == seat.candidate->node.address;
+               return node.id == candidate.tracked->node.id &&
+                      node.address == candidate.tracked->node.address;
              });
     };
-    Lineup rest;
-    for (const Lineup::Row& row : all.rows()) {
-      ChunkedList<Seat>::Chunk seats = row.seats;
-      if (std::ranges::any_of(*seats, was_tried)) {
-        auto untried = std::make_shared<std::vector<Seat>>(*seats);
+    CandidateList rest;
+    for (const CandidateList::Row& row : all.rows()) {
+      ChunkedList<Candidate>::Chunk candidates = row.candidates;
+      if (std::ranges::any_of(*candidates, was_tried)) {
+        auto untried = std::make_shared<std::vector<Candidate>>(*candidates);
         std::erase_if(*untried, was_tried);
-        seats = std::move(untried);
+        candidates = std::move(untried);
       }
-      if (!seats->empty()) rest.Append(std::move(seats), strategy_ == Strategy::kWeighted);
+      if (!candidates->empty()) rest.Append(std::move(candidates), row.weight);
     }
     return rest;
   }
 
   Choice ChooseUntried(std::string_view key, std::span<const Node> tried) {
-    std::vector<RosterGroup> rest;
-    for (const RosterGroup& group : roster_->groups) {
-      Lineup left = Without(group.active, tried);
+    std::vector<CandidateGroup> rest;
+    for (const CandidateGroup& group : table_->groups) {
+      CandidateList left = Without(group.active, tried);
       if (left.empty()) left = Without(group.standing_by, tried);
       if (!left.empty()) rest.push_back({.share = group.share, .active = std::move(left)});
     }
-    if (rest.empty()) return ChoiceOf(ChooseAmong(roster_->groups, key));
+    if (rest.empty()) return ChoiceOf(ChooseAmong(table_->groups, key));
     // A retry must not move the turns, or the failing node would come up more often.
     const std::vector<size_t> turns = turns_;
     const uint64_t group_turn = std::exchange(group_turn_, Random());
     for (size_t group = 0; group < rest.size(); ++group)
       turns_[group] = Below(rest[group].active.size());
-    const Seat& chosen = ChooseAmong(rest, key);
+    const Candidate& chosen = ChooseAmong(rest, key);
     turns_ = turns;
     group_turn_ = group_turn;
     return ChoiceOf(chosen);
   }
 
-  const Seat& Choose(const Lineup& all, std::string_view key, size_t& turn) {
+  const Candidate& Choose(const CandidateList& all, std::string_view key, size_t& turn) {
     switch (strategy_) {
       case Strategy::kRandom: return all[Below(all.size())];
       case Strategy::kWeighted: return Weighted(all);
@@ -132,42 +133,38 @@ class alignas(64) PickerState {
     return all[turn];
   }
 
-  const Seat& Weighted(const Lineup& all) {
+  const Candidate& Weighted(const CandidateList& all) {
     const double point = Fraction(Random()) * all.total_weight();
     const auto& rows = all.rows();
     const auto row = std::ranges::upper_bound(rows.begin(), rows.end() - 1, point, {},
-                                              &Lineup::Row::total_weight);
-    double reached = row == rows.begin() ? 0 : row[-1].total_weight;
-    for (const Seat& seat : *row->seats) {
-      reached += seat.weight;
-      if (point < reached) return seat;
-    }
-    return row->seats->back();
+                                              &CandidateList::Row::total_weight);
+    const auto above = static_cast<size_t>((row->total_weight - point) / row->weight);
+    return (*row->candidates)[std::min(above, row->candidates->size() - 1)];
   }
 
-  const Seat& LessBusyOfTwo(const Lineup& all) {
+  const Candidate& LessBusyOfTwo(const CandidateList& all) {
     const size_t first = Below(all.size());
-    const Seat& a = all[first];
-    const Seat& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
-    return b.candidate->history->in_flight < a.candidate->history->in_flight ? b : a;
+    const Candidate& a = all[first];
+    const Candidate& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
+    return b.tracked->history->in_flight < a.tracked->history->in_flight ? b : a;
   }
 
   // Each key ranks the nodes and takes its highest, so a change moves only that node's keys. A
   // rank is Scramble of the two stable hashes' XOR; most nodes need only its middle step.
-  static const Seat& Rendezvous(const Lineup& all, std::string_view key) {
+  static const Candidate& Rendezvous(const CandidateList& all, std::string_view key) {
     constexpr uint64_t kTopBits = ~uint64_t{0} << 33U;
     const uint64_t hash = HashForRank(key);
-    const Seat* best = &all[0];
+    const Candidate* best = &all[0];
     uint64_t highest = 0;
     uint64_t bar = 0;
-    for (const Lineup::Row& row : all.rows()) {
-      for (const Seat& seat : *row.seats) {
-        const uint64_t mixed = ScrambleMiddle(hash ^ seat.hash);
+    for (const CandidateList::Row& row : all.rows()) {
+      for (const Candidate& candidate : *row.candidates) {
+        const uint64_t mixed = ScrambleMiddle(hash ^ candidate.hash);
         if (mixed < bar || ScrambleLast(mixed) <= highest) [[likely]]
           continue;
         highest = ScrambleLast(mixed);
         bar = highest & kTopBits;
-        best = &seat;
+        best = &candidate;
       }
     }
     return *best;
@@ -180,13 +177,13 @@ class alignas(64) PickerState {
 
   const std::shared_ptr<SelectorState> selector_;
   const Strategy strategy_;
-  std::shared_ptr<const Roster> roster_;
+  std::shared_ptr<const PickTable> table_;
   uint64_t random_;
   uint64_t group_turn_ = Random();
   // One for each group.
   std::vector<size_t> turns_;
-  // By the seat's number, each from its first pick.
-  std::vector<std::shared_ptr<const Hold>> holds_;
+  // By the candidate's number, each from its first pick.
+  std::vector<std::shared_ptr<const NodeHandle>> handles_;
 };
 
 }  // namespace podreg::internal

@@ -1,121 +1,71 @@
 #include "podreg/registry/plan.h"
 
-#include <algorithm>
-#include <cmath>
-#include <map>
-
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "registry/api/snapshot_control.h"
-#include "registry/format/traffic.h"
+#include "registry/balance/rules.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg {
+namespace internal {
 namespace {
 
-using Traffic = std::map<const Service*, internal::VersionTraffic>;
+struct ClassifiedNode {
+  PlannedNode planned;
+  const NodeClass* of;
+};
 
 // Of the nodes with one id and address, the first counts.
-std::vector<PlannedNode> Matching(const PlanOptions& options, Plan& plan, Traffic& traffic) {
-  std::vector<PlannedNode> nodes;
+std::vector<ClassifiedNode> Classify(const PlanOptions& options, ClassCounts& counts, Plan& plan) {
+  std::vector<ClassifiedNode> nodes;
   absl::flat_hash_set<std::pair<std::string_view, std::string_view>> seen;
-  for (const Service& version :
-       internal::SnapshotControl::VersionsFor(plan.snapshot, options.filter.namespace_name)) {
+  const std::vector<const Claim*> claims = SnapshotControl::Claims(plan.snapshot);
+  auto next = claims.begin();
+  for (const Service& version : plan.snapshot) {
     for (const Node& node : version.nodes) {
-      if (!options.filter.Matches(version, node) ||
-          (options.admits && !options.admits(version, node)) ||
+      const Claim& claim = **next++;
+      if (!Matches(options.filter, claim) || (options.admits && !options.admits(version, node)) ||
           !seen.emplace(node.id, node.address).second) {
         continue;
       }
-      const auto [read, fresh] = traffic.try_emplace(&version);
-      if (fresh) read->second = internal::ReadTraffic(version, plan.problems);
-      nodes.push_back(
-          {.version = &version,
-           .node = &node,
-           .zone = internal::ZoneOf(version, node),
-           .weight = internal::ReadWeight(node, plan.problems).value_or(read->second.weight)});
+      const NodeClass of{ReadTraffic(claim, plan.problems), claim.entry,
+                         options.ejected && options.ejected(node)};
+      const auto counted = counts.try_emplace(of, 0).first;
+      ++counted->second;
+      nodes.push_back({{&version, &node, std::string(of.zone), of.weight}, &counted->first});
     }
   }
+  absl::flat_hash_set<std::string> said;
+  std::erase_if(plan.problems, [&](const std::string& one) { return !said.insert(one).second; });
   return nodes;
 }
 
-template <typename Predicate>
-void LeaveOutUnlessAll(std::vector<PlannedNode>& nodes, const Predicate& unwanted, Plan& plan) {
-  if (std::ranges::none_of(nodes, unwanted) || std::ranges::all_of(nodes, unwanted)) return;
-  std::ranges::copy_if(nodes, std::back_inserter(plan.left_out), unwanted);
-  std::erase_if(nodes, unwanted);
-}
-
-std::vector<PlanGroup> Group(const std::vector<PlannedNode>& nodes, const Traffic& traffic) {
-  std::vector<PlanGroup> groups;
-  PlanGroup others;
-  double total = 0;
-  for (const PlannedNode& node : nodes) {
-    const std::optional<double>& share = traffic.at(node.version).share;
-    if (share && (groups.empty() || groups.back().version != node.version->version)) {
-      groups.push_back({.version = node.version->version, .share = *share});
-      total += *share;
-    }
-    (share ? groups.back() : others).nodes.push_back(node);
-  }
-  if (!others.nodes.empty()) {
-    // 33.3, 33.3 and 33.4 must leave nothing.
-    constexpr double kRounding = 1e-9;
-    others.share = total > 100 - kRounding ? 0 : 100 - total;
-    total += others.share;
-    groups.push_back(std::move(others));
-  }
-  if (total == 0) return {{.share = 1, .nodes = nodes}};
-  for (PlanGroup& group : groups) group.share /= total;
-  return groups;
-}
-
-void Divide(PlanGroup& group, const std::string& zone) {
-  const bool any_near =
-      !zone.empty() && std::ranges::count(group.nodes, zone, &PlannedNode::zone) > 0;
-  double total = 0;
-  for (PlannedNode& node : group.nodes) {
-    // It is here only because every node has the weight 0.
-    if (node.weight == 0) node.weight = 1;
-    node.priority = any_near && node.zone != zone ? 1 : 0;
-    if (node.priority == 0) total += node.weight;
-  }
-  for (PlannedNode& node : group.nodes) {
-    if (node.priority == 0) node.share = group.share * (node.weight / total);
-  }
-}
-
-// Between equal parts, a version that sets a policy beats one that does not.
-CallPolicy PolicyOfLargest(const std::vector<PlanGroup>& groups, const Traffic& traffic) {
-  std::map<const Service*, double> parts;
-  for (const PlanGroup& group : groups) {
-    for (const PlannedNode& node : group.nodes) parts[node.version] += node.share;
-  }
-  const auto rank = [&](const auto& part) {
-    return std::pair(std::llround(part.second * 1e9),
-                     traffic.at(part.first).policy != CallPolicy());
-  };
-  return traffic.at(std::ranges::max_element(parts, {}, rank)->first).policy;
-}
-
 }  // namespace
+}  // namespace internal
 
 Plan MakePlan(const Snapshot& snapshot, const PlanOptions& options) {
-  Plan plan{.snapshot = snapshot};
-  Traffic traffic;
-  std::vector<PlannedNode> nodes = Matching(options, plan, traffic);
-  if (nodes.empty()) return plan;
-  LeaveOutUnlessAll(nodes, [](const PlannedNode& one) { return one.weight == 0; }, plan);
-  if (options.ejected) {
-    // Asked once, as the answer may change meanwhile.
-    absl::flat_hash_set<const Node*> ejected;
-    for (const PlannedNode& one : nodes) {
-      if (options.ejected(*one.node)) ejected.insert(one.node);
-    }
-    LeaveOutUnlessAll(
-        nodes, [&](const PlannedNode& one) { return ejected.contains(one.node); }, plan);
+  Plan plan{.snapshot =
+                internal::SnapshotControl::Narrowed(snapshot, options.filter.namespace_name)};
+  internal::ClassCounts counts;
+  std::vector<internal::ClassifiedNode> nodes = internal::Classify(options, counts, plan);
+  const internal::ClassPlan decided = internal::ApplyRules(counts, options.zone);
+  plan.policy = decided.policy;
+  // With the number of its group.
+  absl::flat_hash_map<const internal::NodeClass*, std::pair<const internal::PlannedClass*, size_t>>
+      parts;
+  for (const internal::ClassGroup& group : decided.groups) {
+    for (const internal::PlannedClass& one : group.classes)
+      parts[one.nodes] = {&one, plan.groups.size()};
+    plan.groups.push_back({.version = group.version, .share = group.share, .asked = group.asked});
   }
-  plan.groups = Group(nodes, traffic);
-  for (PlanGroup& group : plan.groups) Divide(group, options.zone);
-  plan.policy = PolicyOfLargest(plan.groups, traffic);
+  for (auto& [node, of] : nodes) {
+    const auto [part, group] = parts[of];
+    if (part != nullptr) {
+      node.weight = part->weight;
+      node.priority = part->priority;
+      node.share = part->share;
+    }
+    (part != nullptr ? plan.groups[group].nodes : plan.left_out).push_back(std::move(node));
+  }
   return plan;
 }
 

@@ -1,72 +1,80 @@
 #include "podreg/registry/resolver.h"
 
-#include <arpa/inet.h>
-
 #include <algorithm>
-#include <array>
 
-#include "client/base/host_port.h"
+#include "absl/container/flat_hash_map.h"
 #include "client/base/status.h"
-#include "registry/balance/problems.h"
+#include "registry/balance/node_classes.h"
 
 namespace podreg {
-namespace {
 
-using internal::Quote;
+TargetResolver::TargetResolver(Target target, std::string zone)
+    : target_(std::move(target)),
+      zone_(std::move(zone)),
+      nodes_(std::make_unique<internal::NodeClasses>(
+          target_, nullptr, [](const internal::Claim& claim) {
+            return internal::IpKeyOf(claim.node->id(), claim.node->address());
+          })) {}
 
-std::optional<IpEndpoint> ParseIpEndpoint(const std::string& address) {
-  const auto parts = internal::SplitAddress(address);
-  if (!parts) return std::nullopt;
-  for (const int family : {AF_INET, AF_INET6}) {
-    in6_addr binary{};
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (inet_pton(family, std::string(parts->host).c_str(), &binary) != 1) continue;
-    return IpEndpoint{.ip = inet_ntop(family, &binary, text.data(), text.size()),
-                      .port = parts->number};
-  }
-  return std::nullopt;
+TargetResolver& TargetResolver::operator=(const TargetResolver& other) {
+  if (this == &other) return *this;
+  TargetResolver fresh(other);
+  target_ = other.target_;
+  zone_ = other.zone_;
+  nodes_.swap(fresh.nodes_);
+  return *this;
 }
 
-}  // namespace
+TargetResolver::~TargetResolver() = default;
 
 absl::StatusOr<Resolution> TargetResolver::Resolve(Registry& registry) {
+  PODREG_RETURN_IF_ERROR(Refresh(registry).status());
+  return ResolveFor(zone_);
+}
+
+absl::StatusOr<bool> TargetResolver::Refresh(Registry& registry) {
   absl::StatusOr<Snapshot> snapshot = registry.GetService(target_.service);
   if (absl::IsNotFound(snapshot.status())) snapshot = Snapshot();
   PODREG_RETURN_IF_ERROR(snapshot.status());
-  std::vector<std::string> problems;
-  std::map<const Node*, IpEndpoint> endpoints;
-  std::set<std::pair<std::string, uint16_t>> taken;
-  const auto admits = [&](const Service& /*version*/, const Node& node) {
-    const std::optional<IpEndpoint> endpoint = ParseIpEndpoint(node.address);
-    if (endpoint) {
-      endpoints[&node] = *endpoint;
-      return taken.emplace(endpoint->ip, endpoint->port).second;
-    }
-    problems.push_back(internal::Cat("leaving out node ", Quote(node.id), ": ", Quote(node.address),
-                                     " is not an IP address and a port"));
-    return false;
-  };
-  const Plan plan =
-      MakePlan(*snapshot, {.filter = target_.filter, .zone = zone_, .admits = admits});
-  problems.insert(problems.end(), plan.problems.begin(), plan.problems.end());
-  if (plan.groups.empty() &&
-      (target_.service + target_.filter.version).find('(') != std::string::npos) {
-    problems.emplace_back(
-        "no node matches; if a filter is meant, write NAME(KEY=VALUE,...) with no '@'");
+  const bool changed = nodes_->MoveTo(*snapshot);
+  if (nodes_->counts().empty() &&
+      (target_.service + target_.filter.version).find('(') != std::string::npos &&
+      !std::exchange(has_hinted_, true)) {
+    Log(LogLevel::kWarning,
+        internal::Cat(
+            "service ", internal::Quote(target_.service),
+            ": no node matches; if a filter is meant, write NAME(KEY=VALUE,...) with no '@'"));
   }
-  internal::LogNewProblems(target_.service, problems, reported_);
+  return changed;
+}
 
+bool TargetResolver::HasNodeIn(std::string_view zone) const {
+  return std::ranges::any_of(nodes_->counts(),
+                             [&](const auto& one) { return one.first.zone == zone; });
+}
+
+Resolution TargetResolver::ResolveFor(std::string_view zone) const {
+  const internal::ClassPlan plan = internal::ApplyRules(nodes_->counts(), zone);
   Resolution resolution{.policy = plan.policy};
-  for (const PlanGroup& planned : plan.groups) {
-    if (planned.share == 0) continue;
-    EndpointGroup& group =
-        resolution.groups.emplace_back(EndpointGroup{planned.version, planned.share});
-    for (const PlannedNode& node : planned.nodes) {
-      const IpEndpoint& at = endpoints.at(node.node);
-      group.endpoints.push_back({at.ip, at.port, node.weight, node.priority, node.share});
+  // With the number of its group.
+  absl::flat_hash_map<const internal::NodeClass*, std::pair<const internal::PlannedClass*, size_t>>
+      parts;
+  for (const internal::ClassGroup& group : plan.groups) {
+    if (group.share == 0) continue;
+    size_t count = 0;
+    for (const internal::PlannedClass& one : group.classes) {
+      parts[one.nodes] = {&one, resolution.groups.size()};
+      count += one.count;
     }
-    std::ranges::sort(group.endpoints, {},
-                      [](const IpEndpoint& one) { return std::tie(one.ip, one.port); });
+    resolution.groups.emplace_back(EndpointGroup{group.version, group.share})
+        .endpoints.reserve(count);
+  }
+  for (const auto& [key, member] : nodes_->members()) {
+    const auto found = parts.find(&member.in->first);
+    if (found == parts.end()) continue;
+    const auto [part, group] = found->second;
+    resolution.groups[group].endpoints.push_back(
+        {key.host, key.port, part->weight, part->priority, part->share});
   }
   return resolution;
 }

@@ -6,36 +6,32 @@
 
 namespace podreg {
 
-Choice::Choice(std::shared_ptr<const internal::Hold> hold, uint64_t generation, bool counted)
-    : hold_(std::move(hold)),
-      node_(&hold_->candidate->node),
-      generation_(generation),
-      counted_(counted) {
-  if (counted_) ++hold_->candidate->history->in_flight;
+Choice::Choice(std::shared_ptr<const internal::NodeHandle> handle, bool counted)
+    : handle_(std::move(handle)), node_(&handle_->tracked->node), counted_(counted) {
+  if (counted_) ++handle_->tracked->history->in_flight;
 }
 
 Choice& Choice::operator=(Choice&& other) noexcept {
   Choice taken(std::move(other));
-  std::swap(hold_, taken.hold_);
+  std::swap(handle_, taken.handle_);
   std::swap(node_, taken.node_);
   std::swap(service_, taken.service_);
-  std::swap(generation_, taken.generation_);
   std::swap(counted_, taken.counted_);
   return *this;
 }
 
 Choice::~Choice() {
-  if (hold_ && counted_) --hold_->candidate->history->in_flight;
+  if (handle_ && counted_) --handle_->tracked->history->in_flight;
 }
 
-const std::string& Choice::version() const { return hold_->candidate->version->version; }
+const std::string& Choice::version() const { return handle_->tracked->version->version; }
 
 const Service& Choice::service() const {
-  return hold_->selector->VersionOf(*hold_->candidate, generation_, service_);
+  return handle_->selector->VersionOf(*handle_->tracked, service_);
 }
 
-void Choice::ReportSuccess() const { hold_->selector->NoteSuccess(*hold_->candidate->history); }
-void Choice::ReportFailure() const { hold_->selector->NoteFailure(*hold_->candidate); }
+void Choice::ReportSuccess() const { handle_->selector->NoteSuccess(*handle_->tracked->history); }
+void Choice::ReportFailure() const { handle_->selector->NoteFailure(*handle_->tracked); }
 
 Picker::Picker(std::shared_ptr<internal::SelectorState> selector)
     : state_(std::make_unique<internal::PickerState>(std::move(selector))) {}
@@ -48,8 +44,8 @@ absl::StatusOr<Choice> Picker::Pick(std::string_view key) { return PickWith({.ke
 absl::StatusOr<Choice> Picker::PickWith(const PickOptions& options) {
   if (!state_) return absl::CancelledError("the picker was moved");
   if (!state_->IsCurrent()) {
-    PODREG_ASSIGN_OR_RETURN(auto roster, state_->selector().CurrentRoster(options.call));
-    state_->Adopt(std::move(roster));
+    PODREG_ASSIGN_OR_RETURN(auto table, state_->selector().CurrentTable(options.call));
+    state_->Adopt(std::move(table));
   }
   return state_->Pick(options.key, options.tried);
 }
@@ -63,10 +59,9 @@ struct Selector::Shared {
   const std::shared_ptr<internal::SelectorState> state;
 };
 
-// NOLINTNEXTLINE(performance-unnecessary-value-param): the signature is released
-absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry, std::string service,
-                                          const SelectorOptions& options) {
-  if (!registry || !options.clock || service.empty()) {
+absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry,
+                                          std::string_view target, const SelectorOptions& options) {
+  if (!registry || !options.clock || target.empty()) {
     return internal::Invalid("a selector needs a registry, a service's name and a clock");
   }
   if (options.failures_to_eject < 1 || options.min_ejection <= Duration::zero() ||
@@ -74,12 +69,12 @@ absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry, st
     return internal::Invalid(
         "failures_to_eject and min_ejection must be positive, and max_ejection at least as long");
   }
-  PODREG_ASSIGN_OR_RETURN(Target target,
-                          ParseNameOrTarget(service, {.version = options.version,
-                                                      .namespace_name = options.namespace_name,
-                                                      .metadata = options.metadata}));
+  PODREG_ASSIGN_OR_RETURN(Target dialled,
+                          ParseTarget(target, {.version = options.version,
+                                               .namespace_name = options.namespace_name,
+                                               .metadata = options.metadata}));
   return Selector(std::make_shared<Shared>(
-      std::make_shared<internal::SelectorState>(std::move(registry), std::move(target), options)));
+      std::make_shared<internal::SelectorState>(std::move(registry), std::move(dialled), options)));
 }
 
 absl::StatusOr<Choice> Selector::Pick(std::string_view key) const { return PickWith({.key = key}); }
@@ -90,9 +85,9 @@ absl::StatusOr<Choice> Selector::PickWith(const PickOptions& options) const {
   if (!shared.picker.IsCurrent()) {
     // A lookup may block, and other threads must not queue up behind it.
     lock.Unlock();
-    PODREG_ASSIGN_OR_RETURN(auto roster, shared.state->CurrentRoster(options.call));
+    PODREG_ASSIGN_OR_RETURN(auto table, shared.state->CurrentTable(options.call));
     lock.Lock();
-    shared.picker.Adopt(std::move(roster));
+    shared.picker.Adopt(std::move(table));
   }
   return shared.picker.Pick(options.key, options.tried);
 }

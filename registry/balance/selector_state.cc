@@ -1,6 +1,7 @@
 #include "registry/balance/selector_state.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "client/base/deferred_log.h"
 #include "client/base/status.h"
@@ -8,38 +9,28 @@
 namespace podreg::internal {
 namespace {
 
-// Choice::service() states it.
-constexpr size_t kRememberedChanges = 64;
-
-// The same nodes, without the memory that reading `snapshot` takes or has taken.
-Snapshot Unread(const Snapshot& snapshot) {
-  const auto& source = SnapshotControl::SourceOf(snapshot);
-  return source ? SnapshotControl::Make(source) : snapshot;
+EditableList<Candidate>::Iterator PlaceOf(const NodeKey& key, const EditableList<Candidate>& list) {
+  return list.PartitionPoint([&](const Candidate& candidate) {
+    const Node& node = candidate.tracked->node;
+    return std::tie(node.id, node.address) < std::tie(key.id, key.host);
+  });
 }
 
-bool SameNodes(const Snapshot& a, const Snapshot& b) {
-  const auto& source = SnapshotControl::SourceOf(a);
-  if (source || SnapshotControl::SourceOf(b)) return source == SnapshotControl::SourceOf(b);
-  // A user's backend makes a new snapshot for every lookup.
-  return a.versions() == b.versions();
-}
-
-// The candidate's version among `versions`, with the candidate's node whether or not it is there.
-std::shared_ptr<const Service> VersionWith(const Candidate& candidate, const Snapshot& snapshot,
-                                           const std::string& namespace_name) {
-  const Node& node = candidate.node;
-  const Service* nearest = candidate.version.get();
-  for (const Service& version : SnapshotControl::VersionsFor(snapshot, namespace_name)) {
-    if (version.version != nearest->version) continue;
-    nearest = &version;
-    if (std::ranges::count(std::ranges::equal_range(version.nodes, node.id, {}, &Node::id), node) >
-        0) {
-      return {std::make_shared<Snapshot>(snapshot), &version};
-    }
+// The node's version in `snapshot`, with the node whether or not it is still there.
+std::shared_ptr<const Service> VersionWith(const TrackedNode& tracked, const Snapshot& snapshot) {
+  const Node& node = tracked.node;
+  const auto found = std::ranges::find(snapshot, tracked.version->version, &Service::version);
+  if (found != snapshot.end() &&
+      std::ranges::count(std::ranges::equal_range(found->nodes, node.id, {}, &Node::id), node) >
+          0) {
+    return {std::make_shared<Snapshot>(snapshot), &*found};
   }
-  auto version = std::make_shared<Service>(*nearest);
-  const auto replaced = std::ranges::equal_range(version->nodes, node.id, {}, &Node::id);
-  version->nodes.insert(version->nodes.erase(replaced.begin(), replaced.end()), node);
+  auto version =
+      std::make_shared<Service>(found != snapshot.end() ? *found : tracked.version->ToService());
+  std::erase_if(version->nodes, [&](const Node& other) {
+    return other.id == node.id && other.namespace_name == node.namespace_name;
+  });
+  version->nodes.insert(std::ranges::upper_bound(version->nodes, node.id, {}, &Node::id), node);
   return version;
 }
 
@@ -51,9 +42,22 @@ SelectorState::SelectorState(std::shared_ptr<Registry> source, Target dialled,
       target(std::move(dialled)),
       options(std::move(settings)),
       none_matches(Cat("the service ", Quote(target.service),
-                       " has live nodes, but none matches the filters")) {}
+                       " has live nodes, but none matches the filters")),
+      classes_(
+          target,
+          [this](const Claim& claim) {
+            const auto& endpoints = claim.entry->endpoints;
+            return options.endpoint.empty() ||
+                   (endpoints &&
+                    std::ranges::count(endpoints->list, options.endpoint, &Endpoint::name) > 0);
+          },
+          [](const Claim& claim) {
+            return NodeKey{.host = std::string(claim.node->address()),
+                           .id = std::string(claim.node->id())};
+          },
+          std::bind_front(&SelectorState::Move, this)) {}
 
-absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster(
+absl::StatusOr<std::shared_ptr<const PickTable>> SelectorState::CurrentTable(
     const CallOptions& call) {
   if (call.deadline != kNoDeadline || call.stop.stop_possible()) {
     // A name that no service can have is for the lookup to report.
@@ -61,58 +65,91 @@ absl::StatusOr<std::shared_ptr<const Roster>> SelectorState::CurrentRoster(
     if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
   }
   PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetService(target.service));
-  // Read first, so that an ejection from now on outdates the roster.
+  // Read first, so that an ejection from now on outdates the table.
   const uint64_t seen_epoch = epoch;
   const Deadline now = options.clock->Now();
   const DeferredLog log;
   const MutexLock lock(mutex_);
-  uint64_t generation = latest_ ? latest_->generation : 0;
   // Another thread may have brought a later snapshot meanwhile.
-  if (latest_ && (latest_->snapshot.IsCurrent() || SameNodes(snapshot, latest_->snapshot))) {
-    if (latest_->epoch >= seen_epoch && now < latest_->expiry) return latest_;
-    snapshot = latest_->snapshot;
-  } else {
-    Remember(follower_.MoveTo(snapshot));
-    ++generation;
+  const bool is_behind = !latest_ || !latest_->snapshot.IsCurrent();
+  const bool moved = is_behind && classes_.MoveTo(snapshot);
+  if (!is_behind) snapshot = latest_->snapshot;
+  // A user's backend makes a new snapshot for every lookup, and none of them is ever current.
+  if (latest_ && !moved && !(is_behind && snapshot.IsCurrent()) && latest_->epoch >= seen_epoch &&
+      now < latest_->expiry) {
+    return latest_;
   }
-  const Deadline expiry = standings_.ApplyEjections(now);
-  return latest_ = std::make_shared<const Roster>(
-             Roster{std::move(snapshot), generation, standings_.Groups(), seen_epoch, expiry});
+  const Deadline expiry = ApplyEjections(now);
+  return latest_ = std::make_shared<const PickTable>(
+             PickTable{std::move(snapshot), Groups(), seen_epoch, expiry});
 }
 
-void SelectorState::Remember(size_t changes) {
-  if (!latest_) return;
-  past_.push_back({latest_->generation, Unread(latest_->snapshot), std::max<size_t>(changes, 1)});
-  past_changes_ += past_.back().changes;
-  for (; past_changes_ > kRememberedChanges; past_.pop_front()) {
-    past_changes_ -= past_.front().changes;
-    if (recalled_.generation == past_.front().generation) recalled_ = {};
+void SelectorState::Move(const NodeKey& key, const Claim& claim, const NodeClass* from,
+                         const NodeClass* to) {
+  mutex_.AssumeHeld();
+  std::shared_ptr<CallHistory> history;
+  if (from != nullptr) {
+    EditableList<Candidate>& list = candidates_.at(from);
+    const auto at = PlaceOf(key, list);
+    history = at->tracked->history;
+    free_numbers_.push_back(at->number);
+    list.Erase(at);
+    if (list.empty()) candidates_.erase(from);
   }
+  if (to == nullptr) return;
+  if (!history) history = std::make_shared<CallHistory>();
+  if (free_numbers_.empty()) free_numbers_.push_back(next_number_++);
+  EditableList<Candidate>& list = candidates_[to];
+  list.Insert(PlaceOf(key, list), {HashForRank(key.id), free_numbers_.back(),
+                                   std::make_shared<const TrackedNode>(TrackedNode{
+                                       claim.ToNode(), to->entry, std::move(history)})});
+  free_numbers_.pop_back();
 }
 
-Snapshot SelectorState::NearestTo(uint64_t generation) {
-  const auto past = std::ranges::lower_bound(past_, generation, {}, &PastSnapshot::generation);
-  if (past == past_.end()) return latest_->snapshot;
-  if (recalled_.generation != past->generation)
-    recalled_ = {past->generation, Unread(past->snapshot)};
-  return recalled_.snapshot;
+Deadline SelectorState::ApplyEjections(Deadline now) {
+  Deadline next_return = kNoDeadline;
+  for (const NodeKey& key : std::exchange(ejected_, {})) {
+    const auto member = classes_.members().find(key);
+    if (member == classes_.members().end()) continue;
+    const Deadline until =
+        PlaceOf(key, candidates_.at(&member->second.in->first))->tracked->history->EjectedUntil();
+    classes_.SetEjected(key, until > now);
+    if (until <= now) continue;
+    ejected_.insert(key);
+    next_return = std::min(next_return, until);
+  }
+  return next_return;
 }
 
-const Service& SelectorState::VersionOf(const Candidate& candidate, uint64_t generation,
+std::vector<CandidateGroup> SelectorState::Groups() {
+  std::vector<CandidateGroup> groups;
+  for (const ClassGroup& planned : ApplyRules(classes_.counts(), options.zone).groups) {
+    if (planned.share == 0) continue;
+    CandidateGroup& group = groups.emplace_back(CandidateGroup{.share = planned.share});
+    for (const PlannedClass& one : planned.classes) {
+      CandidateList& list = one.priority == 0 ? group.active : group.standing_by;
+      for (const auto& chunk : candidates_.at(one.nodes).Share().chunks())
+        list.Append(chunk, one.weight);
+    }
+  }
+  return groups;
+}
+
+const Service& SelectorState::VersionOf(const TrackedNode& tracked,
                                         std::shared_ptr<const Service>& kept) {
   MutexLock lock(mutex_);
   if (kept) return *kept;
-  const Snapshot snapshot = NearestTo(generation);
+  const Snapshot snapshot = classes_.snapshot();
   // Reading a large snapshot takes milliseconds, and picks must not wait for it.
   lock.Unlock();
-  auto version = VersionWith(candidate, snapshot, target.filter.namespace_name);
+  auto version = VersionWith(tracked, snapshot);
   lock.Lock();
   if (!kept) kept = std::move(version);
   return *kept;
 }
 
-void SelectorState::NoteFailure(const Candidate& candidate) {
-  CallHistory& history = *candidate.history;
+void SelectorState::NoteFailure(const TrackedNode& tracked) {
+  CallHistory& history = *tracked.history;
   MutexLock lock(history.mutex);
   const Deadline now = options.clock->Now();
   // Calls that were under way when it was ejected say nothing new.
@@ -124,8 +161,8 @@ void SelectorState::NoteFailure(const Candidate& candidate) {
                               : std::max(options.min_ejection, history.last_ejection * 2);
   history.ejected_until = After(history.last_ejection, now);
   lock.Unlock();
-  const MutexLock standings_lock(mutex_);
-  standings_.Suspect({candidate.node.id, candidate.node.address});
+  const MutexLock selector_lock(mutex_);
+  ejected_.insert({.host = tracked.node.address, .id = tracked.node.id});
   ++epoch;
 }
 

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
+#include <map>
 #include <memory>
+#include <set>
 
 #include "client/base/mutex.h"
-#include "registry/balance/snapshot_follower.h"
+#include "podreg/registry/selector.h"
+#include "registry/balance/candidates.h"
 
 namespace podreg::internal {
 
@@ -15,19 +17,18 @@ struct SelectorState {
   SelectorState(std::shared_ptr<Registry> source, Target dialled, SelectorOptions settings);
 
   // It blocks as GetService does, but no longer than `call` allows.
-  absl::StatusOr<std::shared_ptr<const Roster>> CurrentRoster(const CallOptions& call);
-  void NoteFailure(const Candidate& candidate);
+  absl::StatusOr<std::shared_ptr<const PickTable>> CurrentTable(const CallOptions& call);
+  void NoteFailure(const TrackedNode& tracked);
   void NoteSuccess(CallHistory& history);
 
-  // As Choice::service(), for a candidate of the roster of `generation`. `kept` is the choice's own
-  // place for the result, which only this function touches.
-  const Service& VersionOf(const Candidate& candidate, uint64_t generation,
-                           std::shared_ptr<const Service>& kept);
+  // As Choice::service(). `kept` is the choice's own place for the result, which only this function
+  // touches.
+  const Service& VersionOf(const TrackedNode& tracked, std::shared_ptr<const Service>& kept);
 
-  // Whether the ejections that `roster` reflects still hold.
-  bool EjectionsHold(const Roster& roster) const {
-    return roster.epoch == epoch.load(std::memory_order_acquire) &&
-           (roster.expiry == kNoDeadline || options.clock->Now() < roster.expiry);
+  // Whether the ejections that `table` reflects still hold.
+  bool EjectionsHold(const PickTable& table) const {
+    return table.epoch == epoch.load(std::memory_order_acquire) &&
+           (table.expiry == kNoDeadline || options.clock->Now() < table.expiry);
   }
 
   const std::shared_ptr<Registry> registry;
@@ -39,25 +40,20 @@ struct SelectorState {
   std::atomic<uint64_t> epoch = 0;
 
  private:
-  struct PastSnapshot {
-    uint64_t generation = 0;
-    Snapshot snapshot{};
-    // The nodes that changed between it and the next.
-    size_t changes = 0;
-  };
-
-  void Remember(size_t changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  Snapshot NearestTo(uint64_t generation) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Move(const NodeKey& key, const Claim& claim, const NodeClass* from, const NodeClass* to);
+  // Returns when the next ejected node is due back.
+  Deadline ApplyEjections(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<CandidateGroup> Groups() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
-  Standings standings_ ABSL_GUARDED_BY(mutex_){target, options};
-  SnapshotFollower follower_ ABSL_GUARDED_BY(mutex_){standings_, target.filter.namespace_name};
-  std::shared_ptr<const Roster> latest_ ABSL_GUARDED_BY(mutex_);
-  // For choices that are asked for their version late. These are never read, so they stay small.
-  std::deque<PastSnapshot> past_ ABSL_GUARDED_BY(mutex_);
-  size_t past_changes_ ABSL_GUARDED_BY(mutex_) = 0;
-  // A copy of one of them, to read.
-  PastSnapshot recalled_ ABSL_GUARDED_BY(mutex_);
+  NodeClasses classes_ ABSL_GUARDED_BY(mutex_);
+  // Each is sorted by its nodes' keys.
+  std::map<const NodeClass*, EditableList<Candidate>> candidates_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint32_t> free_numbers_ ABSL_GUARDED_BY(mutex_);
+  uint32_t next_number_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The nodes that a failure has ejected, until they are back.
+  std::set<NodeKey> ejected_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const PickTable> latest_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace podreg::internal

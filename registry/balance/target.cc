@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "client/base/status.h"
-#include "registry/api/snapshot_control.h"
-#include "registry/format/traffic.h"
+#include "registry/balance/pairs.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg {
 
@@ -33,17 +33,21 @@ bool Filter::Matches(const Service& service, const Node& node) const {
          std::ranges::all_of(metadata, holds);
 }
 
-absl::StatusOr<Target> ParseTarget(std::string_view text) {
+absl::StatusOr<Target> ParseTarget(std::string_view text, Filter filter) {
   const size_t at = text.rfind('@');
   if (at == 0 || text.empty())
     return Invalid("the target ", Quote(text), " is malformed: it names no service");
-  if (at == std::string_view::npos) return ParseNameOrTarget(text);
+  if (at == std::string_view::npos) return ParseNameOrTarget(text, std::move(filter));
   if (text.at(at - 1) == ')') {
     return Invalid("the target ", Quote(text),
                    " is malformed: write version=VERSION in the list, and no '@'");
   }
-  return Target{.service = std::string(text.substr(0, at)),
-                .filter = {.version = std::string(text.substr(at + 1))}};
+  if (at + 1 < text.size()) {
+    PODREG_RETURN_IF_ERROR(
+        internal::Annotate(filter.Add("version", std::string(text.substr(at + 1))),
+                           internal::Cat("the target ", Quote(text), " is malformed")));
+  }
+  return Target{.service = std::string(text.substr(0, at)), .filter = std::move(filter)};
 }
 
 absl::StatusOr<Target> ParseNameOrTarget(std::string_view text, Filter filter) {
@@ -63,13 +67,9 @@ absl::StatusOr<Target> ParseNameOrTarget(std::string_view text, Filter filter) {
 }
 
 std::vector<Service> Select(const Snapshot& snapshot, const Filter& filter) {
-  std::vector<Service> versions =
-      internal::SnapshotControl::VersionsFor(snapshot, filter.namespace_name);
-  for (Service& version : versions) {
-    std::erase_if(version.nodes, [&](const Node& node) { return !filter.Matches(version, node); });
-  }
-  std::erase_if(versions, [](const Service& version) { return version.nodes.empty(); });
-  return versions;
+  std::vector<const internal::Claim*> claims = internal::SnapshotControl::Claims(snapshot);
+  std::erase_if(claims, [&](const internal::Claim* claim) { return !Matches(filter, *claim); });
+  return internal::ToVersions(claims);
 }
 
 }  // namespace podreg

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,13 @@ struct SharedEndpoints {
   // The member of the annotation that they were read from.
   std::string text;
   std::vector<Endpoint> list;
+
+  // EndpointsJson keeps its result here.
+  struct Encoded {
+    std::once_flag once;
+    std::string json;
+  };
+  std::unique_ptr<Encoded> encoded = std::make_unique<Encoded>();
 };
 
 struct PackedNode {
@@ -29,13 +37,13 @@ struct PackedNode {
 };
 
 struct PackedRecord {
-  std::string name;
-  std::string version;
-  PackedMetadata metadata;
+  std::string name{};
+  std::string version{};
+  PackedMetadata metadata{};
   // Null if there are none.
-  std::shared_ptr<const SharedEndpoints> endpoints;
-  std::vector<PackedNode> nodes;
-  std::optional<Stamp> stamp;
+  std::shared_ptr<const SharedEndpoints> endpoints{};
+  std::vector<PackedNode> nodes{};
+  std::optional<Stamp> stamp{};
 
   Record ToRecord() const;
 };

@@ -23,20 +23,35 @@ void Write(const std::optional<Value>& value, JsonWriter& out) {
   }
 }
 
-}  // namespace
-
-void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& out) {
-  out.BeginObject().Field("name", service.name).Field("version", service.version);
-  Write(service.metadata, out);
-  out.Key("endpoints").BeginArray();
-  for (const Endpoint& endpoint : service.endpoints) {
+void Write(const std::vector<Endpoint>& endpoints, JsonWriter& out) {
+  out.BeginArray();
+  for (const Endpoint& endpoint : endpoints) {
     out.BeginObject().Field("name", endpoint.name);
     Write(endpoint.request, out.Key("request"));
     Write(endpoint.response, out.Key("response"));
     Write(endpoint.metadata, out);
     out.EndObject();
   }
-  out.EndArray().Key("nodes").BeginArray();
+  out.EndArray();
+}
+
+}  // namespace
+
+const std::string& EndpointsJson(const SharedEndpoints& endpoints) {
+  SharedEndpoints::Encoded& encoded = *endpoints.encoded;
+  std::call_once(encoded.once, [&] {
+    JsonWriter out;
+    Write(endpoints.list, out);
+    encoded.json = out.str();
+  });
+  return encoded.json;
+}
+
+void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& out) {
+  out.BeginObject().Field("name", service.name).Field("version", service.version);
+  Write(service.metadata, out);
+  Write(service.endpoints, out.Key("endpoints"));
+  out.Key("nodes").BeginArray();
   for (const Node& node : service.nodes) {
     out.BeginObject().Field("id", node.id).Field("address", node.address);
     Write(node.metadata, out);

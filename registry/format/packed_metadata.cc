@@ -36,10 +36,29 @@ void PackedMetadata::Append(std::string_view key, std::string_view value) {
 
 void PackedMetadata::Normalize() {
   // Go and podreg both write them in order.
-  if (KeysAscend(text)) return;
-  const Metadata sorted = Unpack(text);
-  text.clear();
-  for (const auto& [key, value] : sorted) Append(key, value);
+  if (!KeysAscend(text)) *this = Pack(Unpack(text));
+}
+
+std::optional<std::string_view> PackedMetadata::Find(std::string_view key) const {
+  for (std::string_view rest = text; !rest.empty();) {
+    const bool found = TakePiece(rest) == key;
+    if (const std::string_view value = TakePiece(rest); found) return value;
+  }
+  return std::nullopt;
+}
+
+void PackedMetadata::ForEach(
+    absl::FunctionRef<void(std::string_view key, std::string_view value)> visit) const {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view key = TakePiece(rest);
+    visit(key, TakePiece(rest));
+  }
+}
+
+PackedMetadata Pack(const Metadata& metadata) {
+  PackedMetadata packed;
+  for (const auto& [key, value] : metadata) packed.Append(key, value);
+  return packed;
 }
 
 Metadata Unpack(std::string_view text) {

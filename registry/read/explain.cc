@@ -2,129 +2,121 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include "client/base/status.h"
+#include "client/base/strings.h"
+#include "registry/format/dialect.h"
 #include "registry/format/traffic.h"
-#include "registry/read/liveness.h"
-#include "watcher/cache/object_key.h"
+#include "registry/read/view.h"
 
 namespace podreg::internal {
 namespace {
 
-// Both are NAMESPACE/POD.
-const char* Unless(const std::string& winner, const std::string& loser) {
-  const bool neighbours = winner.starts_with(loser.substr(0, loser.find('/') + 1));
-  return neighbours ? "" : ", unless a target names the namespace";
-}
-
-std::string WhyPodIsNotLive(const Object& pod, bool include_not_ready) {
-  switch (StateOf(pod, include_not_ready)) {
-    case PodState::kTerminating: return "the pod is terminating";
-    case PodState::kNotRunning: return Cat("the pod is ", pod.pod_phase(), ", not Running");
-    case PodState::kNotReady: return "the pod is not Ready";
-    case PodState::kLive: break;
+std::string WhyNotLive(const Entry& entry, const Liveness& liveness) {
+  const EntryFaults none;
+  const EntryFaults& faults = entry.faults ? *entry.faults : none;
+  if (!faults.malformed.empty()) return faults.malformed;
+  std::string of_pod = faults.stopped;
+  if (of_pod.empty() && !entry.ready && !liveness.include_not_ready)
+    of_pod = "the pod is not Ready";
+  if (!faults.cordon.empty() && !liveness.include_cordoned) {
+    return Cat("it is cordoned: ", faults.cordon, of_pod.empty() ? "" : "; ", of_pod);
   }
-  return "";
+  return of_pod.empty() ? faults.no_nodes : of_pod;
 }
 
-std::string ValueIn(const Metadata& metadata, const char* key) {
-  const auto found = metadata.find(key);
-  return found == metadata.end() ? "unset" : Quote(found->second);
-}
-
-std::string_view ServiceOf(const DecodedEntry& entry) {
-  return entry.faults ? std::string_view(entry.faults->service) : entry.nodes->name();
-}
-
-// Takes the entries in the order in which they win.
+// For the entries of one state.
 class Explainer {
  public:
-  explicit Explainer(const RegistryOptions& options) : options_(options) {}
+  Explainer(const ServiceState& state, const RegistryOptions& options)
+      : dialects_(options.dialects), liveness_(LivenessOf(options)), state_(ReadPartOf(state)) {
+    ForEachLiveNode(*state_, liveness_, [this](const Claim& claim) {
+      std::vector<std::string> ignored;
+      const std::optional<double> share = ReadTraffic(claim, ignored).share;
+      if (!share) return;
+      const std::pair stated(*share, claim.entry->pod());
+      auto& smallest = smallest_shares_.try_emplace(claim.entry->version, stated).first->second;
+      smallest = std::min(smallest, stated);
+    });
+  }
 
-  Explanation Add(const DecodedPod& pod, const DecodedEntry& decoded) {
-    const std::string_view dialect = FormatOf(decoded.dialect).name();
-    Explanation entry{.service = std::string(ServiceOf(decoded)),
-                      .namespace_name = std::string(pod.namespace_name()),
-                      .pod = std::string(pod.name()),
-                      .dialect = std::string(dialect)};
-    entry.reason = std::ranges::count(options_.dialects, decoded.dialect) == 0
-                       ? Cat("this registry does not read the ", dialect, " dialect")
-                       : WhyNotLive(pod, decoded.faults ? *decoded.faults : EntryFaults());
-    if (!entry.reason.empty()) return entry;
-    Service service = decoded.nodes->ToService();
-    for (const EntryNode& node : decoded.nodes->nodes)
-      service.nodes.push_back(decoded.nodes->ToNode(node));
-    AddLive(pod, service, entry);
-    return entry;
+  Explanation Explain(const EntryPtr& entry) const {
+    const std::string_view dialect = FormatOf(entry->dialect).name();
+    Explanation explanation{.service = std::string(entry->name()),
+                            .namespace_name = std::string(entry->namespace_name()),
+                            .pod = std::string(entry->pod()),
+                            .dialect = std::string(dialect)};
+    explanation.reason = IsRead(*entry)
+                             ? WhyNotLive(*entry, liveness_)
+                             : Cat("this registry does not read the ", dialect, " dialect");
+    if (explanation.reason.empty()) ExplainLive(entry, explanation);
+    return explanation;
   }
 
  private:
-  struct Winner {
-    std::string pod;
-    std::string address{};
-    Metadata metadata{};
-  };
+  bool IsRead(const Entry& entry) const { return std::ranges::count(dialects_, entry.dialect) > 0; }
 
-  std::string WhyNotLive(const Object& pod, const EntryFaults& faults) const {
-    if (!faults.malformed.empty()) return faults.malformed;
-    const std::string of_pod = WhyPodIsNotLive(pod, options_.include_not_ready);
-    if (!faults.cordon.empty() && !options_.include_cordoned) {
-      return Cat("it is cordoned: ", faults.cordon, of_pod.empty() ? "" : "; ", of_pod);
-    }
-    return of_pod.empty() ? faults.no_nodes : of_pod;
+  StatePtr ReadPartOf(const ServiceState& state) const {
+    StateEditor editor(state.namespace_name, state.name, &state);
+    ForEachEntry(state, [&](const EntryPtr& entry) {
+      if (!IsRead(*entry)) editor.Remove(entry);
+    });
+    return editor.Finish(state.revision);
   }
 
-  void AddLive(const Object& pod, const Service& service, Explanation& entry) {
-    const std::string name = Cat(pod.namespace_name(), "/", pod.name());
-    entry.reason = pod.pod_ready() ? "Running and Ready" : "Running";
-    for (const Node& node : service.nodes) {
-      const Winner& winner =
-          nodes_.try_emplace({service.name, service.version, node.id}, Winner{name, node.address})
-              .first->second;
-      if (winner.pod == name || winner.address == node.address) {
-        entry.live = true;
+  void ExplainLive(const EntryPtr& entry, Explanation& out) const {
+    out.reason = entry->ready ? "Running and Ready" : "Running";
+    std::optional<double> share;
+    std::vector<std::string> problems;
+    for (const EntryNode& node : entry->nodes) {
+      share = ReadTraffic({entry, &node}, problems).share;
+      const Claim& winner = *WinnerAgainst({entry, &node}, *state_, liveness_);
+      if (winner.entry->pod() == entry->pod() || winner.node->address() == node.address()) {
+        out.live = true;
       } else {
-        entry.reason += Cat("; its node ", Quote(node.id), " is hidden by pod ", winner.pod,
-                            ", which announces the same id", Unless(winner.pod, name));
+        out.reason += Cat("; its node ", Quote(node.id()), " is hidden by pod ", out.namespace_name,
+                          "/", winner.entry->pod(), ", which announces the same id");
       }
     }
-    const Winner& lowest = versions_
-                               .try_emplace({service.name, service.version},
-                                            Winner{.pod = name, .metadata = service.metadata})
-                               .first->second;
-    for (const char* key : kTrafficKeys) {
-      const std::string ours = ValueIn(service.metadata, key);
-      const std::string theirs = ValueIn(lowest.metadata, key);
-      if (ours == theirs) continue;
-      entry.reason += Cat("; its ", key, " is ", ours, ", but that of pod ", lowest.pod,
-                          " wins, which is ", theirs, Unless(lowest.pod, name));
+    const auto smallest = smallest_shares_.find(entry->version);
+    if (share && smallest != smallest_shares_.end() && smallest->second.first < *share) {
+      out.reason += Cat("; its podreg.share is ", *share,
+                        ", but the smallest of its version counts: ", smallest->second.first,
+                        ", of pod ", out.namespace_name, "/", smallest->second.second);
     }
-    for (const std::string& problem : TrafficProblems(service)) entry.reason += "; " + problem;
+    std::set<std::string_view> said;
+    for (const std::string& problem : problems) {
+      if (said.insert(problem).second) out.reason += "; " + problem;
+    }
   }
 
-  const RegistryOptions& options_;
-  std::map<std::array<std::string, 3>, Winner> nodes_;
-  std::map<std::array<std::string, 2>, Winner> versions_;
+  const std::vector<Dialect>& dialects_;
+  const Liveness liveness_;
+  // Only the dialects that are read compete.
+  const StatePtr state_;
+  // By version, with the pod that states it.
+  std::map<std::string_view, std::pair<double, std::string_view>> smallest_shares_;
 };
 
 }  // namespace
 
-std::vector<Explanation> Explain(std::span<const DecodedPodPtr> pods, std::string_view service,
+std::vector<Explanation> Explain(std::span<const StatePtr> watched,
+                                 std::span<const StatePtr> surveyed, std::string_view service,
                                  const RegistryOptions& options) {
-  std::map<std::pair<ObjectKey, Dialect>, const DecodedPod*> in_order;
-  for (const DecodedPodPtr& pod : pods) {
-    for (const DecodedEntry& entry : pod->entries) {
-      in_order.try_emplace({{pod->namespace_name(), pod->name()}, entry.dialect}, pod.get());
-    }
-  }
-  Explainer explainer(options);
   std::vector<Explanation> entries;
-  for (const auto& [place, pod] : in_order) {
-    for (const DecodedEntry& entry : pod->entries) {
-      // Another name can give the same key.
-      const bool named = service.empty() || ServiceOf(entry) == service ||
-                         (entry.faults && !entry.faults->readable);
-      if (named && entry.dialect == place.second) entries.push_back(explainer.Add(*pod, entry));
+  std::set<std::tuple<std::string_view, std::string_view, Dialect>> watched_origins;
+  for (const bool in_view : {true, false}) {
+    for (const StatePtr& state : in_view ? watched : surveyed) {
+      std::optional<Explainer> explainer;
+      ForEachEntry(*state, [&](const EntryPtr& entry) {
+        if (in_view) watched_origins.insert(entry->origin());
+        if (!in_view && watched_origins.contains(entry->origin())) return;
+        // Another name can give the same key.
+        const bool unreadable = entry->faults && !entry->faults->readable;
+        if (!service.empty() && entry->name() != service && !unreadable) return;
+        if (!explainer) explainer.emplace(*state, options);
+        entries.push_back(explainer->Explain(entry));
+      });
     }
   }
   std::ranges::sort(entries, {}, [](const Explanation& entry) {

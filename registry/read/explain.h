@@ -6,13 +6,15 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
-#include "registry/read/decoded_pod.h"
+#include "registry/state/service_state.h"
 
 namespace podreg::internal {
 
-// The entries of `pods`, for `service` or for any if it is empty, sorted by namespace, pod, dialect
-// and service. Of a pod that is given more than once, the first with an entry in a dialect counts.
-std::vector<Explanation> Explain(std::span<const DecodedPodPtr> pods, std::string_view service,
+// The entries of `service`, or of any if it is empty, sorted by namespace, pod, dialect and
+// service. `watched` are the states that lookups see. `surveyed` add the pods and dialects that
+// those lack.
+std::vector<Explanation> Explain(std::span<const StatePtr> watched,
+                                 std::span<const StatePtr> surveyed, std::string_view service,
                                  const RegistryOptions& options);
 
 }  // namespace podreg::internal

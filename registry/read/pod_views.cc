@@ -1,127 +1,109 @@
 #include "registry/read/pod_views.h"
 
 #include <algorithm>
-#include <list>
 
 #include "client/base/deferred_log.h"
 #include "client/base/status.h"
 #include "registry/read/explain.h"
-#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 namespace {
 
-// An entry in a dialect that is not read is a common reason for a missing node. To say so
-// takes no ports.
-std::vector<Dialect> EveryDialect() { return {kEveryDialect.begin(), kEveryDialect.end()}; }
-
 // Past it, an explanation goes without the pods that only the survey has.
 constexpr Duration kSurveyPatience = std::chrono::seconds(5);
 
-}  // namespace
-
-class PodViews::PodView final : public View {
- public:
-  explicit PodView(std::shared_ptr<Counters> counters) : counters_(std::move(counters)) {}
-  // What it showed is no longer followed.
-  ~PodView() override { ++counters_->revision; }
-
-  absl::Status Add(PodAccess& pods, const PodQuery& query, const PodMap::Settings& settings) {
-    const auto transform = [&] { return DecodingTransform(settings.dialects, settings.service); };
-    PODREG_ASSIGN_OR_RETURN(const auto stores, pods.AcquireStores(query, transform));
-    for (const std::shared_ptr<Store>& store : stores) maps_.emplace_back(store, settings);
-    return absl::OkStatus();
-  }
-
-  absl::Status WaitForSync(const CallOptions& call) const override {
-    if (synced_) return absl::OkStatus();
-    for (const PodMap& map : maps_)
-      PODREG_RETURN_IF_ERROR(AsServerFault(map.store().WaitForSync(call)));
-    synced_ = true;
-    return absl::OkStatus();
-  }
-
-  HealthReport health() const override {
-    HealthReport whole;
-    for (const PodMap& map : maps_) MergeHealth(map.store().health(), whole);
-    return whole;
-  }
-
-  void List(std::vector<DecodedPodPtr>& out) const {
-    for (const PodMap& map : maps_) map.List(out);
-  }
-
- private:
-  const std::shared_ptr<Counters> counters_;
-  std::list<PodMap> maps_;
-  mutable std::atomic<bool> synced_ = false;
-};
-
-absl::StatusOr<std::shared_ptr<View>> PodViews::Open(const std::string& service,
-                                                     const std::shared_ptr<Counters>& counters) {
-  auto view = std::make_shared<PodView>(counters);
-  for (const Dialect dialect : options_.dialects) {
-    const DialectFormat& keys = FormatOf(dialect);
-    if (!service.empty() && !keys.CheckName(service).ok()) continue;
-    PODREG_RETURN_IF_ERROR(view->Add(
-        *pods_,
-        {.label_selector = keys.LabelSelector(KeyName(service)), .ports = keys.reads_ports()},
-        {.dialects = {dialect},
-         .service = service,
-         .include_not_ready = options_.include_not_ready,
-         .include_cordoned = options_.include_cordoned,
-         .index = &view->index(),
-         .counters = counters}));
-  }
-  return view;
+bool HasNewWarning(const Entry& entry, const DecodedPod::Slot* before) {
+  if (!entry.faults || entry.faults->warning.empty()) return false;
+  const EntryFaults* known = before == nullptr ? nullptr : before->entry->faults.get();
+  return known == nullptr || known->stored_digest != entry.faults->stored_digest;
 }
 
-absl::Status PodViews::CheckName(std::string_view name) const {
-  return CheckNameInAny(options_.dialects, name);
+// A delete is built from what the store held, never from the incoming pod.
+void ApplyPods(std::span<const PodStore::Change> pods, Index& index) {
+  EntryChanges changes;
+  const auto add_missing = [&](const DecodedPod* from, const DecodedPod* other, bool added) {
+    if (from == nullptr) return;
+    for (const DecodedPod::Slot& slot : from->slots) {
+      const DecodedPod::Slot* counterpart = other == nullptr ? nullptr : other->Find(slot.key);
+      if (counterpart != nullptr && counterpart->entry == slot.entry) continue;
+      changes.push_back({slot.entry, added});
+      if (!added || index.quiet() || !HasNewWarning(*slot.entry, counterpart)) continue;
+      ++index.counters()->skipped_entries;
+      Log(LogLevel::kWarning, slot.entry->faults->warning);
+    }
+  };
+  for (const auto& [before, after] : pods) {
+    add_missing(before.get(), after.get(), false);
+    add_missing(after.get(), before.get(), true);
+  }
+  index.Apply(changes);
+}
+
+}  // namespace
+
+absl::StatusOr<Feeds> PodViews::Feed(Index& index, const std::string& service) {
+  Feeds feeds;
+  for (const Dialect dialect : options_.dialects) {
+    const DialectFormat& format = FormatOf(dialect);
+    if (!service.empty() && !format.CheckName(service).ok()) continue;
+    PODREG_RETURN_IF_ERROR(AddFeeds(
+        {.dialects = {dialect}, .key_name = KeyName(service), .ports = format.reads_ports()}, index,
+        feeds));
+  }
+  return feeds;
+}
+
+absl::Status PodViews::AddFeeds(const EntryQuery& query, Index& index, Feeds& feeds) {
+  PODREG_ASSIGN_OR_RETURN(const auto stores, pods_->AcquireStores(query));
+  for (const std::shared_ptr<PodStore>& store : stores) {
+    feeds.push_back(FeedFromStore(store, index, [&index](auto pods) { ApplyPods(pods, index); }));
+  }
+  return absl::OkStatus();
+}
+
+// An entry in a dialect that is not read is a common reason for a missing node. To say so takes no
+// ports.
+EntryQuery PodViews::Everything(std::string_view name) const {
+  return {.dialects = {kEveryDialect.begin(), kEveryDialect.end()},
+          .key_name = KeyName(name),
+          .by_label = false,
+          .ports = AnyReadsPorts(options_.dialects)};
 }
 
 absl::StatusOr<std::vector<Explanation>> PodViews::Explain(std::string_view name,
                                                            ViewTable& views) {
-  std::vector<DecodedPodPtr> decoded;
-  if (name.empty()) {
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views.Hold("", {}));
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<PodView> survey, Survey(views.counters()));
-    if (view->health().synced()) {
-      survey->WaitForSync({.deadline = After(std::min(options_.timeout, kSurveyPatience))})
-          .IgnoreError();
-    }
-    // The view first: its entries win, so that they agree with lookups.
-    static_cast<const PodView&>(*view).List(decoded);
-    survey->List(decoded);
-  } else {
-    PodDecoder decoder(EveryDialect(), name);
-    const auto decode = [&](const ObjectPtr& pod) -> ObjectPtr {
-      return decoder.Decode(*pod, nullptr);
-    };
-    PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> pods,
-                            pods_->ListPods({.ports = AnyReadsPorts(options_.dialects)}, decode,
-                                            {.deadline = After(options_.timeout)}));
-    for (const ObjectPtr& pod : pods)
-      decoded.push_back(std::static_pointer_cast<const DecodedPod>(pod));
+  if (!name.empty()) {
+    PODREG_ASSIGN_OR_RETURN(
+        const auto pods, pods_->ListPods(Everything(name), {.deadline = After(options_.timeout)}));
+    std::vector<PodStore::Change> listed;
+    listed.reserve(pods.size());
+    for (const PodStore::ItemPtr& pod : pods) listed.push_back({.after = pod});
+    Index fresh({}, std::make_shared<Counters>(), true);
+    ApplyPods(listed, fresh);
+    return internal::Explain({}, fresh.States(""), name, options_);
   }
-  return internal::Explain(decoded, name, options_);
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Index> index, views.Open("", {}));
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> survey, Survey(views.counters()));
+  if (index->health().report().synced()) {
+    const Deadline patience = After(std::min(options_.timeout, kSurveyPatience));
+    survey->index.health().WaitForSync({.deadline = patience}).IgnoreError();
+  }
+  return internal::Explain(index->States(""), survey->index.States(""), "", options_);
 }
 
-absl::StatusOr<std::shared_ptr<PodViews::PodView>> PodViews::Survey(
-    const std::shared_ptr<Counters>& counters) {
+absl::StatusOr<std::shared_ptr<View>> PodViews::Survey(const std::shared_ptr<Counters>& counters) {
   const DeferredLog log;
   const MutexLock lock(mutex_);
   survey_expiry_ = After(options_.idle_timeout, options_.connection.clock->Now());
   if (survey_) return survey_;
-  auto survey = std::make_shared<PodView>(counters);
-  PODREG_RETURN_IF_ERROR(survey->Add(*pods_, {.ports = AnyReadsPorts(options_.dialects)},
-                                     {.dialects = EveryDialect(), .counters = counters}));
+  auto survey = std::make_shared<View>(Liveness(), counters, true);
+  PODREG_RETURN_IF_ERROR(AddFeeds(Everything(""), survey->index, survey->feeds));
   return survey_ = std::move(survey);
 }
 
 void PodViews::EndIdle() {
   // Declared first, so that its watches end after the lock is released.
-  std::shared_ptr<PodView> ended;
+  std::shared_ptr<View> ended;
   const MutexLock lock(mutex_);
   if (options_.connection.clock->Now() >= survey_expiry_) ended.swap(survey_);
 }

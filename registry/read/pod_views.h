@@ -5,7 +5,6 @@
 #include <string_view>
 #include <vector>
 
-#include "registry/read/pod_map.h"
 #include "registry/read/view_table.h"
 #include "registry/sources/pod_access.h"
 
@@ -16,9 +15,10 @@ class PodViews final : public ViewSource {
   PodViews(std::shared_ptr<PodAccess> pods, RegistryOptions options)
       : pods_(std::move(pods)), options_(std::move(options)) {}
 
-  absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
-                                             const std::shared_ptr<Counters>& counters) override;
-  absl::Status CheckName(std::string_view name) const override;
+  absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override;
+  absl::Status CheckName(std::string_view name) const override {
+    return CheckNameInAny(options_.dialects, name);
+  }
   std::string DescribeScope() const override { return pods_->DescribeScope(); }
   size_t WatchesPerView() const override {
     return pods_->WatchesPerSelector() * options_.dialects.size();
@@ -29,16 +29,17 @@ class PodViews final : public ViewSource {
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name, ViewTable& views);
 
  private:
-  class PodView;
-
-  absl::StatusOr<std::shared_ptr<PodView>> Survey(const std::shared_ptr<Counters>& counters);
+  // Every pod in every dialect, whatever its labels.
+  EntryQuery Everything(std::string_view name) const;
+  absl::Status AddFeeds(const EntryQuery& query, Index& index, Feeds& feeds);
+  absl::StatusOr<std::shared_ptr<View>> Survey(const std::shared_ptr<Counters>& counters);
 
   const std::shared_ptr<PodAccess> pods_;
   const RegistryOptions options_;
 
   Mutex mutex_;
-  // Every pod in every dialect, whatever its labels, for as long as explanations are asked for.
-  std::shared_ptr<PodView> survey_ ABSL_GUARDED_BY(mutex_);
+  // Of everything, for as long as explanations are asked for.
+  std::shared_ptr<View> survey_ ABSL_GUARDED_BY(mutex_);
   Deadline survey_expiry_ ABSL_GUARDED_BY(mutex_){};
 };
 

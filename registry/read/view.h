@@ -1,51 +1,41 @@
-// A view is an index of nodes, and what fills it. Each way of reading is a source of views.
+// A view is an index, and what feeds it. Each way of reading is a source of views.
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "podreg/registry/registry.h"
-#include "registry/read/node_index.h"
+#include "registry/state/index.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 
-// Shared by a registry's views, so that they go on when a view ends. RegistryStats describes them.
-struct Counters {
-  std::atomic<uint64_t> events = 0;
-  std::atomic<uint64_t> relists = 0;
-  std::atomic<uint64_t> errors = 0;
-  std::atomic<uint64_t> skipped_entries = 0;
-  std::atomic<uint64_t> revision = 1;
+// Each fills an index for as long as it lives.
+using Feeds = std::vector<std::shared_ptr<void>>;
+
+struct View {
+  View(const Liveness& liveness, std::shared_ptr<Counters> counters, bool quiet = false)
+      : index(liveness, std::move(counters), quiet) {}
+
+  Index index;
+  Feeds feeds;
 };
 
-// Thread-safe. A subclass fills the index for as long as it lives.
-class View {
- public:
-  virtual ~View() = default;
-
-  // OK from the first sync on. Before it, the cause as soon as an attempt has failed; never
-  // NotFound or InvalidArgument, which would pass for an answer.
-  virtual absl::Status WaitForSync(const CallOptions& call) const = 0;
-  // Waits for a change that is being applied.
-  virtual HealthReport health() const = 0;
-
-  NodeIndex& index() { return index_; }
-
- private:
-  NodeIndex index_;
-};
+inline Liveness LivenessOf(const RegistryOptions& options) {
+  return {.include_not_ready = options.include_not_ready,
+          .include_cordoned = options.include_cordoned};
+}
 
 // Thread-safe.
 class ViewSource {
  public:
   virtual ~ViewSource() = default;
 
-  // A view of at least `service`, or of every service if it is empty. It must not block.
-  virtual absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
-                                                     const std::shared_ptr<Counters>& counters) = 0;
+  // Starts to fill `index` with at least `service`, or with every service if that is empty. It must
+  // not block.
+  virtual absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) = 0;
 
   // InvalidArgument unless a service can have this name.
   virtual absl::Status CheckName(std::string_view name) const = 0;
@@ -59,5 +49,26 @@ class ViewSource {
   // Ends whatever else the source keeps, once it has been idle for RegistryOptions::idle_timeout.
   virtual void EndIdle() {}
 };
+
+// Makes `store` a source of `index`: it gives the index its health, counts its events and errors,
+// and passes its changes to `apply`. `explain` may reword an error.
+template <typename Item, typename Apply>
+std::shared_ptr<void> FeedFromStore(
+    std::shared_ptr<StoreOf<Item>> store, Index& index, Apply apply,
+    absl::Status (*explain)(const absl::Status&) = [](const absl::Status& same) { return same; }) {
+  typename StoreOf<Item>::Listener listener;
+  listener.on_changes = [&index, apply](auto changes, ChangeCause cause) {
+    if (!index.quiet() && cause == ChangeCause::kEvent) ++index.counters()->events;
+    if (!index.quiet() && cause == ChangeCause::kRelist) ++index.counters()->relists;
+    apply(changes);
+  };
+  listener.on_health = [&index, explain, source = index.AddSource()](HealthReport health) {
+    if (!index.quiet() && !health.synced() && !health.last_error.ok()) ++index.counters()->errors;
+    health.last_error = explain(health.last_error);
+    index.SetHealth(source, health);
+  };
+  return std::make_shared<typename StoreOf<Item>::Attachment>(std::move(store),
+                                                              std::move(listener));
+}
 
 }  // namespace podreg::internal

@@ -3,7 +3,7 @@
 #include "client/base/deferred_log.h"
 #include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "registry/api/snapshot_control.h"
+#include "registry/state/snapshot_control.h"
 #include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
@@ -29,10 +29,10 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
   if (const absl::Status invalid = CheckName(name); !invalid.ok()) {
     return absl::NotFoundError(invalid.message());
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<View> view, Acquire(name, {}));
-  Snapshot snapshot = view->index().Get(name);
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, AcquireSynced(name, {}));
+  Snapshot snapshot = index->Get(name);
   if (snapshot.empty()) {
-    view.reset();
+    index.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
         Cat("the service ", Quote(name), " has no live node ", source_->DescribeScope()));
@@ -44,11 +44,11 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
   return snapshot;
 }
 
-absl::StatusOr<std::shared_ptr<View>> ViewTable::Hold(const std::string& name,
-                                                      const CallOptions& call) {
+absl::StatusOr<std::shared_ptr<Index>> ViewTable::Open(const std::string& name,
+                                                       const CallOptions& call) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
   // With single_view, all names share one binding, so that callers cannot grow the table.
-  return Acquire(options_.single_view ? "" : name, call);
+  return AcquireSynced(options_.single_view ? "" : name, call);
 }
 
 void ViewTable::EndNamedViews(const std::stop_token& stop) {
@@ -56,22 +56,25 @@ void ViewTable::EndNamedViews(const std::stop_token& stop) {
   if (named_views_ == 0 || !EveryServiceIsWatched()) return;
   const std::shared_ptr<View> all = bindings_.at("").Lease();
   lock.Unlock();
-  const std::shared_ptr<NodeIndex> wider(all, &all->index());
+  const std::shared_ptr<Index> wider(all, &all->index);
+  const auto synced = [](const Index& index) { return index.health().report().synced(); };
   const Deadline patience = After(std::chrono::seconds(1));
   for (const auto& [name, view] : OwnViews()) {
     if (name.empty()) continue;
     // Two watches run a moment apart. Changing over while they agree turns no change back.
-    const auto hand_over = [&, &name = name, &view = view] {
-      const bool overdue = !view->health().synced() || std::chrono::steady_clock::now() > patience;
-      return view->index().HandOver(name, wider, overdue && all->health().synced());
+    const auto hand_over = [&, &name = name, &index = view->index] {
+      const bool overdue = !synced(index) || std::chrono::steady_clock::now() > patience;
+      return index.HandOver(name, wider, overdue && synced(*wider));
     };
     bool done = hand_over();
-    while (!done && all->health().synced() && Sleep(*RealClock(), Duration(1), stop)) {
-      done = hand_over();
-    }
+    while (!done && synced(*wider) && Sleep(*RealClock(), Duration(1), stop)) done = hand_over();
+    // Declared first, so that the watches end after the lock is released.
+    Feeds ended;
     const MutexLock relock(mutex_);
     const auto binding = bindings_.find(name);
     if (!done || binding == bindings_.end() || binding->second.view != view) continue;
+    // Its watchers still hold the view, to find their way to the wider one.
+    ended.swap(view->feeds);
     binding->second.view = all;
     binding->second.has_own_view = false;
     --named_views_;
@@ -83,32 +86,34 @@ absl::Status ViewTable::CheckName(std::string_view name) const {
   return status.ok() ? status : Annotate(status, Cat("no service can be called ", Quote(name)));
 }
 
-absl::StatusOr<std::shared_ptr<View>> ViewTable::Acquire(const std::string& name,
-                                                         const CallOptions& call) {
-  std::shared_ptr<View> view;
-  {
-    // A view that joins a running watch reads its pods at once.
-    const DeferredLog log;
-    const MutexLock lock(mutex_);
-    if (!janitor_started_) {
-      PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& stop) {
-        const Duration period = std::max(options_.idle_timeout / 4, Duration(1));
-        while (Sleep(clock(), period, stop)) {
-          EndIdleViews();
-          // Those that could not be ended while the wider view was stale.
-          EndNamedViews(stop);
-        }
-      }));
-      janitor_started_ = true;
-    }
-    PODREG_ASSIGN_OR_RETURN(view, Bind(name));
-  }
-  absl::Status synced = view->WaitForSync(
+absl::StatusOr<std::shared_ptr<Index>> ViewTable::AcquireSynced(const std::string& name,
+                                                                const CallOptions& call) {
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, Acquire(name));
+  absl::Status synced = index->health().WaitForSync(
       {.deadline = std::min(call.deadline, After(options_.timeout)), .stop = call.stop});
-  if (synced.ok()) return view;
-  view.reset();
+  if (synced.ok()) return index;
+  index.reset();
   ReleaseIfEmpty(name);
   return synced;
+}
+
+absl::StatusOr<std::shared_ptr<Index>> ViewTable::Acquire(const std::string& name) {
+  // A view that joins a running watch reads its pods at once.
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
+  if (!janitor_started_) {
+    PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& stop) {
+      const Duration period = std::max(options_.idle_timeout / 4, Duration(1));
+      while (Sleep(clock(), period, stop)) {
+        EndIdleViews();
+        // Those that could not be ended while the wider view was stale.
+        EndNamedViews(stop);
+      }
+    }));
+    janitor_started_ = true;
+  }
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, Bind(name));
+  return std::shared_ptr<Index>(view, &view->index);
 }
 
 absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
@@ -122,7 +127,8 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
                        (named_views_ + 1) * source_->WatchesPerView() <= options_.max_named_views &&
                        !EveryServiceIsWatched());
   if (binding.has_own_view) {
-    PODREG_ASSIGN_OR_RETURN(binding.view, source_->Open(name, counters_));
+    binding.view = std::make_shared<View>(LivenessOf(options_), counters_);
+    PODREG_ASSIGN_OR_RETURN(binding.view->feeds, source_->Feed(binding.view->index, name));
     if (!name.empty()) ++named_views_;
   } else {
     PODREG_ASSIGN_OR_RETURN(binding.view, Bind(""));
@@ -132,7 +138,7 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
 
 bool ViewTable::EveryServiceIsWatched() const {
   const auto all = bindings_.find("");
-  return all != bindings_.end() && all->second.view->index().has_unnamed_watcher();
+  return all != bindings_.end() && all->second.view->index.EveryServiceIsWatched();
 }
 
 // Otherwise anyone who can choose names, such as a daemon's client, could grow the table at will.
@@ -177,7 +183,7 @@ HealthReport ViewTable::Health() {
   HealthReport whole;
   HealthReport started;
   for (const auto& [name, view] : OwnViews()) {
-    const HealthReport part = view->health();
+    const HealthReport part = view->index.health().report();
     MergeHealth(part, part.state == HealthReport::State::kStarting ? whole : started);
   }
   // A name that is first asked for during an outage must not hide that the others are stale.
@@ -187,7 +193,6 @@ HealthReport ViewTable::Health() {
 }
 
 RegistryStats ViewTable::Stats() {
-  // First: it waits for a change under way, whose results may be out before it is counted.
   const HealthReport health = Health();
   RegistryStats stats{.events = counters_->events,
                       .relists = counters_->relists,
@@ -199,7 +204,13 @@ RegistryStats ViewTable::Stats() {
         Duration(1), std::chrono::ceil<Duration>(std::chrono::system_clock::now() - health.since));
   }
   for (const auto& [name, view] : OwnViews()) {
-    stats.nodes_per_service.merge(view->index().CountNodes());
+    std::map<std::string, size_t> counts;
+    for (const StatePtr& state : view->index.States(name)) {
+      size_t nodes = 0;
+      ForEachLiveNode(*state, view->index.liveness(), [&](const Claim& /*claim*/) { ++nodes; });
+      if (nodes > 0) counts[state->name] += nodes;
+    }
+    stats.nodes_per_service.merge(counts);
   }
   return stats;
 }

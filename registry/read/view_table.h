@@ -22,9 +22,11 @@ class ViewTable {
 
   absl::StatusOr<Snapshot> Get(std::string_view name);
 
-  // Waits for the first sync. While the result is held, this view goes on serving the name, so
+  // Waits for the first sync. While the result is held, this index goes on serving the name, so
   // that a name's results and snapshots agree.
-  absl::StatusOr<std::shared_ptr<View>> Hold(const std::string& name, const CallOptions& call);
+  absl::StatusOr<std::shared_ptr<Index>> Open(const std::string& name, const CallOptions& call);
+  // The same for every service, but it does not wait.
+  absl::StatusOr<std::shared_ptr<Index>> StartAll() { return Acquire(""); }
 
   // Call it once a watcher of every service is attached. While there is one, its view serves every
   // name, so that no lookup is behind its results.
@@ -51,8 +53,10 @@ class ViewTable {
 
   absl::Status CheckName(std::string_view name) const;
   absl::StatusOr<Snapshot> Rebuild(const std::string& name);
-  // Both give a lease. The first waits for the first sync.
-  absl::StatusOr<std::shared_ptr<View>> Acquire(const std::string& name, const CallOptions& call);
+  // These give a lease. The first waits for the first sync.
+  absl::StatusOr<std::shared_ptr<Index>> AcquireSynced(const std::string& name,
+                                                       const CallOptions& call);
+  absl::StatusOr<std::shared_ptr<Index>> Acquire(const std::string& name);
   absl::StatusOr<std::shared_ptr<View>> Bind(const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool EveryServiceIsWatched() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

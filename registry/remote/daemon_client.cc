@@ -69,9 +69,18 @@ absl::Status DaemonClient::Stream(const KeyNames& keys,
       std::min(std::chrono::floor<std::chrono::seconds>(silence_limit() / 3), kLongestHeartbeat);
   const absl::Status status =
       Get(Cat("/v1/watch?", ScopeQuery(scope_), "&heartbeat=", heartbeat.count(),
-              "&keys=", absl::StrJoin(keys, ",")),
+              "&keys=", keys.contains(kEveryKey) ? "" : absl::StrJoin(keys, ",")),
           "text/event-stream", on_bytes, {.stop = stop});
   return status.ok() ? absl::UnavailableError("it ended the stream") : status;
+}
+
+absl::Status DaemonClient::ChangeKeys(const KeyRequest& request,
+                                      const std::stop_token& stop) const {
+  return Get(
+      Cat("/v1/follow?stream=", UrlEscape(request.stream), "&serial=", request.serial,
+          "&add=", absl::StrJoin(request.add, ","), "&drop=", absl::StrJoin(request.drop, ",")),
+      "application/json", [](std::string_view /*body*/) { return absl::OkStatus(); },
+      {.deadline = After(silence_limit()), .stop = stop});
 }
 
 absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view name,

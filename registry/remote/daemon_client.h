@@ -25,6 +25,9 @@ class DaemonClient {
                       const std::function<absl::Status(std::string_view)>& on_bytes,
                       const std::stop_token& stop) const;
 
+  // FailedPrecondition if it reaches a podregd that does not have that stream.
+  absl::Status ChangeKeys(const KeyRequest& request, const std::stop_token& stop) const;
+
   // As Registry::Explain, from what podregd holds.
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name, Deadline deadline) const;
 

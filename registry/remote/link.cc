@@ -16,63 +16,41 @@ constexpr Duration kSteadyStream = std::chrono::seconds(5);
 }  // namespace
 
 absl::Status Link::Start() {
-  return reader_.Start([this](const std::stop_token& stop) { Run(stop); });
+  PODREG_RETURN_IF_ERROR(key_requests_.Start([this](const auto& stop) { AskForKeys(stop); }));
+  return streams_.Start([this](const auto& stop) { ReadStreams(stop); });
 }
 
 void Link::Add(Mirror::Follower& follower) {
   const MutexLock lock(mutex_);
   mirror_.Add(follower);
-  names_changed_ = true;
-  ReplaceIfNamesChanged();
+  has_new_name_ = true;
   changed_.NotifyAll();
 }
 
 void Link::Remove(const Mirror::Follower& follower) {
   const MutexLock lock(mutex_);
   mirror_.Remove(follower);
-  names_changed_ = true;
-  if (mirror_.has_followers()) ReplaceIfNamesChanged();
+  changed_.NotifyAll();
 }
 
-// A replay is read to its end first, or a burst of new names would let none of them sync.
-void Link::ReplaceIfNamesChanged() {
-  if (!mirror_.replayed() || !std::exchange(names_changed_, false)) return;
-  if (mirror_.Wanted() != mirror_.keys()) stream_.request_stop();
-}
-
-absl::Status Link::WaitForSync(const Mirror::Follower& follower, const CallOptions& call) {
-  const auto wake = WakeOnStop(call.stop, mutex_, changed_);
-  MutexLock lock(mutex_);
-  while (!follower.shown && follower.health.last_error.ok() && !call.stop.stop_requested() &&
-         changed_.Wait(lock, call.deadline)) {
-  }
-  if (follower.shown) return absl::OkStatus();
-  if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
-  if (!follower.health.last_error.ok()) return Unshared(follower.health.last_error);
-  return daemon_.Blame(absl::DeadlineExceededError("timed out waiting for its replay"));
-}
-
-HealthReport Link::health(const Mirror::Follower& follower) {
-  const MutexLock lock(mutex_);
-  const HealthReport& health = follower.health;
-  return {.state = health.state, .since = health.since, .last_error = Unshared(health.last_error)};
-}
-
-void Link::Run(const std::stop_token& stop) {
-  const auto wake = WakeOnStop(stop, mutex_, changed_);
+void Link::AwaitRetry(const absl::Status& failure, Duration delay, MutexLock& lock,
+                      const std::stop_token& stop) {
   const Clock& clock = *daemon_.options().clock;
+  const Deadline retry_at = After(delay, clock.Now());
+  while (!stop.stop_requested() && (!has_new_name_ || RetryAfter(failure)) &&
+         changed_.Wait(lock, retry_at, clock)) {
+  }
+}
+
+void Link::ReadStreams(const std::stop_token& stop) {
+  const auto wake = WakeOnStop(stop, mutex_, changed_);
   Backoff backoff(daemon_.options());
   while (!stop.stop_requested()) {
     const Deadline steady_at = After(kSteadyStream);
     const absl::Status failure = ReadStream(stop);
     if (failure.ok() || steady_clock::now() > steady_at) backoff.Reset();
-    if (failure.ok()) continue;
-    const Deadline retry_at = After(backoff.Next(failure), clock.Now());
     MutexLock lock(mutex_);
-    // A new name does not wait out the delay, unless the server asked for it.
-    while (!stop.stop_requested() && (!names_changed_ || RetryAfter(failure)) &&
-           changed_.Wait(lock, retry_at, clock)) {
-    }
+    if (!failure.ok()) AwaitRetry(failure, backoff.Next(failure), lock, stop);
   }
 }
 
@@ -81,23 +59,21 @@ absl::Status Link::ReadStream(const std::stop_token& stop) {
   const std::stop_callback end_with_link(stop, [&stream] { stream.request_stop(); });
   MutexLock lock(mutex_);
   while (!mirror_.has_followers() && !stop.stop_requested()) changed_.Wait(lock);
-  const KeyNames keys = mirror_.Wanted();
-  mirror_.Begin(keys);
+  const KeyNames keys = mirror_.Begin();
   stream_ = stream;
-  names_changed_ = false;
+  has_new_name_ = false;
   leave_at_ = kNoDeadline;
-  changed_.NotifyAll();
   lock.Unlock();
 
   absl::Status failure = Guarded("the stream from podregd", [&] {
     return daemon_.Stream(
         keys, [this](std::string_view bytes) { return Receive(bytes); }, stream.get_token());
   });
+  failure = absl::IsCancelled(failure) ? absl::OkStatus() : daemon_.Blame(failure);
+  stream.request_stop();
 
   const DeferredLog log;
   const MutexLock relock(mutex_);
-  if (absl::IsCancelled(failure)) failure = absl::OkStatus();
-  failure = daemon_.Blame(failure);
   mirror_.End(failure);
   changed_.NotifyAll();
   if (!failure.ok() && !std::exchange(failing_, true)) {
@@ -109,22 +85,54 @@ absl::Status Link::ReadStream(const std::stop_token& stop) {
 absl::Status Link::Receive(std::string_view bytes) {
   const DeferredLog log;
   const MutexLock lock(mutex_);
-  const bool had_replayed = mirror_.replayed();
+  const bool was_catching_up = !mirror_.replayed() || mirror_.awaits_keys();
   PODREG_RETURN_IF_ERROR(mirror_.Feed(bytes));
-  const Deadline now = steady_clock::now();
-  if (mirror_.replayed() && !had_replayed) {
+  if (was_catching_up && mirror_.replayed() && !mirror_.awaits_keys()) {
     if (std::exchange(failing_, false)) Log(LogLevel::kInfo, "reading from podregd again");
     changed_.NotifyAll();
   }
-  ReplaceIfNamesChanged();
   if (!mirror_.source_is_stale()) {
     leave_at_ = kNoDeadline;
   } else if (leave_at_ == kNoDeadline) {
-    leave_at_ = now + daemon_.silence_limit();
-  } else if (now >= leave_at_) {
+    leave_at_ = After(daemon_.silence_limit());
+  } else if (steady_clock::now() >= leave_at_) {
     stream_.request_stop();
   }
   return absl::OkStatus();
+}
+
+// The stream's own thread is busy reading it, and the names that it has must stay synced meanwhile.
+void Link::AskForKeys(const std::stop_token& stop) {
+  const auto wake = WakeOnStop(stop, mutex_, changed_);
+  Backoff backoff(daemon_.options());
+  uint64_t taken = 0;
+  MutexLock lock(mutex_);
+  while (!stop.stop_requested()) {
+    const KeyRequest* next = mirror_.KeysToAskFor();
+    if (next == nullptr || next->serial == taken || stream_.stop_requested()) {
+      changed_.Wait(lock);
+      continue;
+    }
+    const KeyRequest request = *next;
+    std::stop_source stream = stream_;
+    has_new_name_ = false;
+    lock.Unlock();
+    absl::Status outcome;
+    for (int tries = 0; tries < kMaxKeyRequests; ++tries) {
+      outcome = daemon_.ChangeKeys(request, stream.get_token());
+      if (!absl::IsFailedPrecondition(outcome)) break;
+    }
+    lock.Lock();
+    if (outcome.ok()) {
+      taken = request.serial;
+      backoff.Reset();
+    } else if (stream.stop_requested() || !IsTransient(outcome)) {
+      stream.request_stop();
+    } else {
+      mirror_.FailKeyRequest(daemon_.Blame(outcome));
+      AwaitRetry(outcome, backoff.Next(outcome), lock, stream.get_token());
+    }
+  }
 }
 
 }  // namespace podreg::internal

@@ -1,4 +1,4 @@
-// The one connection that feeds all of a registry's views. When the names change, it is replaced.
+// The one stream that feeds all of a registry's views.
 #pragma once
 
 #include <memory>
@@ -9,6 +9,10 @@
 #include "registry/remote/mirror.h"
 
 namespace podreg::internal {
+
+// Behind a load balancer, a request for new keys reaches the stream's replica only by chance. After
+// so many that did not, the stream is replaced.
+inline constexpr int kMaxKeyRequests = 64;
 
 // Thread-safe. It connects while it has followers, and its lock guards their members.
 class Link {
@@ -22,16 +26,16 @@ class Link {
   void Add(Mirror::Follower& follower);
   void Remove(const Mirror::Follower& follower);
 
-  // As View's.
-  absl::Status WaitForSync(const Mirror::Follower& follower, const CallOptions& call);
-  HealthReport health(const Mirror::Follower& follower);
-
  private:
-  void Run(const std::stop_token& stop);
+  void ReadStreams(const std::stop_token& stop);
   // OK if the stream was given up for another.
   absl::Status ReadStream(const std::stop_token& stop);
   absl::Status Receive(std::string_view bytes);
-  void ReplaceIfNamesChanged() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AskForKeys(const std::stop_token& stop);
+  // A new name does not wait out the delay, unless the server asked for it. It may release the
+  // lock.
+  void AwaitRetry(const absl::Status& failure, Duration delay, MutexLock& lock,
+                  const std::stop_token& stop) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const DaemonClient daemon_;
 
@@ -39,16 +43,17 @@ class Link {
   Mutex mutex_;
   Condition changed_;
   Mirror mirror_ ABSL_GUARDED_BY(mutex_);
-  // Whether a follower has come or gone since the stream was asked for.
-  bool names_changed_ ABSL_GUARDED_BY(mutex_) = false;
-  // Ends the present stream.
+  // Whether a follower has come since the last request for a stream or for keys.
+  bool has_new_name_ ABSL_GUARDED_BY(mutex_) = false;
+  // Stopped when the present stream ends, or is to end.
   std::stop_source stream_ ABSL_GUARDED_BY(mutex_);
   // When to leave a stale podregd, in case another replica is better.
   Deadline leave_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
   // Whether the log's last word was of a failure.
   bool failing_ ABSL_GUARDED_BY(mutex_) = false;
 
-  Worker reader_;
+  Worker key_requests_;
+  Worker streams_;
 };
 
 }  // namespace podreg::internal

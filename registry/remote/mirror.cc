@@ -1,7 +1,8 @@
 #include "registry/remote/mirror.h"
 
+#include <algorithm>
+
 #include "client/base/status.h"
-#include "registry/format/dialect.h"
 
 namespace podreg::internal {
 namespace {
@@ -11,10 +12,25 @@ using State = HealthReport::State;
 // With the rest of a request's line, it fits the 8 KiB that proxies allow.
 constexpr size_t kMaxKeyBytes = 7000;
 
-void Report(const HealthReport& news, HealthReport& health) {
+void Report(const HealthReport& news, Mirror::Follower& follower) {
+  HealthReport& health = follower.health;
   if (health.state != news.state) health.since = news.since;
   health.state = news.state;
   if (!news.last_error.ok()) health.last_error = Unshared(news.last_error);
+  follower.index.SetHealth(follower.source, health);
+}
+
+void ReportFailure(const absl::Status& cause, Mirror::Follower& follower) {
+  Report({.state = follower.replay > 0 ? State::kStale : State::kStarting,
+          .since = std::chrono::system_clock::now(),
+          .last_error = cause},
+         follower);
+}
+
+KeyNames Without(const KeyNames& keys, const KeyNames& others) {
+  KeyNames rest;
+  std::ranges::set_difference(keys, others, std::inserter(rest, rest.end()));
+  return rest;
 }
 
 }  // namespace
@@ -28,7 +44,6 @@ void Mirror::Remove(const Follower& follower) {
   auto place = followers_.lower_bound(follower.name);
   while (place->second != &follower) ++place;
   followers_.erase(place);
-  ++counters_->revision;
 }
 
 KeyNames Mirror::Wanted() const {
@@ -36,16 +51,21 @@ KeyNames Mirror::Wanted() const {
   size_t bytes = 0;
   for (const auto& [name, follower] : followers_) {
     bytes += name.size() + 1;
-    if (name.empty() || bytes > kMaxKeyBytes) return {};
-    keys.insert(KeyName(name));
+    if (name.empty() || bytes > kMaxKeyBytes) return {kEveryKey};
+    keys.insert(keys.end(), KeyFor(name));
   }
   return keys;
 }
 
-void Mirror::Begin(KeyNames keys) {
-  keys_ = std::move(keys);
+bool Mirror::StreamHas(const Follower& follower) const {
+  const std::string key = KeyFor(follower.name);
+  return replayed_ && Covers(keys_, key) && (!request_ || Covers(requested_keys_, key));
+}
+
+KeyNames Mirror::Begin() {
   decoder_.Restart();
   source_health_ = {.state = State::kStarting};
+  return keys_ = Wanted();
 }
 
 absl::Status Mirror::Feed(std::string_view bytes) {
@@ -53,28 +73,32 @@ absl::Status Mirror::Feed(std::string_view bytes) {
 }
 
 void Mirror::End(const absl::Status& cause) {
-  if (!cause.ok()) {
-    detours_ = 0;
-  } else if (replayed_ && source_health_.synced()) {
-    detours_ = kMaxDetours;
-  }
-  RetireTable();
-  if (!cause.ok()) Fail(cause);
+  replaying_ = replayed_ = false;
+  request_.reset();
+  services_.clear();
+  if (cause.ok()) return;
+  ++counters_->errors;
+  for (const auto& [name, follower] : followers_) ReportFailure(cause, *follower);
 }
 
-void Mirror::Fail(const absl::Status& cause) {
+const KeyRequest* Mirror::KeysToAskFor() {
+  if (!request_ && replayed_ && has_followers()) {
+    requested_keys_ = Wanted();
+    if (requested_keys_ == keys_) return nullptr;
+    request_ = {
+        .stream = stream_,
+        .serial = ++requests_,
+        .add = Without(requested_keys_, keys_),
+        .drop = requested_keys_.contains(kEveryKey) ? KeyNames() : Without(keys_, requested_keys_)};
+  }
+  return request_ ? &*request_ : nullptr;
+}
+
+void Mirror::FailKeyRequest(const absl::Status& cause) {
   ++counters_->errors;
   for (const auto& [name, follower] : followers_) {
-    Report({.state = follower->shown ? State::kStale : State::kStarting,
-            .since = std::chrono::system_clock::now(),
-            .last_error = cause},
-           follower->health);
+    if (!StreamHas(*follower)) ReportFailure(cause, *follower);
   }
-}
-
-void Mirror::RetireTable() {
-  if (std::exchange(replayed_, false)) older_ = table_;
-  table_ = nullptr;
 }
 
 absl::Status Mirror::Handle(const StreamEvent& event) {
@@ -83,62 +107,83 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
     case kPut:
     case kDelete: return HandleNodes(event);
     case kHello:
-      if (detours_ > 0 && event.instance != instance_) {
-        --detours_;
-        return absl::CancelledError("another replica answered");
-      }
-      detours_ = 0;
       instance_ = event.instance;
+      stream_ = event.stream;
       break;
     case kHealth: source_health_ = *event.health; break;
+    case kFollowed:
+      if (!request_ || request_->serial != event.serial) break;
+      request_.reset();
+      keys_ = std::move(requested_keys_);
+      break;
     case kReplay:
-      if (table_ && !replayed_) {
-        Fail(absl::UnavailableError(
-            "podregd's view changes faster than this reader takes a replay"));
-      }
-      RetireTable();
-      table_ = std::make_shared<NodeTable>();
+      services_.clear();
+      nodes_ = 0;
+      ++replays_;
+      replaying_ = true;
+      replayed_ = false;
       break;
     case kReplayed:
-      if (!table_ || source_health_.state == State::kStarting) {
+      if (!std::exchange(replaying_, false) || source_health_.state == State::kStarting) {
         return absl::DataLossError("its stream ends a replay that had no start, or no health");
       }
       replayed_ = true;
-      if (std::exchange(older_, nullptr)) ++counters_->relists;
+      if (std::exchange(ever_replayed_, true)) ++counters_->relists;
       break;
   }
-  for (const auto& [name, follower] : followers_) Offer(*follower);
+  for (const auto& [name, follower] : followers_) {
+    if (event.kind != kFollowed || follower->replay != replays_) Offer(*follower);
+  }
   return absl::OkStatus();
 }
 
 absl::Status Mirror::HandleNodes(const StreamEvent& event) {
-  if (!table_) return absl::DataLossError("its stream has nodes before any replay");
-  const EntryChanges changes = table_->Apply(event, factory_, older_.get());
-  if (replayed_) {
-    ++counters_->events;
-    for (const std::string_view name : {std::string_view(event.record->name), {}}) {
-      for (auto [next, end] = followers_.equal_range(name); next != end; ++next) {
-        if (next->second->shown == table_) next->second->index.Apply(changes);
-      }
-    }
-    ++counters_->revision;
+  if (!replaying_ && !replayed_)
+    return absl::DataLossError("its stream has nodes before any replay");
+  const PackedRecord& record = *event.record;
+  const std::string_view space = event.site.namespace_name;
+  const auto service =
+      services_.try_emplace({record.name, std::string(space)}, space, record.name, nullptr).first;
+  StateEditor& editor = service->second;
+  for (const PackedNode& node : record.nodes) {
+    if (editor.RemoveNode(record.version, node.id, event.site.dialect)) --nodes_;
   }
-  if (table_->node_count() <= max_nodes_) return absl::OkStatus();
+  if (event.kind == StreamEvent::Kind::kPut) {
+    editor.Add(factory_.Make(record, event.site));
+    nodes_ += record.nodes.size();
+  }
+  StatePtr state;
+  // The view of every service first, so that it is never behind a name's own.
+  for (const std::string_view name : {std::string_view(), std::string_view(record.name)}) {
+    for (auto [next, end] = followers_.equal_range(name); replayed_ && next != end; ++next) {
+      if (next->second->replay != replays_) continue;
+      if (!state) ++counters_->events;
+      if (!state) state = editor.Share(NextRevision());
+      next->second->index.Put({&state, 1});
+    }
+  }
+  if (editor.empty()) services_.erase(service);
+  if (nodes_ <= max_nodes_) return absl::OkStatus();
   return absl::ResourceExhaustedError(
       Cat("its stream is past the limit of ", max_nodes_, " nodes"));
 }
 
 void Mirror::Offer(Follower& follower) {
-  if (!replayed_ || !(keys_.empty() || keys_.contains(KeyName(follower.name)))) return;
-  const bool trusted = source_health_.synced() || !follower.shown || follower.instance == instance_;
-  if (follower.shown != table_ && trusted) {
-    const NodeTable none;
-    follower.index.Apply(table_->Since(follower.shown ? *follower.shown : none, follower.name));
-    follower.shown = table_;
+  if (!StreamHas(follower)) return;
+  const bool trusted =
+      source_health_.synced() || follower.replay == 0 || follower.instance == instance_;
+  if (follower.replay != replays_ && trusted) {
+    const uint64_t revision = NextRevision();
+    std::vector<StatePtr> states;
+    for (auto next = services_.lower_bound({follower.name, ""}); next != services_.end(); ++next) {
+      if (!follower.name.empty() && next->first.first != follower.name) break;
+      states.push_back(next->second.Share(revision));
+    }
+    follower.index.Replace(states);
+    follower.replay = replays_;
     follower.instance = instance_;
-    ++counters_->revision;
   }
-  Report(source_health_, follower.health);
+  Report(source_health_, follower);
 }
 
 }  // namespace podreg::internal

@@ -3,30 +3,30 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "registry/read/view.h"
-#include "registry/remote/node_table.h"
+#include "registry/remote/protocol.h"
+#include "registry/state/index.h"
 
 namespace podreg::internal {
 
 inline constexpr size_t kMaxMirroredNodes = 1'000'000;
-inline constexpr int kMaxDetours = 16;
 
-// An index changes only once a whole replay has been read, and then by the difference. A stale
-// podregd may know less than the one before it, so it only fills an index that has had nothing, or
-// that it filled itself. Not thread-safe.
+// An index changes only once a whole replay of its names has been read, and then by the difference.
+// A stale podregd may know less than the one before it, so it only fills an index that has had
+// nothing, or that it filled itself. Not thread-safe.
 class Mirror {
  public:
   struct Follower {
     // Empty for every service.
     const std::string name;
-    NodeIndex& index;
-    HealthReport health{.state = HealthReport::State::kStarting,
-                        .since = std::chrono::system_clock::now()};
-    // What the index holds, and the podregd that said so. Null before the first sync.
-    std::shared_ptr<const NodeTable> shown{};
+    Index& index;
+    const size_t source = index.AddSource();
+    HealthReport health = index.health().report();
+    // The number of the replay that the index holds, and the podregd that sent it. 0 for none.
+    uint64_t replay = 0;
     std::string instance{};
   };
 
@@ -38,45 +38,54 @@ class Mirror {
   void Remove(const Follower& follower);
   bool has_followers() const { return !followers_.empty(); }
 
-  // What a stream should be asked for now.
-  KeyNames Wanted() const;
-
-  // A stream is begun, fed and ended. It must end after an error. One that ends with OK was given
-  // up for the next, and leaves everyone's health as it is. If its podregd was synced, Feed gives
-  // Cancelled for the next kMaxDetours streams from other replicas, which may lag without knowing.
-  void Begin(KeyNames keys);
+  // A stream is begun, which gives the keys to ask it for, then fed, and ended. It must end after
+  // an error. One that ends with OK was given up for the next, and leaves everyone's health as it
+  // is.
+  KeyNames Begin();
   absl::Status Feed(std::string_view bytes);
   void End(const absl::Status& cause);
 
+  // What to ask for so that the stream has the followers' keys, if anything. It stays the same
+  // until the stream has caught up on it.
+  const KeyRequest* KeysToAskFor();
+  // Tells the followers that wait for that request why it failed.
+  void FailKeyRequest(const absl::Status& cause);
+
   // These speak of the present stream.
-  const KeyNames& keys() const { return keys_; }
   bool replayed() const { return replayed_; }
+  bool awaits_keys() const { return request_.has_value(); }
   bool source_is_stale() const { return replayed_ && !source_health_.synced(); }
 
  private:
+  KeyNames Wanted() const;
+  bool StreamHas(const Follower& follower) const;
   absl::Status Handle(const StreamEvent& event);
   absl::Status HandleNodes(const StreamEvent& event);
   // Brings the follower up to the present stream, if that can serve it.
   void Offer(Follower& follower);
-  void Fail(const absl::Status& cause);
-  void RetireTable();
 
   const std::shared_ptr<Counters> counters_;
   const size_t max_nodes_;
   std::multimap<std::string_view, Follower*> followers_;
   StreamDecoder decoder_;
-  LiveEntryFactory factory_;
+  EntryFactory factory_;
 
-  KeyNames keys_;
   std::string instance_;
-  // How many more streams to turn down because they are not from that instance.
-  int detours_ = 0;
+  std::string stream_;
   HealthReport source_health_;
-  // Null until a replay starts. No table changes once another has taken its place.
-  std::shared_ptr<NodeTable> table_;
+  // The keys of which the stream has sent everything, and those that it will have after `request_`.
+  KeyNames keys_;
+  KeyNames requested_keys_;
+  std::optional<KeyRequest> request_;
+  uint64_t requests_ = 0;
+
+  // What the present replay and the events after it add up to, by name and namespace.
+  std::map<std::pair<std::string, std::string>, StateEditor> services_;
+  size_t nodes_ = 0;
+  uint64_t replays_ = 0;
+  bool replaying_ = false;
   bool replayed_ = false;
-  // The last whole one, until the next is whole.
-  std::shared_ptr<const NodeTable> older_;
+  bool ever_replayed_ = false;
 };
 
 }  // namespace podreg::internal

@@ -49,9 +49,14 @@ std::string ScopeQuery(const StreamScope& scope) {
   return query;
 }
 
-std::string HelloEvent(std::string_view instance) {
-  return Cat("event: hello\ndata: ",
-             JsonWriter().BeginObject().Field("instance", instance).EndObject().str(), kEventEnd);
+std::string HelloEvent(std::string_view instance, std::string_view stream) {
+  JsonWriter out;
+  out.BeginObject().Field("instance", instance).Field("stream", stream).EndObject();
+  return Cat("event: hello\ndata: ", out.str(), kEventEnd);
+}
+
+std::string FollowedEvent(uint64_t serial) {
+  return Cat("event: followed\ndata: {\"serial\":", serial, "}", kEventEnd);
 }
 
 std::string HealthEvent(const HealthReport& health) {
@@ -65,22 +70,37 @@ std::string HealthEvent(const HealthReport& health) {
   return Cat("event: health\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
-std::string NodesEvent(Action action, Dialect dialect, const Service& service) {
-  const Node& first = service.nodes.front();
+std::string NodesEvent(EntryUpdate update) {
+  const Entry& entry = *update.front().subject().entry;
+  const bool put = update.front().action() != Action::kDelete;
   JsonWriter site;
-  site.BeginArray().String(FormatOf(dialect).name()).String(first.namespace_name).String(first.pod);
-  site.String(first.pod_zone).EndArray();
+  site.BeginArray().String(FormatOf(entry.dialect).name()).String(entry.namespace_name());
+  site.String(entry.pod()).String(entry.pod_zone()).EndArray();
   JsonWriter record;
-  if (action == Action::kDelete) {
-    record.BeginObject().Field("name", service.name).Field("version", service.version);
-    record.Key("nodes").BeginArray();
-    for (const Node& node : service.nodes) record.BeginObject().Field("id", node.id).EndObject();
-    record.EndArray();
-  } else {
-    BeginService(service, {}, record);
+  const auto write_metadata = [&](const PackedMetadata& metadata) {
+    record.Key("metadata").BeginObject();
+    metadata.ForEach(
+        [&](std::string_view key, std::string_view value) { record.Field(key, value); });
+    record.EndObject();
+  };
+  record.BeginObject().Field("name", entry.name()).Field("version", entry.version);
+  if (put) {
+    write_metadata(*entry.metadata);
+    record.Key("endpoints")
+        .Raw(entry.endpoints ? std::string_view(EndpointsJson(*entry.endpoints)) : "[]");
   }
-  return Cat(action == Action::kDelete ? "event: delete" : "event: put", "\ndata: ", site.str(),
-             "\ndata: ", record.EndObject().str(), kEventEnd);
+  record.Key("nodes").BeginArray();
+  for (const NodeChange& change : update) {
+    const EntryNode& node = *change.subject().node;
+    record.BeginObject().Field("id", node.id());
+    if (put) {
+      record.Field("address", node.address());
+      write_metadata(*node.metadata);
+    }
+    record.EndObject();
+  }
+  return Cat(put ? "event: put" : "event: delete", "\ndata: ", site.str(),
+             "\ndata: ", record.EndArray().EndObject().str(), kEventEnd);
 }
 
 void StreamDecoder::Restart() {
@@ -117,11 +137,17 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
   if (name == "delete") return DecodeNodes(Kind::kDelete, text, handler);
   if (name == "replay") return handler({.kind = Kind::kReplay});
   if (name == "replayed") return handler({.kind = Kind::kReplayed});
-  if (name != "hello" && name != "health") return absl::OkStatus();
+  if (name != "hello" && name != "health" && name != "followed") return absl::OkStatus();
   const absl::StatusOr<const Json*> json = parser_.Parse(TakeField(text, "data: "));
   if (!json.ok()) return Malformed(ToStd(json.status().message()));
   if (name == "hello") {
-    return handler({.kind = Kind::kHello, .instance = Text(Member(**json, "instance"))});
+    return handler({.kind = Kind::kHello,
+                    .instance = Text(Member(**json, "instance")),
+                    .stream = Text(Member(**json, "stream"))});
+  }
+  if (name == "followed") {
+    const Json& serial = Member(**json, "serial");
+    return handler({.kind = Kind::kFollowed, .serial = serial.IsUint64() ? serial.GetUint64() : 0});
   }
   const HealthReport health = ReadHealth(**json);
   return handler({.kind = Kind::kHealth, .health = &health});

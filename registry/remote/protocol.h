@@ -3,13 +3,12 @@
 #pragma once
 
 #include <functional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "podreg/watcher/health.h"
-#include "registry/format/live_entry.h"
+#include "registry/read/change_feed.h"
 
 namespace podreg::internal {
 
@@ -19,9 +18,6 @@ inline constexpr std::chrono::seconds kLongestHeartbeat{15};
 
 inline constexpr std::string_view kReplayEvent = "event: replay\ndata: {}\n\n";
 inline constexpr std::string_view kReplayedEvent = "event: replayed\ndata: {}\n\n";
-
-// Services by their KeyName. None means all.
-using KeyNames = std::set<std::string, std::less<>>;
 
 // Which nodes a reader takes, or podregd has, whatever their service.
 struct StreamScope {
@@ -35,19 +31,31 @@ struct StreamScope {
 // As the parameters of a URL.
 std::string ScopeQuery(const StreamScope& scope);
 
-// `instance` tells one run of podregd from any other.
-std::string HelloEvent(std::string_view instance);
+// Changes the keys of an open stream. A stream takes each serial once, and says when it has caught
+// up.
+struct KeyRequest {
+  std::string stream{};
+  uint64_t serial = 0;
+  KeyNames add{};
+  KeyNames drop{};
+};
+
+// `instance` tells one run of podregd from any other, and `stream` one of its streams.
+std::string HelloEvent(std::string_view instance, std::string_view stream = "");
 std::string HealthEvent(const HealthReport& health);
-// The service's nodes, of which there must be one, are all from one pod.
-std::string NodesEvent(Action action, Dialect dialect, const Service& service);
+std::string FollowedEvent(uint64_t serial);
+std::string NodesEvent(EntryUpdate update);
 
 // It lasts until its decoder reads the next.
 struct StreamEvent {
-  enum class Kind { kHello, kReplay, kReplayed, kHealth, kPut, kDelete };
+  enum class Kind { kHello, kReplay, kReplayed, kHealth, kFollowed, kPut, kDelete };
 
   Kind kind;
   // Of kHello.
   std::string_view instance{};
+  std::string_view stream{};
+  // Of kFollowed.
+  uint64_t serial = 0;
   // Of kHealth. Never kStarting.
   const HealthReport* health = nullptr;
   // Of kPut and kDelete. There is at least one node, and they are distinct and sorted.

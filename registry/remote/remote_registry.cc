@@ -1,13 +1,11 @@
 #include "registry/remote/remote_registry.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "client/base/file.h"
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "registry/format/dialect.h"
-#include "registry/read/reader.h"
 #include "registry/remote/link.h"
 #include "watcher/cache/health_parts.h"
 
@@ -41,20 +39,15 @@ absl::StatusOr<std::vector<std::string>> NamespacesToRead(const RegistryOptions&
   return std::vector(names.begin(), names.end());
 }
 
-class RemoteView final : public View {
+class RemoteFeed {
  public:
-  RemoteView(std::shared_ptr<Link> link, const std::string& service)
-      : link_(std::move(link)), follower_{.name = service, .index = index()} {
+  RemoteFeed(std::shared_ptr<Link> link, const std::string& service, Index& index)
+      : link_(std::move(link)), follower_{.name = service, .index = index} {
     link_->Add(follower_);
   }
-  RemoteView(const RemoteView&) = delete;
-  RemoteView& operator=(const RemoteView&) = delete;
-  ~RemoteView() override { link_->Remove(follower_); }
-
-  absl::Status WaitForSync(const CallOptions& call) const override {
-    return link_->WaitForSync(follower_, call);
-  }
-  HealthReport health() const override { return link_->health(follower_); }
+  RemoteFeed(const RemoteFeed&) = delete;
+  RemoteFeed& operator=(const RemoteFeed&) = delete;
+  ~RemoteFeed() { link_->Remove(follower_); }
 
  private:
   const std::shared_ptr<Link> link_;
@@ -65,16 +58,15 @@ class RemoteViews final : public ViewSource {
  public:
   explicit RemoteViews(DaemonClient daemon) : daemon_(std::move(daemon)) {}
 
-  absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
-                                             const std::shared_ptr<Counters>& counters) override {
+  absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
     const MutexLock lock(mutex_);
     std::shared_ptr<Link> link = link_.lock();
     if (!link) {
-      link = std::make_shared<Link>(daemon_, counters);
+      link = std::make_shared<Link>(daemon_, index.counters());
       PODREG_RETURN_IF_ERROR(link->Start());
       link_ = link;
     }
-    return std::make_shared<RemoteView>(std::move(link), service);
+    return Feeds{std::make_shared<RemoteFeed>(std::move(link), service, index)};
   }
 
   absl::Status CheckName(std::string_view name) const override {
@@ -83,9 +75,7 @@ class RemoteViews final : public ViewSource {
 
   std::string DescribeScope() const override {
     const std::vector<std::string>& names = daemon_.scope().namespaces;
-    if (names.empty()) return "in the namespaces that podregd serves";
-    if (names.front() == kAllNamespaces) return "in any namespace";
-    return Cat("in namespace ", absl::StrJoin(names, " or "));
+    return names.empty() ? "in the namespaces that podregd serves" : DescribeNamespaces(names);
   }
 
   size_t WatchesPerView() const override { return 1; }
@@ -97,11 +87,11 @@ class RemoteViews final : public ViewSource {
   std::weak_ptr<Link> link_ ABSL_GUARDED_BY(mutex_);
 };
 
-class RemoteRegistry final : public Reader {
+class RemoteRegistry final : public IndexedRegistry {
  public:
   RemoteRegistry(const DaemonClient& daemon, const RegistryOptions& options,
                  BackendFactory open_writer)
-      : Reader(std::make_shared<RemoteViews>(daemon), options),
+      : IndexedRegistry(std::make_shared<RemoteViews>(daemon), options),
         daemon_(daemon),
         options_(options),
         open_writer_(std::move(open_writer)) {}
@@ -124,7 +114,7 @@ class RemoteRegistry final : public Reader {
   }
 
   HealthReport Health() override {
-    HealthReport whole = Reader::Health();
+    HealthReport whole = IndexedRegistry::Health();
     MutexLock lock(mutex_);
     const std::shared_ptr<Registry> writer = writer_;
     lock.Unlock();
@@ -156,8 +146,8 @@ class RemoteRegistry final : public Reader {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Registry>> MakeRemoteRegistry(RegistryOptions options,
-                                                             BackendFactory open_writer) {
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakeRemoteRegistry(RegistryOptions options,
+                                                                    BackendFactory open_writer) {
   PODREG_RETURN_IF_ERROR(CheckOptions(options));
   if (options.client) options.connection = options.client->options();
   options.max_named_views = kMaxNamedViews;

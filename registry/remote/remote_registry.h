@@ -3,13 +3,13 @@
 
 #include <memory>
 
-#include "podreg/registry/registry.h"
+#include "registry/read/indexed_registry.h"
 
 namespace podreg::internal {
 
 // Reads from `options.daemon`. Writes go to the registry that `open_writer` gives, which is called
 // at the first write, and at later ones until it succeeds. It sends no request.
-absl::StatusOr<std::shared_ptr<Registry>> MakeRemoteRegistry(RegistryOptions options,
-                                                             BackendFactory open_writer);
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakeRemoteRegistry(RegistryOptions options,
+                                                                    BackendFactory open_writer);
 
 }  // namespace podreg::internal

@@ -1,47 +1,19 @@
 #include "registry/services/decoded_slice.h"
 
-#include "absl/hash/hash.h"
 #include "client/base/status.h"
 #include "client/scope.h"
 
 namespace podreg::internal {
-namespace {
 
-template <typename... Parts>
-void Mix(size_t& digest, const Parts&... parts) {
-  digest = absl::Hash<std::tuple<size_t&, const Parts&...>>()(std::tie(digest, parts...));
-}
-
-size_t DigestOf(const EndpointSlice& slice, std::string_view service) {
-  size_t digest = 0;
-  Mix(digest, service, slice.address_type);
-  for (const auto& [port, app_protocol] : slice.ports)
-    Mix(digest, port.number, port.name, port.protocol, app_protocol);
-  for (const SliceEndpoint& one : slice.endpoints)
-    Mix(digest, one.host, one.pod, one.zone, one.ready, one.terminating);
-  return digest;
-}
-
-ObjectPtr Decode(const Object& slice, JsonParser& parser) {
-  const absl::StatusOr<const Json*> json = parser.Parse(slice.json());
-  EndpointSlice content = json.ok() ? ReadEndpointSlice(**json) : EndpointSlice();
-  std::string_view service = slice.labels().Find(kServiceNameLabel).value_or("");
-  if (!CheckServiceName(service).ok()) service = "";
-  // A store compares only what an Object has, and a restored etcd can repeat a version.
-  const std::string version = Cat(slice.resource_version(), "/", DigestOf(content, service));
-  return std::make_shared<const DecodedSlice>(ObjectFields{.namespace_name = slice.namespace_name(),
-                                                           .name = slice.name(),
-                                                           .uid = slice.uid(),
-                                                           .resource_version = version},
-                                              std::move(content), service);
-}
-
-}  // namespace
-
-NamedTransform SliceTransform() {
-  return {"slices", [parser = std::make_shared<JsonParser>()](const Object& slice, const Object*) {
-            return Decode(slice, *parser);
-          }};
+SliceStore::Decoder NewSliceDecoder() {
+  return [parser = std::make_shared<JsonParser>()](const ObjectPtr& slice, const DecodedSlice*) {
+    const absl::StatusOr<const Json*> json = parser->Parse(slice->json());
+    const std::string_view service = slice->labels().Find(kServiceNameLabel).value_or("");
+    return std::make_shared<const DecodedSlice>(
+        DecodedSlice{json.ok() ? ReadEndpointSlice(**json) : EndpointSlice(),
+                     std::string(slice->namespace_name()), std::string(slice->name()),
+                     std::string(CheckServiceName(service).ok() ? service : "")});
+  };
 }
 
 absl::Status CheckServiceName(std::string_view name) {

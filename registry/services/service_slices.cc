@@ -9,9 +9,6 @@
 namespace podreg::internal {
 namespace {
 
-// In place of a dialect, in explanations.
-constexpr const char* kOrigin = "services";
-
 bool HasNumber(const SlicePort& port) { return port.port.number != 0; }
 
 PackedNode NodeFor(const DecodedSlice& slice, const SliceEndpoint& endpoint,
@@ -33,11 +30,39 @@ PackedNode NodeFor(const DecodedSlice& slice, const SliceEndpoint& endpoint,
   return node;
 }
 
-bool SameEntry(const LiveEntryPtr& a, const LiveEntryPtr& b) {
-  return std::ranges::equal(a->nodes, b->nodes,
-                            [&](const EntryNode& ours, const EntryNode& theirs) {
-                              return LookAlike(*a, ours, *b, theirs);
-                            });
+bool SameEntry(const EntryPtr& a, const EntryPtr& b) {
+  const auto alike = [&](const EntryNode& ours, const EntryNode& theirs) {
+    return LookAlike(Claim{a, &ours}, Claim{b, &theirs});
+  };
+  const auto state = [](const Entry& entry) {
+    return std::tuple(entry.pod(), entry.ready, entry.faults ? entry.faults->stopped : "");
+  };
+  return state(*a) == state(*b) && std::ranges::equal(a->nodes, b->nodes, alike);
+}
+
+// Empty if it is live, or would be for a reader that takes endpoints which are not ready.
+std::string WhyStopped(const DecodedSlice& slice, const SliceEndpoint& endpoint) {
+  const char* fault = "is terminating";
+  if (endpoint.ready || !endpoint.terminating) {
+    if (std::ranges::any_of(slice.ports, HasNumber)) return "";
+    fault = "has no port: give the Service one, with a targetPort that the pod has";
+  }
+  return Cat("the endpoint ", endpoint.host, " ", fault);
+}
+
+EntryPtr MakeEntry(const DecodedSlice& slice, const SliceEndpoint& endpoint,
+                   std::vector<PackedNode> nodes, std::string stopped, EntryFactory& factory) {
+  PackedRecord record;
+  record.name = slice.service;
+  record.nodes = std::move(nodes);
+  std::ranges::sort(record.nodes, {}, &PackedNode::id);
+  const auto entry =
+      factory.Make(record, {.namespace_name = slice.namespace_name(), .pod = endpoint.pod});
+  entry->ready = endpoint.ready;
+  if (!stopped.empty()) {
+    entry->faults = std::make_unique<const EntryFaults>(EntryFaults{.stopped = std::move(stopped)});
+  }
+  return entry;
 }
 
 }  // namespace
@@ -87,7 +112,7 @@ void ServiceSlices::DropStrays() {
   strays_.clear();
 }
 
-void ServiceSlices::TakeChanges(LiveEntryFactory& factory, EntryChanges& out) {
+void ServiceSlices::TakeChanges(EntryFactory& factory, EntryChanges& out) {
   if (has_strays() && RepackIsOver()) DropStrays();
   if (!has_strays()) rewritten_ = nullptr;
   std::vector<std::string> touched = std::exchange(touched_, {});
@@ -98,13 +123,19 @@ void ServiceSlices::TakeChanges(LiveEntryFactory& factory, EntryChanges& out) {
     const Listings& listings = ListingsOf(name, host);
     Entries entries = MakeEntries(listings, factory);
     if (!std::ranges::equal(host.entries, entries, SameEntry)) {
-      // Not as pairs, as the pod may be another. The index tells watchers only the net change.
-      for (LiveEntryPtr& old : host.entries) out.push_back({.before = std::move(old)});
-      for (const LiveEntryPtr& entry : entries) out.push_back({.after = entry});
+      for (EntryPtr& old : host.entries) out.push_back({std::move(old), false});
+      for (const EntryPtr& entry : entries) out.push_back({entry, true});
       host.entries = std::move(entries);
     }
     if (listings.empty()) hosts_.erase(name);
   }
+  const bool has_no_endpoint = hosts_.empty() && !slices_.empty();
+  if (no_endpoint_ && !has_no_endpoint) out.push_back({std::exchange(no_endpoint_, {}), false});
+  if (no_endpoint_ || !has_no_endpoint) return;
+  no_endpoint_ =
+      MakeEntry(*slices_.begin()->second, {}, {},
+                "the Service has no endpoint: no pod that it selects has an IP", factory);
+  out.push_back({no_endpoint_, true});
 }
 
 const ServiceSlices::Listings& ServiceSlices::ListingsOf(const std::string& name,
@@ -113,62 +144,26 @@ const ServiceSlices::Listings& ServiceSlices::ListingsOf(const std::string& name
   return stray == strays_.end() ? host.listings : stray->second;
 }
 
-std::string_view ServiceSlices::WhyNotLive(const Listing& listing) const {
-  if (!listing.endpoint->ready) {
-    if (listing.endpoint->terminating) return "is terminating";
-    if (!include_not_ready_) return "is not ready";
+ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactory& factory) {
+  if (listings.size() > 1) {
+    std::ranges::stable_sort(listings, {}, [](const Listing& one) {
+      return std::pair(!one.endpoint->ready, one.endpoint->terminating && !one.endpoint->ready);
+    });
   }
-  if (std::ranges::any_of(listing.slice->ports, HasNumber)) return "";
-  return "has no port: give the Service one, with a targetPort that the pod has";
-}
-
-ServiceSlices::Entries ServiceSlices::MakeEntries(const Listings& listings,
-                                                  LiveEntryFactory& factory) const {
   Entries entries;
   std::set<std::string> ids;
-  for (const Listing& listing : listings) {
-    if (!WhyNotLive(listing).empty()) continue;
-    const DecodedSlice& slice = *listing.slice;
-    PackedRecord record;
-    record.name = slice.service;
-    for (const SlicePort& port : slice.ports) {
+  for (const auto& [slice, endpoint] : listings) {
+    std::vector<PackedNode> nodes;
+    for (const SlicePort& port : slice->ports) {
       if (!HasNumber(port)) continue;
-      PackedNode node = NodeFor(slice, *listing.endpoint, port);
-      if (ids.insert(node.id).second) record.nodes.push_back(std::move(node));
+      PackedNode node = NodeFor(*slice, *endpoint, port);
+      if (ids.insert(node.id).second) nodes.push_back(std::move(node));
     }
-    if (record.nodes.empty()) continue;
-    std::ranges::sort(record.nodes, {}, &PackedNode::id);
-    entries.push_back(factory.Make(
-        record, {.namespace_name = slice.namespace_name(), .pod = listing.endpoint->pod}));
+    std::string stopped = WhyStopped(*slice, *endpoint);
+    if (nodes.empty() && stopped.empty()) continue;
+    entries.push_back(MakeEntry(*slice, *endpoint, std::move(nodes), std::move(stopped), factory));
   }
   return entries;
-}
-
-void ServiceSlices::Explain(std::vector<Explanation>& out) const {
-  const DecodedSlice& any = *slices_.begin()->second;
-  const auto add = [&](std::string_view pod, bool live, std::string reason) {
-    out.push_back({.service = any.service,
-                   .namespace_name = std::string(any.namespace_name()),
-                   .pod = std::string(pod),
-                   .dialect = kOrigin,
-                   .live = live,
-                   .reason = std::move(reason)});
-  };
-  if (hosts_.empty()) {
-    add("", false, "the Service has no endpoint: no pod that it selects has an IP");
-  }
-  for (const auto& [name, host] : hosts_) {
-    std::map<std::string_view, const Listing*> by_pod;
-    for (const Listing& listing : ListingsOf(name, host)) {
-      const Listing*& best = by_pod[listing.endpoint->pod];
-      if (best == nullptr || !WhyNotLive(*best).empty()) best = &listing;
-    }
-    for (const auto& [pod, listing] : by_pod) {
-      const std::string_view fault = WhyNotLive(*listing);
-      const char* state = listing->endpoint->ready ? "is ready" : "counts, though it is not ready";
-      add(pod, fault.empty(), Cat("the endpoint ", name, " ", fault.empty() ? state : fault));
-    }
-  }
 }
 
 }  // namespace podreg::internal

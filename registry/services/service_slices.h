@@ -13,32 +13,26 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
-#include "podreg/registry/registry.h"
-#include "registry/read/node_change.h"
 #include "registry/services/decoded_slice.h"
+#include "registry/state/index.h"
 
 namespace podreg::internal {
 
 // Not thread-safe.
 class ServiceSlices {
  public:
-  explicit ServiceSlices(bool include_not_ready) : include_not_ready_(include_not_ready) {}
-
   // Two states of one slice, of which one may be null. Returns whether it is a step of a repack.
   bool Replace(const SlicePtr& before, const SlicePtr& after);
 
   // Appends what has happened to the entries since the last call. It looks only at the hosts of
   // the slices that were replaced.
-  void TakeChanges(LiveEntryFactory& factory, EntryChanges& out);
+  void TakeChanges(EntryFactory& factory, EntryChanges& out);
 
   // Whether it keeps an endpoint that is in no slice.
   bool has_strays() const { return !strays_.empty(); }
   void DropStrays();
 
   bool empty() const { return slices_.empty(); }
-
-  // Appends one for each endpoint, or one that says that there is none.
-  void Explain(std::vector<Explanation>& out) const;
 
  private:
   // One slice's mention of an endpoint.
@@ -47,10 +41,10 @@ class ServiceSlices {
     const SliceEndpoint* endpoint;
   };
   using Listings = absl::InlinedVector<Listing, 1>;
-  using Entries = absl::InlinedVector<LiveEntryPtr, 1>;
+  using Entries = absl::InlinedVector<EntryPtr, 1>;
 
   struct Host {
-    // Sorted by the slice's name. Where they disagree, the first that is live wins.
+    // Sorted by the slice's name. Where they disagree, the first that is ready wins.
     Listings listings;
     // As the index has them. No two share a node.
     Entries entries;
@@ -60,17 +54,16 @@ class ServiceSlices {
   void Unlist(const SlicePtr& slice);
   bool RepackIsOver() const;
   const Listings& ListingsOf(const std::string& name, const Host& host) const;
-  // Empty if it is live.
-  std::string_view WhyNotLive(const Listing& listing) const;
-  Entries MakeEntries(const Listings& listings, LiveEntryFactory& factory) const;
+  static Entries MakeEntries(Listings listings, EntryFactory& factory);
 
-  const bool include_not_ready_;
   std::map<std::string, SlicePtr, std::less<>> slices_;
   absl::flat_hash_map<std::string, Host> hosts_;
   // The last listings of the hosts that a repack has left in no slice.
   absl::flat_hash_map<std::string, Listings> strays_;
   // What the latest step of a repack wrote. Set while there are strays.
   SlicePtr rewritten_;
+  // While there is a slice and no host, the entry that says so.
+  EntryPtr no_endpoint_;
   // The hosts whose entries may be out of date. It may have repeats.
   std::vector<std::string> touched_;
 };

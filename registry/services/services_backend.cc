@@ -1,16 +1,14 @@
 #include "registry/services/services_backend.h"
 
 #include <algorithm>
-#include <list>
+#include <map>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "client/scope.h"
-#include "registry/read/reader.h"
 #include "registry/services/slice_map.h"
-#include "watcher/cache/health_parts.h"
+#include "watcher/cache/pool.h"
 
 namespace podreg::internal {
 namespace {
@@ -22,71 +20,54 @@ absl::Status WithOurManifest(const absl::Status& status) {
       absl::StrReplaceAll(status.message(), {{"deploy/rbac.yaml", "deploy/services-rbac.yaml"}}));
 }
 
-class SliceView final : public View {
- public:
-  explicit SliceView(std::shared_ptr<Counters> counters) : counters_(std::move(counters)) {}
-  // What it showed is no longer followed.
-  ~SliceView() override { ++counters_->revision; }
-
-  absl::Status Add(const RegistryOptions& options, const Query& query) {
-    PODREG_ASSIGN_OR_RETURN(auto store, AcquireInformer(options.client, query, SliceTransform()));
-    maps_.emplace_back(std::move(store),
-                       SliceMap::Settings{.include_not_ready = options.include_not_ready,
-                                          .index = &index(),
-                                          .counters = counters_,
-                                          .clock = options.connection.clock});
-    return absl::OkStatus();
-  }
-
-  absl::Status WaitForSync(const CallOptions& call) const override {
-    if (synced_) return absl::OkStatus();
-    for (const SliceMap& map : maps_)
-      PODREG_RETURN_IF_ERROR(WithOurManifest(AsServerFault(map.store().WaitForSync(call))));
-    synced_ = true;
-    return absl::OkStatus();
-  }
-
-  HealthReport health() const override {
-    HealthReport whole;
-    for (const SliceMap& map : maps_) MergeHealth(map.health(), whole);
-    whole.last_error = WithOurManifest(whole.last_error);
-    return whole;
-  }
-
-  std::vector<Explanation> Explain(std::string_view service) const {
-    std::vector<Explanation> all;
-    for (const SliceMap& map : maps_) map.Explain(service, all);
-    std::ranges::sort(all, {}, [](const Explanation& one) {
-      return std::tie(one.namespace_name, one.pod, one.service, one.reason);
+// One for each host and pod, from its entry that is nearest to being live.
+std::vector<Explanation> ExplainEndpoints(const std::vector<StatePtr>& states,
+                                          const Liveness& liveness) {
+  std::vector<Explanation> all;
+  for (const StatePtr& state : states) {
+    std::map<std::pair<std::string_view, std::string>, Explanation> by_endpoint;
+    ForEachEntry(*state, [&](const EntryPtr& entry) {
+      const std::string host =
+          entry->nodes.empty() ? "" : Claim{entry, entry->nodes.data()}.ToNode().host();
+      const bool live = liveness.Admits(*entry);
+      const char* unready = live ? "counts, though it is not ready" : "is not ready";
+      const std::string reason =
+          entry->faults ? entry->faults->stopped
+                        : Cat("the endpoint ", host, " ", entry->ready ? "is ready" : unready);
+      Explanation& best = by_endpoint[{entry->pod(), host.empty() ? reason : host}];
+      if (best.live) return;
+      best = {state->name, state->namespace_name, std::string(entry->pod()), "services", live,
+              reason};
     });
-    return all;
+    for (auto& [endpoint, explanation] : by_endpoint) all.push_back(std::move(explanation));
   }
-
- private:
-  const std::shared_ptr<Counters> counters_;
-  std::list<SliceMap> maps_;
-  mutable std::atomic<bool> synced_ = false;
-};
+  std::ranges::sort(all, {}, [](const Explanation& one) {
+    return std::tie(one.namespace_name, one.pod, one.service, one.reason);
+  });
+  return all;
+}
 
 class SliceViews final : public ViewSource {
  public:
   // `options` must have a client, and its namespaces spelled out.
   explicit SliceViews(RegistryOptions options) : options_(std::move(options)) {}
 
-  absl::StatusOr<std::shared_ptr<View>> Open(const std::string& service,
-                                             const std::shared_ptr<Counters>& counters) override {
-    auto view = std::make_shared<SliceView>(counters);
-    for (const std::string& name : options_.namespaces)
-      PODREG_RETURN_IF_ERROR(view->Add(options_, SlicesOf(name, service)));
-    return view;
+  absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
+    Feeds feeds;
+    for (const std::string& name : options_.namespaces) {
+      PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<SliceStore> store,
+                              AcquireInformer<DecodedSlice>(
+                                  options_.client, SlicesOf(name, service), NewSliceDecoder()));
+      const auto apply = [map = std::make_shared<SliceMap>(index, options_.connection.clock)](
+                             auto changes) { map->Apply(changes); };
+      feeds.push_back(FeedFromStore(store, index, apply, WithOurManifest));
+    }
+    return feeds;
   }
 
   absl::Status CheckName(std::string_view name) const override { return CheckServiceName(name); }
 
-  std::string DescribeScope() const override {
-    if (options_.namespaces.front() == kAllNamespaces) return "in any namespace";
-    return Cat("in namespace ", absl::StrJoin(options_.namespaces, " or "));
-  }
+  std::string DescribeScope() const override { return DescribeNamespaces(options_.namespaces); }
 
   size_t WatchesPerView() const override { return options_.namespaces.size(); }
 
@@ -94,17 +75,17 @@ class SliceViews final : public ViewSource {
   const RegistryOptions options_;
 };
 
-class ServicesRegistry final : public Reader {
+class ServicesRegistry final : public IndexedRegistry {
  public:
   explicit ServicesRegistry(const RegistryOptions& options)
-      : Reader(std::make_shared<SliceViews>(options), options) {}
+      : IndexedRegistry(std::make_shared<SliceViews>(options), options) {}
 
   absl::Status Register(const Service& service) override { return Refuse("register", service); }
   absl::Status Deregister(const Service& service) override { return Refuse("deregister", service); }
 
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {
-    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<View> view, views_.Hold(std::string(name), {}));
-    return static_cast<const SliceView&>(*view).Explain(name);
+    PODREG_ASSIGN_OR_RETURN(const auto index, views_.Open(std::string(name), {}));
+    return ExplainEndpoints(index->States(name), index->liveness());
   }
 
  private:
@@ -117,7 +98,7 @@ class ServicesRegistry final : public Reader {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Registry>> OpenServices(RegistryOptions options) {
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenServices(RegistryOptions options) {
   PODREG_RETURN_IF_ERROR(CheckOptions(options));
   if (!options.daemon.empty()) {
     return Invalid(R"(the "services" backend reads from the API server, and takes no daemon; )",

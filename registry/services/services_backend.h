@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "podreg/registry/registry.h"
+#include "registry/read/indexed_registry.h"
 
 namespace podreg::internal {
 
-absl::StatusOr<std::shared_ptr<Registry>> OpenServices(RegistryOptions options);
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenServices(RegistryOptions options);
 
 }  // namespace podreg::internal

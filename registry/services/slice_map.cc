@@ -6,37 +6,10 @@
 
 namespace podreg::internal {
 
-SliceMap::SliceMap(std::shared_ptr<Store> store, Settings settings)
-    : settings_(std::move(settings)),
-      attachment_(std::move(store),
-                  {.on_changes = [this](auto changes, auto cause) { Apply(changes, cause); },
-                   .on_health =
-                       [this](const HealthReport& health) {
-                         if (!health.synced() && !health.last_error.ok())
-                           ++settings_.counters->errors;
-                       }}) {}
-
-HealthReport SliceMap::health() const {
-  HealthReport report = store().health();
-  const MutexLock lock(mutex_);
-  return report;
-}
-
-void SliceMap::Explain(std::string_view service, std::vector<Explanation>& out) const {
-  const MutexLock lock(mutex_);
-  for (const auto& [key, slices] : services_) {
-    if (service.empty() || key.second == service) slices.Explain(out);
-  }
-}
-
-void SliceMap::Apply(std::span<const ObjectChange> changes, ChangeCause cause) {
-  if (cause == ChangeCause::kEvent) ++settings_.counters->events;
-  if (cause == ChangeCause::kRelist) ++settings_.counters->relists;
+void SliceMap::Apply(std::span<const SliceStore::Change> changes) {
   const MutexLock lock(mutex_);
   std::set<Key> touched;
-  for (const ObjectChange& change : changes) {
-    SlicePtr before = std::static_pointer_cast<const DecodedSlice>(change.before);
-    const SlicePtr after = std::static_pointer_cast<const DecodedSlice>(change.after);
+  for (auto [before, after] : changes) {
     if (before && after && before->service != after->service) {
       Replace(std::exchange(before, nullptr), nullptr, touched);
     }
@@ -49,10 +22,10 @@ void SliceMap::Replace(const SlicePtr& before, const SlicePtr& after, std::set<K
   const DecodedSlice& slice = after ? *after : *before;
   if (slice.service.empty()) return;
   const Key& key = *touched.emplace(slice.namespace_name(), slice.service).first;
-  ServiceSlices& slices = services_.try_emplace(key, settings_.include_not_ready).first->second;
+  ServiceSlices& slices = services_[key];
   if (!slices.Replace(before, after) || !slices.has_strays()) return;
   if (!StartTimer()) return slices.DropStrays();
-  repacks_[key] = After(kRepackPatience, settings_.clock->Now());
+  repacks_[key] = After(kRepackPatience, clock_->Now());
   repacks_changed_.NotifyAll();
 }
 
@@ -66,8 +39,7 @@ void SliceMap::Publish(const std::set<Key>& touched) {
     if (slices.empty()) services_.erase(key);
   }
   // Under the lock, so that the timer's changes and the store's reach the index in order.
-  settings_.index->Apply(entries);
-  ++settings_.counters->revision;
+  index_.Apply(entries);
 }
 
 bool SliceMap::StartTimer() {
@@ -89,12 +61,12 @@ void SliceMap::EndStalledRepacks(const std::stop_token& stop) {
     std::set<Key> stalled;
     for (const auto& [key, deadline] : repacks_) {
       next = std::min(next, deadline);
-      if (settings_.clock->Now() < deadline) continue;
+      if (clock_->Now() < deadline) continue;
       services_.at(key).DropStrays();
       stalled.insert(key);
     }
     Publish(stalled);
-    repacks_changed_.Wait(lock, next, *settings_.clock);
+    repacks_changed_.Wait(lock, next, *clock_);
   }
 }
 

@@ -1,6 +1,5 @@
 #include "registry/sources/api_server_pods.h"
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
@@ -64,10 +63,10 @@ std::string JsonPatch(const Object& current, const PodPatch& patch) {
   return out.EndArray().str();
 }
 
-Query In(const std::string& namespace_name, const PodQuery& query) {
+Query In(const std::string& namespace_name, const EntryQuery& query) {
   return {.resource = Resource::Pods(),
           .namespace_name = namespace_name,
-          .label_selector = query.label_selector,
+          .label_selector = query.LabelSelector(),
           .pod_ports = query.ports};
 }
 
@@ -80,34 +79,37 @@ class ApiServerPods final : public PodAccess {
         own_ports_(AnyReadsPorts(options.dialects)),
         pinned_uid_(own_.uid) {}
 
-  absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const PodQuery& query, const std::function<NamedTransform()>& transform) override {
-    std::vector<std::shared_ptr<Store>> stores;
+  absl::StatusOr<std::vector<std::shared_ptr<PodStore>>> AcquireStores(
+      const EntryQuery& query) override {
+    std::vector<std::shared_ptr<PodStore>> stores;
     for (const std::string& name : namespaces_) {
-      PODREG_ASSIGN_OR_RETURN(stores.emplace_back(),
-                              AcquireInformer(client_, In(name, query), transform()));
+      PODREG_ASSIGN_OR_RETURN(
+          stores.emplace_back(),
+          AcquireInformer<DecodedPod>(client_, In(name, query), query.NewDecoder()));
     }
     return stores;
   }
 
   size_t WatchesPerSelector() const override { return namespaces_.size(); }
 
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(
-      const PodQuery& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
-      const CallOptions& call) override {
-    std::vector<ObjectPtr> all;
+  absl::StatusOr<std::vector<PodStore::ItemPtr>> ListPods(const EntryQuery& query,
+                                                          const CallOptions& call) override {
+    std::vector<PodStore::ItemPtr> pods;
+    const PodStore::Decoder decode = query.NewDecoder();
     for (const std::string& name : namespaces_) {
-      const auto list = client_->ListTransformed(In(name, query), transform, call);
-      PODREG_RETURN_IF_ERROR(AsServerFault(list.status()));
-      all.insert(all.end(), list->objects.begin(), list->objects.end());
+      const ListHandlers keep{.on_start = [&, earlier = pods.size()] { pods.resize(earlier); },
+                              .on_object =
+                                  [&](ObjectPtr pod) {
+                                    if (auto decoded = decode(std::move(pod), nullptr))
+                                      pods.push_back(std::move(decoded));
+                                  }};
+      PODREG_RETURN_IF_ERROR(
+          AsServerFault(client_->ListEach(In(name, query), keep, call).status()));
     }
-    return all;
+    return pods;
   }
 
-  std::string DescribeScope() const override {
-    if (namespaces_.front() == kAllNamespaces) return "in any namespace";
-    return Cat("in namespace ", absl::StrJoin(namespaces_, " or "));
-  }
+  std::string DescribeScope() const override { return DescribeNamespaces(namespaces_); }
 
   std::string OwnPodName() const override {
     return Printable(Cat(own_.namespace_name, "/", own_.name.empty() ? "?" : own_.name), 320);

@@ -27,17 +27,14 @@ class MemoryPodAccess final : public PodAccess {
   MemoryPodAccess(std::shared_ptr<MemoryPods> pods, const Object& own)
       : pods_(std::move(pods)), name_(own.name()), uid_(own.uid()) {}
 
-  absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const PodQuery& /*query*/, const std::function<NamedTransform()>& /*transform*/) override {
-    return std::vector{pods_->store()};
+  absl::StatusOr<std::vector<std::shared_ptr<PodStore>>> AcquireStores(
+      const EntryQuery& query) override {
+    return std::vector{Decoded<DecodedPod>(pods_->store(), query.NewDecoder())};
   }
 
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(
-      const PodQuery& /*query*/, const std::function<ObjectPtr(ObjectPtr)>& transform,
-      const CallOptions& /*call*/) override {
-    std::vector<ObjectPtr> pods = pods_->store()->List();
-    std::ranges::transform(pods, pods.begin(), transform);
-    return pods;
+  absl::StatusOr<std::vector<PodStore::ItemPtr>> ListPods(const EntryQuery& query,
+                                                          const CallOptions& /*call*/) override {
+    return Decoded<DecodedPod>(pods_->store(), query.NewDecoder())->List();
   }
 
   std::string DescribeScope() const override { return "in memory"; }

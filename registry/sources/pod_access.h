@@ -8,14 +8,32 @@
 
 #include "absl/status/statusor.h"
 #include "registry/format/pod_edit.h"
-#include "watcher/cache/pool.h"
+#include "registry/state/decoded_pod.h"
+#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 
-// Which pods to read, and how much of each.
-struct PodQuery {
-  std::string label_selector{};
+using PodStore = StoreOf<DecodedPod>;
+
+// Which entries to read.
+struct EntryQuery {
+  std::vector<Dialect> dialects{};
+  // Empty for any.
+  std::string key_name{};
+  // With it, only the pods that have the labels of the first dialect.
+  bool by_label = true;
   bool ports = false;
+
+  std::string LabelSelector() const {
+    return by_label ? FormatOf(dialects.front()).LabelSelector(key_name) : "";
+  }
+
+  // Each has a state of its own, and is for one store or list.
+  PodStore::Decoder NewDecoder() const {
+    return
+        [decoder = std::make_shared<PodDecoder>(dialects, key_name)](
+            const ObjectPtr& pod, const DecodedPod* held) { return decoder->Decode(*pod, held); };
+  }
 };
 
 // Thread-safe.
@@ -23,18 +41,16 @@ class PodAccess {
  public:
   virtual ~PodAccess() = default;
 
-  // Stores that do not overlap, and hold at least the pods in view that match. Each has no
-  // transform, or one that `transform` made for it alone.
-  virtual absl::StatusOr<std::vector<std::shared_ptr<Store>>> AcquireStores(
-      const PodQuery& query, const std::function<NamedTransform()>& transform) = 0;
+  // Stores that do not overlap, and hold at least the pods in view that match.
+  virtual absl::StatusOr<std::vector<std::shared_ptr<PodStore>>> AcquireStores(
+      const EntryQuery& query) = 0;
 
   // How many watches one call of AcquireStores can start.
   virtual size_t WatchesPerSelector() const { return 1; }
 
-  // What `transform` makes of at least the pods in view that match.
-  virtual absl::StatusOr<std::vector<ObjectPtr>> ListPods(
-      const PodQuery& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
-      const CallOptions& call) = 0;
+  // The same pods, from fresh lists.
+  virtual absl::StatusOr<std::vector<PodStore::ItemPtr>> ListPods(const EntryQuery& query,
+                                                                  const CallOptions& call) = 0;
 
   // Such as "in namespace shop".
   virtual std::string DescribeScope() const = 0;

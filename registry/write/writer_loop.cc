@@ -99,7 +99,8 @@ absl::Status Writer::WatchOwnPod(std::optional<Store::Attachment>& watch) {
   const auto on_health = [note, noted](const HealthReport& health) {
     if (health.state != HealthReport::State::kStarting && !*noted) note(nullptr);
   };
-  watch.emplace(std::move(store), StoreListener{.on_changes = on_changes, .on_health = on_health});
+  watch.emplace(std::move(store),
+                Store::Listener{.on_changes = on_changes, .on_health = on_health});
   return absl::OkStatus();
 }
 

@@ -167,14 +167,13 @@ class SlicedService {
   explicit SlicedService(int slices) {
     std::vector<ObjectPtr> all;
     all.reserve(static_cast<size_t>(slices));
-    for (int slice = 0; slice < slices; ++slice)
-      all.push_back(store_->Transformed(Slice(slice, true)));
+    for (int slice = 0; slice < slices; ++slice) all.push_back(Slice(slice, true));
     store_->Replace(std::move(all));
   }
 
   void SetFirstReady(bool ready) {
     const Snapshot before = index_.Get("web");
-    store_->Put(store_->Transformed(ready ? ready_ : unready_));
+    store_->Put(ready ? ready_ : unready_);
     Require(!before.IsCurrent(), "a slice's event changed nothing");
   }
 
@@ -196,12 +195,12 @@ class SlicedService {
 
   const ObjectPtr ready_ = Slice(0, true);
   const ObjectPtr unready_ = Slice(0, false);
-  internal::NodeIndex index_;
-  const std::shared_ptr<internal::Store> store_ =
-      std::make_shared<internal::Store>(internal::SliceTransform().function);
-  internal::SliceMap map_{
-      store_,
-      {.index = &index_, .counters = std::make_shared<internal::Counters>(), .clock = RealClock()}};
+  internal::Index index_{{}, std::make_shared<internal::Counters>()};
+  internal::SliceMap map_{index_, RealClock()};
+  const std::shared_ptr<internal::SliceStore> store_ =
+      std::make_shared<internal::SliceStore>(internal::NewSliceDecoder());
+  const internal::SliceStore::Attachment attachment_{
+      store_, {.on_changes = [this](auto changes, auto /*cause*/) { map_.Apply(changes); }}};
 };
 
 void SliceEvents() {

@@ -16,8 +16,9 @@
 #include "registry/format/encode.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
-#include "registry/read/liveness.h"
 #include "registry/remote/mirror.h"
+#include "registry/state/decoded_pod.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
@@ -65,9 +66,9 @@ void FuzzAnnotation(std::string_view input) {
   // Now its endpoints are known, and are not decoded again.
   Require(decoder.Decode(input).value()->ToRecord().service == service);
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "127.0.0.1"});
-  KeepLiveNodes(record, pod);
+  KeepServedNodes(record, pod);
   const Service once = record.ToRecord().service;
-  KeepLiveNodes(record, pod);
+  KeepServedNodes(record, pod);
   Require(record.ToRecord().service == once);
 }
 
@@ -141,23 +142,26 @@ void FuzzTraffic(std::string_view input) {
 // A zero byte breaks the stream. What the index then holds must not depend on where the reads end.
 void FuzzStream(std::string_view input) {
   const auto mirrored = [input](size_t step) {
-    NodeIndex index;
-    Mirror mirror(std::make_shared<Counters>());
+    Index index({}, std::make_shared<Counters>());
+    Mirror mirror(index.counters());
     Mirror::Follower follower{.name = "", .index = index};
     mirror.Add(follower);
     for (std::string_view rest = input; !rest.empty();) {
       const std::string_view stream = rest.substr(0, rest.find('\0'));
       rest.remove_prefix(std::min(rest.size(), stream.size() + 1));
-      mirror.Begin({});
+      mirror.Begin();
       for (size_t at = 0; at < stream.size() && mirror.Feed(stream.substr(at, step)).ok();)
         at += step;
       mirror.End(absl::UnavailableError("cut"));
     }
-    const std::vector<Service> services = index.List();
+    std::vector<std::vector<Service>> services;
+    for (const Snapshot& snapshot : SnapshotControl::MakeEach(index.States(""), {})) {
+      services.push_back(snapshot.versions());
+    }
     // An empty replay must find every claim again.
-    mirror.Begin({});
+    mirror.Begin();
     Require(mirror.Feed(Cat(HelloEvent(""), kReplayEvent, HealthEvent({}), kReplayedEvent)).ok());
-    Require(index.List().empty());
+    Require(index.States("").empty());
     return services;
   };
   Require(mirrored(input.size()) == mirrored(1 + (input.size() % 7)));

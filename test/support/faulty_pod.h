@@ -59,13 +59,12 @@ class FaultyPod final : public internal::PodAccess {
     for (const auto& [read, patch] : std::exchange(late_, {})) Apply(*read, patch).IgnoreError();
   }
 
-  absl::StatusOr<std::vector<StorePtr>> AcquireStores(
-      const internal::PodQuery&, const std::function<internal::NamedTransform()>&) override {
-    return std::vector{store_};
+  absl::StatusOr<std::vector<std::shared_ptr<internal::PodStore>>> AcquireStores(
+      const internal::EntryQuery& query) override {
+    return std::vector{internal::Decoded<internal::DecodedPod>(store_, query.NewDecoder())};
   }
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const internal::PodQuery&,
-                                                  const std::function<ObjectPtr(ObjectPtr)>&,
-                                                  const CallOptions&) override {
+  absl::StatusOr<std::vector<internal::PodStore::ItemPtr>> ListPods(const internal::EntryQuery&,
+                                                                    const CallOptions&) override {
     return absl::UnimplementedError("only the own pod is played");
   }
   std::string DescribeScope() const override { return ""; }

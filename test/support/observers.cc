@@ -45,7 +45,7 @@ void Fold::Apply(const Result& result) {
   for (const Node& node : result.service.nodes) {
     Service one = result.service;
     one.nodes = {node};
-    const auto key = std::tuple(one.name, one.version, node.id);
+    const auto key = std::array{one.name, one.version, node.id, node.namespace_name};
     const auto known = nodes_.find(key);
     require((known == nodes_.end()) == (result.action == Action::kCreate),
             "a create of a known node, or a change to an unknown one");

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <map>
 #include <mutex>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "podreg/registry/registry.h"
@@ -112,7 +112,8 @@ class Fold {
   Lines lines() const { return NodeLines(nodes()); }
 
  private:
-  std::map<std::tuple<std::string, std::string, std::string>, Service> nodes_;
+  // By name, version, id and namespace.
+  std::map<std::array<std::string, 4>, Service> nodes_;
 };
 
 }  // namespace podreg::test

@@ -8,20 +8,20 @@
 namespace podreg::test {
 
 // It can only be read.
-class PlayedStores final : public internal::PodAccess {
+class PlayedStores : public internal::PodAccess {
  public:
   using StorePtr = std::shared_ptr<internal::Store>;
 
   explicit PlayedStores(std::function<StorePtr(const std::string& selector)> store_for)
       : store_for_(std::move(store_for)) {}
 
-  absl::StatusOr<std::vector<StorePtr>> AcquireStores(
-      const internal::PodQuery& query, const std::function<internal::NamedTransform()>&) override {
-    return std::vector{store_for_(query.label_selector)};
+  absl::StatusOr<std::vector<std::shared_ptr<internal::PodStore>>> AcquireStores(
+      const internal::EntryQuery& query) override {
+    return std::vector{internal::Decoded<internal::DecodedPod>(store_for_(query.LabelSelector()),
+                                                               query.NewDecoder())};
   }
-  absl::StatusOr<std::vector<ObjectPtr>> ListPods(const internal::PodQuery&,
-                                                  const std::function<ObjectPtr(ObjectPtr)>&,
-                                                  const CallOptions&) override {
+  absl::StatusOr<std::vector<internal::PodStore::ItemPtr>> ListPods(const internal::EntryQuery&,
+                                                                    const CallOptions&) override {
     return ReadOnly();
   }
   std::string DescribeScope() const override { return ""; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "client/base/status.h"
 #include "watcher/cache/health_parts.h"
 
 namespace podreg {
@@ -22,6 +23,10 @@ namespace internal {
 
 HealthReport StoppedHealth() {
   return {.state = HealthReport::State::kStale, .last_error = absl::CancelledError("stopped")};
+}
+
+HealthReport Unshared(const HealthReport& health) {
+  return {.state = health.state, .since = health.since, .last_error = Unshared(health.last_error)};
 }
 
 void MergeHealth(const HealthReport& part, HealthReport& whole) {

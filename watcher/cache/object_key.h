@@ -1,4 +1,4 @@
-// Lets a hash set of objects, or of things that hold one, be searched by namespace and name.
+// Lets a hash set of objects, or of what is kept of them, be searched by namespace and name.
 #pragma once
 
 #include <string_view>
@@ -13,12 +13,9 @@ namespace podreg::internal {
 using ObjectKey = std::pair<std::string_view, std::string_view>;
 
 inline ObjectKey KeyOf(const ObjectKey& key) { return key; }
-inline ObjectKey KeyOf(const ObjectPtr& object) {
-  return {object->namespace_name(), object->name()};
-}
-template <typename Holder>
-auto KeyOf(const Holder& holder) -> decltype(KeyOf(holder.object)) {
-  return KeyOf(holder.object);
+template <typename Item>
+ObjectKey KeyOf(const std::shared_ptr<const Item>& item) {
+  return {item->namespace_name(), item->name()};
 }
 
 struct ObjectKeyHash {

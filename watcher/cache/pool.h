@@ -1,20 +1,24 @@
 // One informer for each distinct query of a client, for as long as someone holds it.
 #pragma once
 
+#include <map>
 #include <memory>
 
-#include "absl/status/statusor.h"
+#include "client/base/fork.h"
+#include "client/base/status.h"
 #include "client/base/worker.h"
+#include "client/scope.h"
 #include "watcher/cache/reflector.h"
 #include "watcher/cache/store.h"
 
 namespace podreg::internal {
 
 // A store and the thread that fills it.
-class Informer final : public Store {
+template <typename Item>
+class Informer final : public StoreOf<Item> {
  public:
-  Informer(std::shared_ptr<Client> client, Query query, Transform transform)
-      : Store(std::move(transform)),
+  Informer(std::shared_ptr<Client> client, Query query, typename StoreOf<Item>::Decoder decoder)
+      : StoreOf<Item>(std::move(decoder)),
         client_(std::move(client)),
         reflector_(*client_, std::move(query), *this) {}
 
@@ -30,15 +34,33 @@ class Informer final : public Store {
   Worker worker_;
 };
 
-// Informers are shared only between transforms of one name, which must do the same.
-struct NamedTransform {
-  std::string name{};
-  Transform function{};
-};
+// Thread-safe. It does not wait for the first sync. For one query and kind of item, all callers
+// must give decoders that do the same.
+template <typename Item = Object>
+absl::StatusOr<std::shared_ptr<Informer<Item>>> AcquireInformer(
+    const std::shared_ptr<Client>& client, const Query& query,
+    typename StoreOf<Item>::Decoder decoder = Store::Whole) {
+  struct Pool {
+    Mutex mutex;
+    // A live informer holds its client, so the address cannot have passed to another.
+    std::map<std::pair<const Client*, Query>, std::weak_ptr<Informer<Item>>> informers
+        ABSL_GUARDED_BY(mutex);
+  };
+  static auto* const pool = new Pool;
 
-// Thread-safe. It does not wait for the first sync.
-absl::StatusOr<std::shared_ptr<Informer>> AcquireInformer(const std::shared_ptr<Client>& client,
-                                                          const Query& query,
-                                                          const NamedTransform& transform = {});
+  if (!client) return Invalid("the client is null");
+  const Query scoped = Scoped(*client, query);
+  Query key = scoped;
+  key.resource.kind.clear();
+
+  const MutexLock lock(pool->mutex);
+  std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<Informer<Item>>& place = pool->informers[{client.get(), std::move(key)}];
+  if (auto running = place.lock()) return running;
+  auto informer = MakeForkSafe<Informer<Item>>(client, scoped, std::move(decoder));
+  PODREG_RETURN_IF_ERROR(informer->Start());
+  place = informer;
+  return informer;
+}
 
 }  // namespace podreg::internal

@@ -61,15 +61,16 @@ absl::Status Reflector::List(const std::stop_token& stop) {
     const MutexLock lock(mutex_);
     end_watch_ = std::stop_source();
   }
-  absl::StatusOr<ObjectList> list = client_.ListTransformed(
-      query_, [this](ObjectPtr object) { return store_.Transformed(std::move(object)); },
-      {.stop = stop});
+  const ListHandlers fill{
+      .on_start = [this] { store_.BeginList(); },
+      .on_object = [this](ObjectPtr object) { store_.AddToList(std::move(object)); }};
+  absl::StatusOr<std::string> list = client_.ListEach(query_, fill, {.stop = stop});
   // One report is not enough to delete on: a server that is starting may not know the kind yet.
   const bool missing = absl::IsNotFound(list.status()) && KindIsGone(stop);
   if (std::exchange(kind_was_missing_, missing) && missing) store_.Replace({});
   PODREG_RETURN_IF_ERROR(list.status());
-  version_ = std::move(list->resource_version);
-  store_.Replace(std::move(list->objects));
+  version_ = *std::move(list);
+  store_.EndList();
   // A first list ends whatever kept it from arriving. After that, only an open watch does.
   if (store_.health().synced()) failing_since_.reset();
   history_ = {};
@@ -80,7 +81,7 @@ absl::Status Reflector::List(const std::stop_token& stop) {
 // A custom resource's objects go with its definition. Discovery tells that from a proxy's 404.
 bool Reflector::KindIsGone(const std::stop_token& stop) {
   const Resource& resource = query_.resource;
-  return !resource.group.empty() && !store_.List().empty() &&
+  return !resource.group.empty() && !store_.empty() &&
          absl::IsNotFound(
              client_.Discover(Cat(resource.plural, ".", resource.group), {.stop = stop}).status());
 }
@@ -142,7 +143,7 @@ void Reflector::Apply(WatchEventType type, ObjectPtr object) {
   if (type == WatchEventType::kDeleted) {
     store_.Remove(KeyOf(object));
   } else if (type != WatchEventType::kBookmark) {
-    store_.Put(store_.Transformed(std::move(object)));
+    store_.Put(std::move(object));
   }
 }
 

@@ -1,4 +1,4 @@
-// The one list-then-watch loop. It keeps a Store equal to the server's objects.
+// The one list-then-watch loop. It keeps a Cache equal to the server's objects.
 #pragma once
 
 #include <optional>
@@ -8,15 +8,15 @@
 #include "client/base/mutex.h"
 #include "podreg/client/client.h"
 #include "watcher/cache/backoff.h"
+#include "watcher/cache/cache.h"
 #include "watcher/cache/next_step.h"
-#include "watcher/cache/store.h"
 
 namespace podreg::internal {
 
 class Reflector {
  public:
   // `client` and `store` must outlive it.
-  Reflector(Client& client, Query query, Store& store)
+  Reflector(Client& client, Query query, Cache& store)
       : client_(client), query_(std::move(query)), store_(store), backoff_(client.options()) {}
 
   // Returns only when it is stopped.
@@ -39,7 +39,7 @@ class Reflector {
 
   Client& client_;
   const Query query_;
-  Store& store_;
+  Cache& store_;
 
   Step step_ = Step::kList;
   std::string version_;

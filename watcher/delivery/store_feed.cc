@@ -34,7 +34,7 @@ class StoreFeed final : public Feed {
         next_resync_(NextResync()) {
     for (size_t source = 0; source < options_.sources.size(); ++source) {
       const auto enqueue = [this, source](auto changes, ChangeCause) { Enqueue(source, changes); };
-      attachments_.emplace_back(options_.sources[source], StoreListener{.on_changes = enqueue});
+      attachments_.emplace_back(options_.sources[source], Store::Listener{.on_changes = enqueue});
     }
   }
 

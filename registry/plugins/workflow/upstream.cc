@@ -19,22 +19,6 @@ bool CanBeDialed(const Node& node) {
   return address && !address->host.empty() && !address->host.starts_with('/');
 }
 
-absl::StatusOr<Selector> CreateSelector(const std::shared_ptr<Registry>& registry,
-                                        const Target& target, SelectorOptions options) {
-  Filter filter = target.filter;
-  if (!options.version.empty()) PODREG_RETURN_IF_ERROR(filter.Add("version", options.version));
-  if (!options.namespace_name.empty()) {
-    PODREG_RETURN_IF_ERROR(filter.Add("namespace", options.namespace_name));
-  }
-  for (const auto& [key, value] : filter.metadata) {
-    const std::string& held = options.metadata.try_emplace(key, value).first->second;
-    PODREG_RETURN_IF_ERROR(filter.Add(key, held));
-  }
-  options.version = filter.version;
-  options.namespace_name = filter.namespace_name;
-  return Selector::Create(registry, target.service, options);
-}
-
 }  // namespace
 
 Upstream::Upstream(std::string_view target, const Selector& selector,
@@ -53,7 +37,7 @@ absl::StatusOr<std::shared_ptr<Upstream>> Upstream::Open(const std::shared_ptr<R
   if (options.sync_timeout < Duration::zero()) return Invalid("sync_timeout cannot be negative");
   PODREG_ASSIGN_OR_RETURN(const Target parsed, ParseTarget(target));
   PODREG_ASSIGN_OR_RETURN(const Selector selector,
-                          CreateSelector(registry, parsed, options.selector));
+                          Selector::Create(registry, target, options.selector));
   std::unique_ptr<Upstream> upstream(new Upstream(target, selector, options));
   const auto on_change = [self = upstream.get()](const auto& /*changed*/) { self->OnChange(); };
   PODREG_ASSIGN_OR_RETURN(upstream->following_, Follow(registry, parsed.service, on_change));

@@ -3,8 +3,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/base/status.h"
+#include "registry/format/cordon.h"
 #include "registry/format/dialect.h"
-#include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/sources/api_server_pods.h"
 

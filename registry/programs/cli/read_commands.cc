@@ -10,6 +10,7 @@
 #include "client/base/process.h"
 #include "client/base/status.h"
 #include "podreg/watcher/notifier.h"
+#include "registry/backends.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/table.h"
 #include "registry/programs/common/filtered.h"
@@ -76,12 +77,10 @@ absl::Status RunWithInput(const std::string& command, const std::string& input,
   return absl::OkStatus();
 }
 
-absl::Status WatchViews(Registry& registry, const Target& target, const Arguments& arguments,
-                        const std::stop_token& stop) {
+absl::Status WatchViews(internal::IndexedRegistry& registry, const Target& target,
+                        const Arguments& arguments, const std::stop_token& stop) {
   const auto subscribe = [&](const Notifier::Trigger& trigger) {
-    return registry.Subscribe({.service = target.service,
-                               .stop = stop,
-                               .by_namespace = !target.filter.namespace_name.empty()},
+    return registry.Subscribe({.service = target.service, .stop = stop, .names_only = true},
                               trigger);
   };
   PODREG_ASSIGN_OR_RETURN(const Notifier notifier,
@@ -92,8 +91,8 @@ absl::Status WatchViews(Registry& registry, const Target& target, const Argument
     PODREG_RETURN_IF_ERROR(notifier.Next());
     PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view,
                             program::ListMatching(registry, target));
-    // The burst may have touched only nodes that do not match.
-    if (target.filter != Filter() && std::exchange(last, view) == view) continue;
+    // The burst may have touched only what is not shown, or have undone itself.
+    if (std::exchange(last, view) == view) continue;
     PODREG_RETURN_IF_ERROR(
         arguments.exec.empty()
             ? Print(FormatNodes(view, arguments) + (arguments.json() ? "" : "\n"))
@@ -101,10 +100,12 @@ absl::Status WatchViews(Registry& registry, const Target& target, const Argument
   }
 }
 
-absl::Status WatchResults(Registry& registry, const Target& target, const Arguments& arguments,
-                          const std::stop_token& stop) {
-  PODREG_ASSIGN_OR_RETURN(const Watcher watcher,
-                          program::WatchMatching(registry, target, arguments.replay, stop));
+absl::Status WatchResults(internal::IndexedRegistry& registry, const Target& target,
+                          const Arguments& arguments, const std::stop_token& stop) {
+  PODREG_ASSIGN_OR_RETURN(
+      const Watcher watcher,
+      registry.WatchMatching({.service = target.service, .replay = arguments.replay, .stop = stop},
+                             target.filter));
   Log(LogLevel::kInfo,
       Cat("watching ", arguments.name.empty() ? "all services" : internal::Quote(arguments.name),
           program::UnclosedFilterHint(target.service)));
@@ -127,7 +128,8 @@ absl::Status WatchResults(Registry& registry, const Target& target, const Argume
 
 absl::Status Get(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
   const absl::StatusOr<Snapshot> snapshot = program::GetMatching(*registry, target);
   if (absl::IsNotFound(snapshot.status())) {
     return absl::NotFoundError(Cat(snapshot.status().message(), "; podreg explain says why"));
@@ -138,10 +140,8 @@ absl::Status Get(const Arguments& arguments) {
 
 absl::Status List(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  RegistryOptions options = arguments.registry;
-  // A namespace filter looks up every name, which must not start a watch for each.
-  options.single_view = true;
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, options));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services,
                           program::ListMatching(*registry, target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
@@ -158,7 +158,8 @@ absl::Status List(const Arguments& arguments) {
 }
 
 absl::Status Explain(const Arguments& arguments) {
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Explanation> explanations,
                           registry->Explain(arguments.name));
   if (explanations.empty()) {
@@ -179,7 +180,8 @@ absl::Status Explain(const Arguments& arguments) {
 absl::Status Watch(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   const std::stop_token stop = program::StopOnSignal();
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
   const absl::Status status = arguments.coalesce < Duration::zero()
                                   ? WatchResults(*registry, target, arguments, stop)
                                   : WatchViews(*registry, target, arguments, stop);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "client/base/status.h"
+#include "registry/balance/pairs.h"
 #include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/service_file.h"
@@ -36,7 +37,7 @@ absl::StatusOr<Node> ParseNode(const std::string& address, const Metadata& commo
 }
 
 void WarnOfIgnoredKeys(const Service& service) {
-  std::vector<std::string> problems = internal::TrafficProblems(service);
+  std::vector<std::string> problems = MakePlan(Snapshot({service})).problems;
   for (const std::string_view key : internal::kTrafficKeys) {
     const auto has_key = [&](const Node& node) { return node.metadata.contains(std::string(key)); };
     if (key.starts_with("podreg.") && std::ranges::any_of(service.nodes, has_key)) {

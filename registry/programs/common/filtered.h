@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "podreg/registry/registry.h"
 #include "podreg/registry/target.h"
+#include "registry/read/indexed_registry.h"
 
 namespace podreg::program {
 
@@ -17,12 +17,8 @@ absl::Status AddPair(std::string_view option, const std::string& pair, Filter& f
 absl::StatusOr<Snapshot> GetMatching(Registry& registry, const Target& target);
 
 // The matching nodes of the target's service, or of every service if it names none. May be empty.
-absl::StatusOr<std::vector<Service>> ListMatching(Registry& registry, const Target& target);
-
-// As Registry::Watch, but a node that starts to match is created, and one that stops is deleted,
-// with the last value that matched.
-absl::StatusOr<Watcher> WatchMatching(Registry& registry, const Target& target, bool replay,
-                                      const std::stop_token& stop = {});
+absl::StatusOr<std::vector<Service>> ListMatching(internal::IndexedRegistry& registry,
+                                                  const Target& target);
 
 // To append to a message: a name may hold a '(', but more often a filter has lost its end.
 std::string UnclosedFilterHint(std::string_view name);

@@ -1,7 +1,5 @@
 #include "registry/programs/common/route.h"
 
-#include <arpa/inet.h>
-
 #include <array>
 #include <charconv>
 #include <map>
@@ -10,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
-#include "registry/format/traffic.h"
+#include "registry/balance/node_classes.h"
 
 namespace podreg::program {
 namespace {
@@ -19,26 +17,16 @@ using internal::Cat;
 using internal::JsonWriter;
 using internal::Quote;
 
-// The same for every spelling of an IP address and a port. Empty for anything else.
-std::string AddressKey(const Node& node) {
-  for (const int family : {AF_INET, AF_INET6}) {
-    std::array<char, sizeof(in6_addr)> binary{};
-    if (node.port() == 0 || inet_pton(family, node.host().c_str(), binary.data()) != 1) continue;
-    return Cat(family, " ", node.port(), " ", std::string(binary.begin(), binary.end()));
-  }
-  return "";
-}
-
 // Admits what TargetResolver does: the first node at each IP address and port.
 Plan PlanForGrpc(const Snapshot& snapshot, const Filter& filter, const std::string& zone) {
-  std::set<std::string> taken;
+  std::set<internal::NodeKey> taken;
   std::vector<std::string> refusals;
   const auto admits = [&](const Service& /*version*/, const Node& node) {
-    const std::string key = AddressKey(node);
-    if (!key.empty() && taken.insert(key).second) return true;
-    refusals.push_back(
-        Cat("leaving out node ", Quote(node.id), ": ", Quote(node.address),
-            key.empty() ? " is not an IP address and a port" : " is another node's address too"));
+    const absl::StatusOr<internal::NodeKey> key = internal::IpKeyOf(node.id, node.address);
+    if (key.ok() && taken.insert(*key).second) return true;
+    refusals.push_back(key.ok() ? Cat("leaving out node ", Quote(node.id), ": ",
+                                      Quote(node.address), " is another node's address too")
+                                : std::string(key.status().message()));
     return false;
   };
   Plan plan = MakePlan(snapshot, {.filter = filter, .zone = zone, .admits = admits});
@@ -48,9 +36,7 @@ Plan PlanForGrpc(const Snapshot& snapshot, const Filter& filter, const std::stri
 
 // Empty if the group's version gets the share that it asks for.
 std::string ScaledFrom(const PlanGroup& group) {
-  std::vector<std::string> problems;
-  const auto traffic = internal::ReadTraffic(*group.nodes.front().version, problems);
-  const std::string asked = Percent(traffic.share.value_or(0) / 100);
+  const std::string asked = Percent(group.asked);
   return asked == Percent(group.share) ? "" : Cat(", scaled from ", asked);
 }
 

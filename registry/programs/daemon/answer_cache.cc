@@ -12,7 +12,7 @@ absl::StatusOr<Answer> AnswerCache::Get(const std::string& key, uint64_t revisio
                                         const std::function<absl::StatusOr<std::string>()>& build) {
   const std::shared_ptr<Slot> slot = Find(key);
   const MutexLock lock(slot->mutex);
-  if (slot->begun > asked || (revision != 0 && slot->revision >= revision)) return slot->answer;
+  if (slot->begun > asked || slot->revision >= revision) return slot->answer;
   const Deadline begun = std::chrono::steady_clock::now();
   PODREG_ASSIGN_OR_RETURN(std::string body, build());
   slot->revision = revision;

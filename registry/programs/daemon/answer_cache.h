@@ -27,8 +27,8 @@ class AnswerCache {
       : max_answers_(max_answers), max_bytes_(max_bytes) {}
 
   // Calls `build` unless it has an answer of `revision` or later, or one that was begun after the
-  // client `asked`; so under churn all who wait share a build. The revision 0 means that there is
-  // no telling. An error is not kept.
+  // client `asked`; so under churn all who wait share a build. Revisions start at 1. An error is
+  // not kept.
   absl::StatusOr<Answer> Get(const std::string& key, uint64_t revision, Deadline asked,
                              const std::function<absl::StatusOr<std::string>()>& build);
 

@@ -153,13 +153,13 @@ struct HttpServer::Callbacks {
       while (self.offset == pending.size()) {
         if (!response.stream) return MHD_CONTENT_READER_END_OF_STREAM;
         auto next = Guarded("an HTTP stream",
-                            [&]() -> absl::StatusOr<std::string> { return response.stream(); });
+                            [&]() -> absl::StatusOr<StreamPart> { return response.stream(); });
         if (!next.ok()) return MHD_CONTENT_READER_END_WITH_ERROR;
-        response.body = *std::move(next);
+        response.body = std::move(next->bytes);
         self.offset = 0;
         if (!response.body.empty()) break;
         response.body.shrink_to_fit();
-        const auto news = self.call->TakeNewsOrSuspend(After(response.heartbeat));
+        const auto news = self.call->TakeNewsOrSuspend(After(next->heartbeat));
         if (!news) return 0;
         if (*news == Call::News::kEnd) return MHD_CONTENT_READER_END_OF_STREAM;
         if (*news == Call::News::kHeartbeat) response.body = ":\n\n";

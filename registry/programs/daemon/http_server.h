@@ -28,6 +28,13 @@ struct HttpRequest {
   Deadline arrived = std::chrono::steady_clock::now();
 };
 
+struct StreamPart {
+  // Empty if there is nothing for now.
+  std::string bytes{};
+  // If so, and nothing wakes it for this long, the stream gets a comment and is asked again.
+  Duration heartbeat = std::chrono::seconds(1);
+};
+
 struct HttpResponse {
   unsigned code = 200;
   std::string content_type = "application/json";
@@ -36,11 +43,8 @@ struct HttpResponse {
   std::shared_ptr<const std::string> shared_body{};
   // If set, a request that names it in If-None-Match gets 304.
   std::string etag{};
-  // If set, it gives the server-sent events that follow the body, or none for now. It must not
-  // wait.
-  std::function<std::string()> stream{};
-  // A stream that has been quiet for this long gets a comment.
-  Duration heartbeat = std::chrono::seconds(1);
+  // If set, it gives the server-sent events that follow the body. It must not wait.
+  std::function<StreamPart()> stream{};
   // If set, it gives the real response, on a thread where it may wait.
   std::function<HttpResponse()> later{};
 };

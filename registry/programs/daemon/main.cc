@@ -7,6 +7,7 @@
 #include "client/base/sleep.h"
 #include "client/base/status.h"
 #include "client/scope.h"
+#include "registry/backends.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
 #include "registry/programs/common/stderr_log.h"
@@ -60,24 +61,12 @@ HttpLimits FitHttpLimits(const HttpLimits& wanted, size_t descriptors) {
 absl::StatusOr<Sources> OpenSources(const Settings& settings) {
   RegistryOptions options = settings.registry;
   PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  PODREG_ASSIGN_OR_RETURN(const auto live, OpenRegistry(settings.backend, options));
-  // Starts the view without waiting for it.
-  live->WaitForSync("", {.deadline = Deadline()}).IgnoreError();
-  Sources sources{.live = live,
-                  .dialects = {},
-                  .namespaces = internal::ScopedNamespaces(*options.client, options.namespaces),
-                  .include_not_ready = options.include_not_ready};
-  // The others have no view until a client asks for one, and then share the watches of `live`.
-  for (const Dialect dialect : options.dialects) {
-    RegistryOptions one = options;
-    one.dialects = {dialect};
-    PODREG_ASSIGN_OR_RETURN(sources.dialects[dialect], one.dialects == options.dialects
-                                                           ? live
-                                                           : OpenRegistry(settings.backend, one));
-  }
-  options.include_not_ready = options.include_cordoned = true;
-  PODREG_ASSIGN_OR_RETURN(sources.running, OpenRegistry(settings.backend, options));
-  return sources;
+  PODREG_ASSIGN_OR_RETURN(const auto registry, internal::OpenBuiltIn(settings.backend, options));
+  PODREG_ASSIGN_OR_RETURN(const auto index, registry->StartIndex());
+  return Sources{.registry = registry,
+                 .index = index,
+                 .dialects = options.dialects,
+                 .namespaces = internal::ScopedNamespaces(*options.client, options.namespaces)};
 }
 
 absl::Status Serve(const Settings& settings) {
@@ -87,7 +76,7 @@ absl::Status Serve(const Settings& settings) {
   PODREG_ASSIGN_OR_RETURN(Sources sources, OpenSources(settings));
   XdsServerOptions xds_options = settings.xds;
   xds_options.reserved_descriptors = limits.descriptors() + kOtherDescriptors;
-  PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(sources.live, xds_options));
+  PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(sources.registry, xds_options));
   sources.xds_stats = [&] { return xds.stats(); };
   Routes routes(std::move(sources));
   const auto route = [&](const HttpRequest& request) { return routes.Handle(request); };

@@ -56,24 +56,26 @@ std::string MetricsText(const RegistryStats& registry, const HealthReport& healt
   return ::prometheus::TextSerializer().Serialize(families);
 }
 
-std::string ScrapeTargets(std::span<const Service> services) {
+std::string ScrapeTargets(std::span<const internal::StatePtr> states,
+                          const internal::Liveness& liveness, const Filter& filter) {
   internal::JsonWriter out;
-  out.BeginArray();
-  for (const Service& service : services) {
-    for (const Node& node : service.nodes) {
-      Metadata labels{{"service", service.name},
-                      {"version", service.version},
-                      {"namespace", node.namespace_name},
-                      {"pod", node.pod}};
-      for (const Metadata* metadata : {&service.metadata, &node.metadata}) {
-        for (const auto& [key, value] : *metadata) labels[LabelFor(key)] = value;
-      }
-      out.BeginObject().Key("targets").BeginArray().String(node.address).EndArray();
-      out.Key("labels").BeginObject();
-      for (const auto& [name, value] : labels) out.Field(name, value);
-      out.EndObject().EndObject();
+  const auto write = [&](const internal::Claim& claim) {
+    if (!Matches(filter, claim)) return;
+    const internal::Entry& entry = *claim.entry;
+    std::map<std::string, std::string_view> labels{{"service", entry.name()},
+                                                   {"version", entry.version},
+                                                   {"namespace", entry.namespace_name()},
+                                                   {"pod", entry.pod()}};
+    for (const auto* metadata : {entry.metadata.get(), claim.node->metadata.get()}) {
+      metadata->ForEach([&](auto key, auto value) { labels[LabelFor(std::string(key))] = value; });
     }
-  }
+    out.BeginObject().Key("targets").BeginArray().String(claim.node->address()).EndArray();
+    out.Key("labels").BeginObject();
+    for (const auto& [name, value] : labels) out.Field(name, value);
+    out.EndObject().EndObject();
+  };
+  out.BeginArray();
+  for (const internal::StatePtr& state : states) ForEachLiveNode(*state, liveness, write);
   return out.EndArray().str();
 }
 

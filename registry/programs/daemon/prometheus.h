@@ -5,6 +5,7 @@
 #include <string>
 
 #include "podreg/grpc/xds_server.h"
+#include "registry/state/service_state.h"
 
 namespace podreg::daemon {
 
@@ -12,7 +13,9 @@ namespace podreg::daemon {
 std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
                         const XdsStats& xds);
 
-// The body for HTTP service discovery: one target group for each node.
-std::string ScrapeTargets(std::span<const Service> services);
+// The body for HTTP service discovery: one target group for each node, with what its own pod
+// states.
+std::string ScrapeTargets(std::span<const internal::StatePtr> states,
+                          const internal::Liveness& liveness, const Filter& filter);
 
 }  // namespace podreg::daemon

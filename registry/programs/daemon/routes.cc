@@ -1,7 +1,5 @@
 #include "registry/programs/daemon/routes.h"
 
-#include <set>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -84,25 +82,23 @@ std::string CacheKey(const HttpRequest& request) {
   return key;
 }
 
-absl::StatusOr<std::vector<Service>> List(Registry& registry, const HttpRequest& request) {
-  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
-  return program::ListMatching(registry, target);
+internal::KeyNames Keys(const HttpRequest& request, const std::string& name) {
+  const std::vector<std::string> keys =
+      absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
+  return {keys.begin(), keys.end()};
 }
 
 // The route of each service that has a matching node, for a caller in no zone.
-absl::StatusOr<std::string> RoutesJson(Registry& registry, const HttpRequest& request) {
+absl::StatusOr<std::string> RoutesJson(internal::IndexedRegistry& registry,
+                                       const HttpRequest& request) {
   PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request));
-  PODREG_ASSIGN_OR_RETURN(const auto versions, program::ListMatching(registry, target));
-  std::set<std::string> names;
-  for (const Service& version : versions) names.insert(version.name);
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots, registry.Snapshots(""));
   std::vector<program::Route> routes;
-  for (const std::string& name : names) {
-    const absl::StatusOr<Snapshot> snapshot = registry.GetService(name);
-    // Its last node may have gone since the list.
-    if (absl::IsNotFound(snapshot.status())) continue;
-    PODREG_RETURN_IF_ERROR(snapshot.status());
-    target.service = name;
-    routes.push_back(program::MakeRoute(*snapshot, target, ""));
+  for (const Snapshot& snapshot : snapshots) {
+    target.service = snapshot[0].name;
+    program::Route route = program::MakeRoute(snapshot, target, "");
+    // A matching node has a part, or is a problem.
+    if (!route.parts.empty() || !route.plan.problems.empty()) routes.push_back(std::move(route));
   }
   return ToJson(routes);
 }
@@ -113,12 +109,12 @@ HttpResponse Routes::Handle(const HttpRequest& request) {
   const std::string& path = request.path;
   if (path == "/healthz") return Text("ok\n");
   if (path == "/") return {.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
-  const HealthReport health = sources_.live->Health();
+  const HealthReport health = sources_.index->health().report();
   if (path == "/v1/health") return {.body = HealthJson(health)};
   if (path == "/metrics") {
     return {.later = [this, health]() -> HttpResponse {
       return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-              .body = MetricsText(sources_.live->Stats(), health, sources_.xds_stats())};
+              .body = MetricsText(sources_.registry->Stats(), health, sources_.xds_stats())};
     }};
   }
   if (health.state == State::kStarting) {
@@ -135,69 +131,71 @@ HttpResponse Routes::Handle(const HttpRequest& request) {
 absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
   using Json = absl::StatusOr<std::string>;
   const std::string& path = request.path;
-  Registry& live = *sources_.live;
+  internal::IndexedRegistry& registry = *sources_.registry;
   if (path == "/v1/watch") {
     return request.query.contains("protocol") ? WatchAsReader(request) : Watch(request);
   }
+  if (path == "/v1/follow") return ChangeKeys(request);
   if (path == "/v1/services") {
-    return Cached(request, live, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(const auto services, List(live, request));
+    return Cached(request, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
+      PODREG_ASSIGN_OR_RETURN(const auto services, program::ListMatching(registry, target));
       return ToJson(services);
     });
   }
   if (path.starts_with(kServicePrefix)) {
-    return Cached(request, live, [&]() -> Json {
+    return Cached(request, [&]() -> Json {
       const std::string name = path.substr(kServicePrefix.size());
       PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, name));
-      PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(live, target));
+      PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(registry, target));
       return ToJson(Select(snapshot, target.filter));
     });
   }
-  if (path == "/v1/routes") return Cached(request, live, [&] { return RoutesJson(live, request); });
+  if (path == "/v1/routes") return Cached(request, [&] { return RoutesJson(registry, request); });
   if (path == "/v1/prometheus") {
-    PODREG_ASSIGN_OR_RETURN(const bool not_ready, Flag(request, "include_not_ready"));
-    Registry& registry = not_ready ? *sources_.running : live;
-    return Cached(request, registry, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(const auto services, List(registry, request));
-      return ScrapeTargets(services);
+    return Cached(request, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(const bool running, Flag(request, "include_not_ready"));
+      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
+      const internal::Liveness wider{.include_not_ready = true, .include_cordoned = true};
+      return ScrapeTargets(sources_.index->States(""), running ? wider : sources_.index->liveness(),
+                           target.filter);
     });
   }
   if (path == "/v1/not-live") {
-    return Cached(request, live, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, live.Explain(""));
+    return Cached(request, [&]() -> Json {
+      PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, registry.Explain(""));
       std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
       return ToJson(explanations, true);
     });
   }
-  if (path == "/v1/explain") return Cached(request, live, [&] { return ExplainToReader(request); });
+  if (path == "/v1/explain") return Cached(request, [&] { return ExplainToReader(request); });
   return absl::NotFoundError("there is no route " + internal::Quote(path));
 }
 
 absl::StatusOr<HttpResponse> Routes::Cached(
-    const HttpRequest& request, Registry& registry,
-    const std::function<absl::StatusOr<std::string>()>& json) {
-  // Health and Stats wait for an event that is being applied, so no answer is behind a stream.
+    const HttpRequest& request, const std::function<absl::StatusOr<std::string>()>& json) {
   const auto build = [&]() -> absl::StatusOr<std::string> {
-    registry.Health();
     PODREG_ASSIGN_OR_RETURN(std::string text, json());
     return std::move(text) + "\n";
   };
-  PODREG_ASSIGN_OR_RETURN(
-      const Answer answer,
-      answers_.Get(CacheKey(request), registry.Stats().revision, request.arrived, build));
+  PODREG_ASSIGN_OR_RETURN(const Answer answer,
+                          answers_.Get(CacheKey(request), sources_.index->counters()->revision,
+                                       request.arrived, build));
   return HttpResponse{.shared_body = answer.body, .etag = answer.etag};
 }
 
 absl::StatusOr<HttpResponse> Routes::Watch(const HttpRequest& request) {
   PODREG_ASSIGN_OR_RETURN(const bool replay, Flag(request, "replay"));
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, Parameter(request, "service")));
-  PODREG_ASSIGN_OR_RETURN(auto stream, watches_.Open(target, replay, request.wake));
-  return HttpResponse{
-      .content_type = "text/event-stream", .body = "retry: 1000\n\n", .stream = std::move(stream)};
+  // It refuses a name that no service can have.
+  PODREG_RETURN_IF_ERROR(sources_.registry->WaitForSync(target.service, {}));
+  return HttpResponse{.content_type = "text/event-stream",
+                      .body = "retry: 1000\n\n",
+                      .stream = StreamResults(sources_.index, target, replay, request.wake)};
 }
 
 absl::StatusOr<HttpResponse> Routes::WatchAsReader(const HttpRequest& request) {
-  PODREG_ASSIGN_OR_RETURN(internal::StreamScope scope, ScopeOf(request));
+  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request));
   const auto longest = internal::kLongestHeartbeat.count();
   auto seconds = longest;
   if (request.query.contains("heartbeat") &&
@@ -205,19 +203,26 @@ absl::StatusOr<HttpResponse> Routes::WatchAsReader(const HttpRequest& request) {
        seconds > longest)) {
     return Invalid("heartbeat takes 1 to ", longest, " seconds");
   }
-  const std::vector<std::string> keys =
-      absl::StrSplit(Parameter(request, "keys"), ',', absl::SkipEmpty());
-  PODREG_ASSIGN_OR_RETURN(auto stream,
-                          hub_.Open({keys.begin(), keys.end()}, std::move(scope), request.wake));
   return HttpResponse{.content_type = "text/event-stream",
-                      .stream = std::move(stream),
-                      .heartbeat = std::chrono::seconds(seconds)};
+                      .stream = readers_.Open(Keys(request, "keys"), scope,
+                                              std::chrono::seconds(seconds), request.wake)};
+}
+
+absl::StatusOr<HttpResponse> Routes::ChangeKeys(const HttpRequest& request) {
+  internal::KeyRequest keys{.stream = Parameter(request, "stream"),
+                            .add = Keys(request, "add"),
+                            .drop = Keys(request, "drop")};
+  if (!absl::SimpleAtoi(Parameter(request, "serial"), &keys.serial) || keys.serial == 0) {
+    return Invalid("serial takes a positive number");
+  }
+  PODREG_RETURN_IF_ERROR(readers_.ChangeKeys(keys));
+  return HttpResponse{.body = "{}\n"};
 }
 
 // Explain(name) would list every pod, and no client may make podregd do that.
 absl::StatusOr<std::string> Routes::ExplainToReader(const HttpRequest& request) const {
   PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request));
-  PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, sources_.live->Explain(""));
+  PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, sources_.registry->Explain(""));
   const std::string name = Parameter(request, "service");
   const std::string key_name = internal::KeyName(name);
   std::erase_if(entries, [&](const Explanation& entry) {
@@ -249,16 +254,19 @@ absl::StatusOr<internal::StreamScope> Routes::ScopeOf(const HttpRequest& request
   }
   if (std::ranges::count(scope.namespaces, kAllNamespaces) > 0) scope.namespaces.clear();
   for (const std::string& name : Parameters(request, "dialect")) {
-    PODREG_ASSIGN_OR_RETURN(scope.dialects.emplace_back(), internal::ParseDialect(name));
-    if (sources_.dialects.contains(scope.dialects.back())) continue;
-    return Invalid("it does not serve the ", name, " dialect; start it with --dialect ", name);
+    PODREG_ASSIGN_OR_RETURN(const Dialect dialect, internal::ParseDialect(name));
+    if (std::ranges::count(sources_.dialects, dialect) == 0) {
+      return Invalid("it does not serve the ", name, " dialect; start it with --dialect ", name);
+    }
+    if (std::ranges::count(scope.dialects, dialect) == 0) scope.dialects.push_back(dialect);
   }
   if (scope.dialects.empty()) return Invalid("a reader must name a dialect");
   PODREG_ASSIGN_OR_RETURN(scope.include_not_ready, Flag(request, "include_not_ready"));
   PODREG_ASSIGN_OR_RETURN(scope.include_cordoned, Flag(request, "include_cordoned"));
   if (scope.include_cordoned) return Invalid("it does not serve cordoned entries to readers");
-  if (scope.include_not_ready == sources_.include_not_ready) return scope;
-  return Invalid("it ", sources_.include_not_ready ? "serves" : "does not serve",
+  const bool serves_not_ready = sources_.index->liveness().include_not_ready;
+  if (scope.include_not_ready == serves_not_ready) return scope;
+  return Invalid("it ", serves_not_ready ? "serves" : "does not serve",
                  " pods that are not Ready; --include-not-ready must be the same for it and its "
                  "readers");
 }

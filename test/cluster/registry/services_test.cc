@@ -274,7 +274,7 @@ TEST_CASE_METHOD(WithSlices,
   options.namespaces = {space.name(), other.name()};
   const auto registry = Must(OpenRegistry("services", options));
   const Watcher watcher = Must(registry->Watch({.replay = true}));
-  CHECK(Results(watcher).size() == 4);
+  CHECK(Results(watcher).size() == 5);
   for (const auto& [in, count] : {std::pair(space.name(), 3U), std::pair(other.name(), 2U)})
     CHECK(Select(Must(registry->GetService("web")), {.namespace_name = in}).at(0).nodes.size() ==
           count);
@@ -284,7 +284,7 @@ TEST_CASE_METHOD(WithSlices,
   CHECK(registry->Health().state == HealthReport::State::kStale);
   Delete("a");
   Put("b", {.endpoints = {At(1), At(2)}});
-  CHECK(Resolve(*registry, "web").size() == 4);
+  CHECK(Resolve(*registry, "web").size() == 5);
   relay.Restore();
   CHECK(NextLine(watcher) == Line("delete", 4));
   CHECK(Results(watcher).empty());

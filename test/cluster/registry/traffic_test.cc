@@ -109,7 +109,7 @@ TEST_CASE_METHOD(InCluster, "a pod's zone label reaches the plan, and a new one 
 
 TEST_CASE_METHOD(InCluster, "another namespace can neither hide a node nor set a share",
                  "[registry]") {
-  // Its name sorts after that of `space`, so it loses wherever the two are merged.
+  // Its name sorts after that of `space`, so it would lose if the two competed.
   const Space shop(cluster, space.name() + "-shop");
   space.Grant("", "pods", R"(["list","watch"])", "", true);
   space.AddPod("p", Serving("2", R"("podreg.share":"100")", "n", "127.0.0.2:1"));
@@ -128,7 +128,8 @@ TEST_CASE_METHOD(InCluster, "another namespace can neither hide a node nor set a
 
   shop.AddPod("p", Serving("2", R"("podreg.share":"10")", "n", "127.0.0.4:1"));
   CHECK(comes({"2 127.0.0.4:1 0.1", "1 127.0.0.3:1 0.9"}));
-  CHECK(Planned(*reader, {}) == Lines{"2 127.0.0.2:1 1", "1 127.0.0.3:1 0"});
+  CHECK(Planned(*reader, {}) ==
+        Lines{"2 127.0.0.2:1 0.05", "2 127.0.0.4:1 0.05", "1 127.0.0.3:1 0.9"});
   shop.DeletePod("p");
   CHECK(comes({"1 127.0.0.3:1 1"}));
 }
@@ -171,16 +172,18 @@ TEST_CASE_METHOD(InCluster, "Explain shows values that make no sense, and pods t
   space.AddPod("c", Serving("2", ""));
   space.AddPod("d", Serving("1", R"("podreg.retries":"9")"));
   const auto reader = space.Open();
-  const std::string overruled = Cat(", but that of pod ", space.name(), "/a wins, which is \"10\"");
   const Lines expected{
       "a live: Running and Ready",
-      "b live: Running and Ready; its podreg.share is \"50\"" + overruled,
-      "c live: Running and Ready; its podreg.share is unset" + overruled,
+      Cat("b live: Running and Ready; its podreg.share is 50, but the smallest of its version ",
+          "counts: 10, of pod ", space.name(), "/a"),
+      "c live: Running and Ready",
       Cat("d live: Running and Ready; version \"1\" has the podreg.retries \"9\", ",
           "which is not a whole number from 0 to 4; it is ignored")};
   CHECK(Explained(*reader) == expected);
   CHECK(Explained(*reader, "") == expected);
-  CHECK(Planned(*reader, {}).back() == "1 127.0.0.1:8080 0.9");
+  // The pod that states no share is among the others.
+  CHECK(Planned(*reader, {}) == Lines{"2 127.0.0.1:8080 0.05", "2 127.0.0.1:8080 0.05",
+                                      "1 127.0.0.1:8080 0.45", "2 127.0.0.1:8080 0.45"});
 }
 
 }  // namespace

@@ -41,21 +41,20 @@ TEST_CASE_METHOD(Contract, "a consumer that has almost caught up with a replay g
     Must(world->AddPod(Cat("p", i), "127.0.0.9")->Register(Orders({Cat("n", i)})));
   }
   Service changing = Orders({"changing"});
-  const auto change = [&](int times) {
-    for (int i = 0; i < times; ++i) {
+  const auto change = [&](size_t times) {
+    for (size_t i = 0; i < times; ++i) {
       ++changing.nodes[0].address.back();
       Must(a->Register(changing));
     }
   };
   Must(a->Register(changing));
   const Watcher replay = Must(reader->Watch({.service = "orders", .replay = true}));
-  // These come while it is far behind, so they merge.
-  const int early = GENERATE(0, 2);
+  const size_t early = GENERATE(0U, 2U);
   change(early);
   Fold fold;
   REQUIRE(fold.Drain(replay, 299) == 299);
   change(6);
-  CHECK(fold.Drain(replay) == (early == 0 ? 2 + 6 : 2 + 1 + 6));
+  CHECK(fold.Drain(replay) == 2 + early + 6);
   CHECK(fold.lines() == Resolve(*reader, "orders"));
 }
 

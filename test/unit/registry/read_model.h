@@ -4,8 +4,10 @@
 #include <rapidcheck.h>
 #include <rapidcheck/detail/TestListenerAdapter.h>
 
+#include <semaphore>
 #include <set>
 
+#include "podreg/registry/follow.h"
 #include "podreg/registry/target.h"
 #include "registry/format/encode.h"
 #include "registry/format/go_micro.h"
@@ -19,9 +21,18 @@ using internal::Store;
 inline constexpr std::array kDialects{Dialect::kGoMicro, Dialect::kMicroMu};
 inline const Lines kNames{"x/y", "x:y", "z"};
 inline const Lines kNamespaces{"ns0", "ns1"};
+inline const Filter kFilter{.metadata = {{"m", "1"}}};
 
 // A rule that a run breaks on purpose, in the model or in what feeds the registry.
-enum class Sabotage { kNone, kHighestWins, kNoFence, kReadyIgnored, kNoRelist, kLostResult };
+enum class Sabotage {
+  kNone,
+  kHighestWins,
+  kNoFence,
+  kReadyIgnored,
+  kNoRelist,
+  kLostResult,
+  kFollowsResults
+};
 
 struct ModelPod {
   int uid = 0;
@@ -39,6 +50,53 @@ using PodName = std::pair<std::string, std::string>;
 using Detour =
     std::function<std::shared_ptr<Registry>(const std::shared_ptr<internal::PodAccess>& pods)>;
 
+// Follows "z" as a plugin does, by looking it up in each callback.
+class Following {
+ public:
+  Following(const std::shared_ptr<Registry>& registry, const std::string& name, Sabotage sabotage)
+      : registry_(*registry) {
+    const auto look = [this](const auto& /*changed*/) {
+      const bool held = holds_next_.exchange(false);
+      if (held) Pause();
+      const Snapshot present = registry_.GetService("z").value_or(Snapshot());
+      seen_.Add(present.versions());
+      if (held) Pause();
+    };
+    seen_.Add({});
+    subscription_ = sabotage == Sabotage::kFollowsResults
+                        ? Must(registry->Subscribe({.service = name, .replay = true}, look))
+                        : Must(Follow(registry, name, look));
+    Must(subscription_.WaitForSync());
+  }
+
+  // `start` brings a callback. That reads the present only after `away`, and ends after `back`.
+  void ReadBetween(const std::function<void()>& start, const std::function<void()>& away,
+                   const std::function<void()>& back) {
+    holds_next_ = true;
+    start();
+    for (const auto* act : {&away, &back}) {
+      paused_.acquire();
+      (*act)();
+      resumed_.release();
+    }
+  }
+
+  bool Has(const std::vector<Service>& versions) const { return seen_.EndsWith(versions); }
+
+ private:
+  void Pause() {
+    paused_.release();
+    resumed_.acquire();
+  }
+
+  Registry& registry_;
+  std::atomic<bool> holds_next_ = false;
+  std::counting_semaphore<> paused_{0};
+  std::counting_semaphore<> resumed_{0};
+  Recorder<std::vector<Service>> seen_{};
+  Subscription subscription_;
+};
+
 class History {
  public:
   // A watcher of every service puts all names on one view, so some histories start without one.
@@ -52,7 +110,9 @@ class History {
                              pods, {.dialects = {kDialects.begin(), kDialects.end()}}));
     if (detour) marks_ = Must(registry_->Watch({.service = "mark"}));
     for (const char* name : {starts_wide ? "" : "z", "x/y", "z"}) AddConsumer(name);
-    apart_ = Must(registry_->Watch({.service = "z", .by_namespace = true}));
+    following_ = std::make_unique<Following>(registry_, starts_wide ? "" : "z", sabotage);
+    matching_ = Must(std::dynamic_pointer_cast<internal::IndexedRegistry>(registry_)->WatchMatching(
+        {.service = "z"}, kFilter));
   }
 
   // Every choice of a step is drawn from its one number, so that a history shrinks well.
@@ -72,6 +132,8 @@ class History {
       AddConsumer(Roll(2) == 0 ? "" : kNames[Roll(3)]);
     } else if (kind == 4) {
       CheckQuietPoint(1);
+    } else if (kind == 6 && Roll(3) == 0) {
+      FlapBehindACallback();
     } else {
       // A storm pushes slow consumers past the backlog that is kept exactly.
       for (size_t count = kind == 5 ? 60 : 1; count > 0; --count) ChangePod();
@@ -79,10 +141,7 @@ class History {
   }
 
   void CheckQuietPoint(size_t first_consumer) {
-    for (size_t stream = 0; stream < 2; ++stream) {
-      if (losing_.at(stream)) Relist(stream);
-      if (marks_) AwaitDelivery(stream);
-    }
+    Settle();
     for (Consumer& consumer : std::span(consumers_).subspan(first_consumer)) {
       consumer.fold.Drain(consumer.watcher);
       RC_ASSERT(consumer.fold.nodes() == ExpectedNodes(consumer.name));
@@ -96,7 +155,10 @@ class History {
       all.insert(all.end(), expected.begin(), expected.end());
     }
     RC_ASSERT(Must(registry_->ListServices()) == all);
-    CheckEachNamespace();
+    CheckFilters();
+    // Only a run that is meant to fail gives up soon.
+    RC_ASSERT(Eventually([&] { return following_->Has(ExpectedVersions("z")); },
+                         sabotage_ == Sabotage::kNone ? 60s : 1s));
   }
 
  private:
@@ -105,6 +167,38 @@ class History {
     Watcher watcher;
     Fold fold;
   };
+
+  void Settle() {
+    for (size_t stream = 0; stream < 2; ++stream) {
+      if (losing_.at(stream)) Relist(stream);
+      if (marks_) AwaitDelivery(stream);
+    }
+  }
+
+  // A callback reads the present while a node is away, which then returns as it was, behind more
+  // changes than a backlog keeps.
+  void FlapBehindACallback() {
+    Settle();
+    const PodName name{"ns0", "flapping"};
+    ModelPod& pod = pods_[name];
+    const auto set_ready = [&](bool ready) {
+      pod.ready = ready;
+      stores_[1]->Put(ToObject(name));
+    };
+    pod.entries[{kDialects[1], "z"}] =
+        internal::Record{.service = {.name = "z", .nodes = {{"f", Cat("h:", ++version_)}}}};
+    following_->ReadBetween([&] { set_ready(true); },
+                            [&] {
+                              set_ready(false);
+                              Settle();
+                            },
+                            [&] {
+                              for (int change = 0; change <= 200; ++change)
+                                set_ready(change % 2 == 0);
+                              Settle();
+                            });
+    CheckQuietPoint(1);
+  }
 
   // A dialect's changes arrive in order, so a pod that comes and goes shows that all have.
   void AwaitDelivery(size_t stream) {
@@ -116,19 +210,19 @@ class History {
     pods_.erase(name);
     stores_.at(stream)->Remove(name);
     RC_ASSERT(NextLine(*marks_) == "delete mark@ mark=h:1");
-    // This waits until the change has reached the other views too.
-    RC_ASSERT(registry_->Health().synced());
   }
 
-  // Each looks as it would if the other were not there.
-  void CheckEachNamespace() {
-    for (absl::StatusOr<Result> result; (result = apart_.Next(Deadline())).ok();)
-      folds_apart_[result->service.nodes.at(0).namespace_name].Apply(*result);
+  // A lookup and a watch match each node against what its own pod states.
+  void CheckFilters() {
     const Snapshot snapshot = registry_->GetService("z").value_or(Snapshot());
     for (const std::string& space : kNamespaces) {
-      RC_ASSERT(folds_apart_[space].nodes() == ExpectedNodes("z", space));
       RC_ASSERT(Select(snapshot, {.namespace_name = space}) == ExpectedVersions("z", space));
     }
+    std::vector<Service> expected = ExpectedNodes("z");
+    std::erase_if(expected, [](const Service& one) { return !kFilter.Matches(one, one.nodes[0]); });
+    matched_.Drain(matching_);
+    RC_ASSERT(matched_.nodes() == expected);
+    RC_ASSERT(NodeLines(Select(snapshot, kFilter)) == NodeLines(expected));
   }
 
   size_t Roll(size_t sides) {
@@ -240,7 +334,7 @@ class History {
                                      const std::string& space = "") const {
     std::vector<Service> claims = LiveClaims(wanted, space);
     const auto identity = [](const Service& one) {
-      return std::tie(one.name, one.version, one.nodes[0].id);
+      return std::tie(one.name, one.version, one.nodes[0].id, one.nodes[0].namespace_name);
     };
     std::ranges::stable_sort(claims, {}, identity);
     claims.erase(std::ranges::unique(claims, {}, identity).begin(), claims.end());
@@ -267,9 +361,10 @@ class History {
                                                       std::make_shared<Store>()};
   std::shared_ptr<Registry> registry_;
   std::vector<Consumer> consumers_;
-  Watcher apart_;
+  Watcher matching_;
+  Fold matched_;
+  std::unique_ptr<Following> following_;
   std::optional<Watcher> marks_;
-  std::map<std::string, Fold> folds_apart_;
   std::map<PodName, ModelPod> pods_;
   std::array<bool, 2> losing_{};
   int version_ = 0;
@@ -284,18 +379,24 @@ inline std::string FindDisagreement(Sabotage sabotage, int histories = 150,
   params.maxSuccess = histories;
   params.maxSize = 120;
   params.disableShrinking = sabotage != Sabotage::kNone;
-  rc::detail::TestListenerAdapter silent;
+  // A history that fails by a race may pass when it is run again for the report.
+  struct FirstFailure : rc::detail::TestListenerAdapter {
+    void onTestCaseFinished(const rc::detail::CaseDescription& run) override {
+      if (run.result.type == rc::detail::CaseResult::Type::Failure) cause = run.result.description;
+    }
+    std::string cause;
+  } first;
   const auto property = [&](bool starts_wide, const std::vector<uint64_t>& steps) {
     History history(sabotage, starts_wide, detour);
     for (const uint64_t step : steps) history.Step(step);
     history.CheckQuietPoint(0);
   };
   const auto result =
-      rc::detail::checkTestable(property, rc::detail::TestMetadata(), params, silent);
+      rc::detail::checkTestable(property, rc::detail::TestMetadata(), params, first);
   if (result.is<rc::detail::SuccessResult>()) return "";
   std::ostringstream report;
   rc::detail::printResultMessage(result, report);
-  return report.str();
+  return Cat(report.str(), "\nAt first: ", first.cause);
 }
 
 }  // namespace podreg::test::model

@@ -12,7 +12,7 @@ TEST_CASE("folded results, GetService and a plain model agree at every quiet poi
 TEST_CASE("the model test fails when a rule is broken on purpose", "[model]") {
   const Sabotage sabotage =
       GENERATE(Sabotage::kHighestWins, Sabotage::kNoFence, Sabotage::kReadyIgnored,
-               Sabotage::kNoRelist, Sabotage::kLostResult);
+               Sabotage::kNoRelist, Sabotage::kLostResult, Sabotage::kFollowsResults);
   CHECK(Contains(FindDisagreement(sabotage), "Falsifiable"));
 }
 

@@ -53,9 +53,9 @@ TEST_CASE_METHOD(TwoWatches, "a lookup is never behind what Follow has told of")
     CHECK(NextLine(watcher) == "create s@ b=h:1");
     named->Put(Serving("b"));
     CHECK(Fails(watcher.Next(Deadline()), Code::kDeadlineExceeded));
-  } else {
-    CHECK(named.use_count() == 1);
   }
+  CHECK(named.use_count() == 1);
+  CHECK(registry->Stats().events == 1);
 }
 
 TEST_CASE_METHOD(TwoWatches,
@@ -78,6 +78,23 @@ TEST_CASE_METHOD(TwoWatches,
   for (const std::string& line : expected) CHECK(NextLine(watcher) == line);
   all->Remove({"", "a"});
   CHECK(NextLine(watcher) == "delete s@ a=h:1");
+}
+
+TEST_CASE_METHOD(TwoWatches, "Follow hears of a service that came and went behind its callback") {
+  std::promise<void> release;
+  Recorder<std::set<std::string>> changed;
+  const Subscription following =
+      Must(Follow(registry, "", [&, released = release.get_future().share()](const auto& names) {
+        changed.Add(names);
+        released.wait();
+      }));
+  CHECK(changed.Next().empty());
+  for (int flap = 0; flap < 200; ++flap) {
+    all->Remove({"", "a"});
+    all->Put(Serving("a"));
+  }
+  release.set_value();
+  CHECK(changed.Next() == std::set<std::string>{"s"});
 }
 
 TEST_CASE_METHOD(TwoWatches, "a sink that blocks holds none of the view's locks") {

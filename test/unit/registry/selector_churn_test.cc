@@ -1,4 +1,5 @@
 // The selector keeps its plan up to date in parts, and agrees with a plan that is made anew.
+#include <cmath>
 #include <set>
 
 #include "client/base/chunked_list.h"
@@ -145,24 +146,38 @@ TEST_CASE_METHOD(Churning,
   CHECK(std::abs(heavy - 2000) < 250);
 }
 
-TEST_CASE_METHOD(Churning,
-                 "a choice gives its version as it was, and later still has its own node") {
+TEST_CASE_METHOD(Churning, "a choice keeps the version that it first gave, and that has its node") {
   for (int number = 0; number < 3; ++number) PutNode(number);
   std::optional<Selector> selector = Must(Selector::Create(registry, "s"));
   const Service at_first = Must(registry->GetService("s"))[0];
   const Choice early = Must(selector->Pick());
   const Choice late = Must(selector->Pick());
-  for (int number = 3; number < 100; ++number) {
+  CHECK(early.service() == at_first);
+  for (int number = 3; number < 10; ++number) {
     PutNode(number);
     store->Remove({"ns", Cat("p", number - 3)});
     CHECK(Must(selector->Pick()).service() == Must(registry->GetService("s"))[0]);
-    if (number == 34) CHECK(early.service() == at_first);
   }
   selector.reset();
   CHECK(early.service() == at_first);
   CHECK(late.service().version == "1");
   CHECK(late.service().nodes.size() == 4);
   CHECK(std::ranges::count(late.service().nodes, late.node()) == 1);
+}
+
+TEST_CASE_METHOD(Churning, "a node goes by what its own pod states, and by no other's") {
+  Put("ns", "a", Version("1", {{"tier", "gold"}, {"weight", "3"}, {"zone", "x"}}, {{"a", {}}}));
+  Put("ns", "b", Version("1", {{"tier", "silver"}}, {{"b", {}}}));
+  const Snapshot snapshot = Must(registry->GetService("s"));
+  CHECK(Alike(PartsOf(MakePlan(snapshot)), {{"a", .75}, {"b", .25}}));
+  CHECK(Alike(PartsOf(MakePlan(snapshot, {.zone = "x"})), {{"a", 1}}));
+  for (const auto& [tier, node] : Metadata{{"gold", "a"}, {"silver", "b"}}) {
+    const std::vector<Service> selected = Select(snapshot, {.metadata = {{"tier", tier}}});
+    CHECK(NodeLines(selected) == Lines{Cat("s@1 ", node, "=", node, ":1")});
+    CHECK(selected.at(0).metadata.at("tier") == tier);
+    const Selector selector = Must(Selector::Create(registry, Cat("s(tier=", tier, ")")));
+    for (int i = 0; i < 2; ++i) CHECK(Must(selector.Pick()).node().id == node);
+  }
 }
 
 TEST_CASE("a shared list stays as it was, while the list that it came from is edited") {
@@ -183,7 +198,7 @@ TEST_CASE("a shared list stays as it was, while the list that it came from is ed
   }
   for (const auto& [copy, expected] : copies) {
     CHECK(std::ranges::equal(copy, expected));
-    CHECK(copy.chunks().size() <= 1 + (expected.size() / 32));
+    CHECK(copy.chunks().size() <= 2 + (2 * static_cast<size_t>(std::sqrt(expected.size()))));
   }
 }
 

@@ -56,6 +56,13 @@ struct ObjectList {
   std::string resource_version{};
 };
 
+// Both must be set, and run on the thread that called Client::ListEach.
+struct ListHandlers {
+  // Runs first, and again if the list starts over: the objects so far then do not count.
+  std::function<void()> on_start{};
+  std::function<void(ObjectPtr object)> on_object{};
+};
+
 enum class WatchEventType { kAdded, kModified, kDeleted, kBookmark };
 
 // Both run on the thread that called Client::Watch.
@@ -99,10 +106,9 @@ class Client {
   virtual absl::StatusOr<Resource> Discover(std::string_view name,
                                             const CallOptions& call = {}) = 0;
 
-  // As List, but it holds only what `transform` makes of each object, from its arrival on.
-  virtual absl::StatusOr<ObjectList> ListTransformed(
-      const Query& query, const std::function<ObjectPtr(ObjectPtr)>& transform,
-      const CallOptions& call = {});
+  // As List, but it hands on each object as it arrives, and holds none. Gives the list's version.
+  virtual absl::StatusOr<std::string> ListEach(const Query& query, const ListHandlers& handlers,
+                                               const CallOptions& call = {}) = 0;
 };
 
 // Reads the configuration; the first request comes later. InvalidArgument if it is unusable.

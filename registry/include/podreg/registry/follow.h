@@ -13,9 +13,10 @@ namespace podreg {
 
 // Returns at once, and retries the first sync until it succeeds. `on_change` runs on the
 // subscription's thread: once after that sync, with no names, and then with the names of the
-// services in each burst of results. It reads their state with GetService, which by then answers
-// from memory, with nothing older than those results. An empty `service` means all. For a name that
-// no service can have, it runs once and the subscription ends with InvalidArgument. Thread-safe.
+// services in each burst of changes. It reads their state with GetService, which by then answers
+// from memory. Whatever that gives, any later state brings another call. An empty `service` means
+// all. For a name that no service can have, it runs once and the subscription ends with
+// InvalidArgument. Thread-safe.
 absl::StatusOr<Subscription> Follow(
     const std::shared_ptr<Registry>& registry, const std::string& service,
     std::function<void(const std::set<std::string>& changed)> on_change);

@@ -1,6 +1,7 @@
-// Where a target's calls go. Everything in podreg that directs calls uses this one function.
+// Where a target's calls go. Everything in podreg that directs calls follows the same rules.
 #pragma once
 
+#include <compare>
 #include <functional>
 #include <optional>
 #include <string>
@@ -34,12 +35,14 @@ struct PlannedNode {
 };
 
 struct PlanGroup {
-  // The version that has a "podreg.share". Unset for the group of all the others.
+  // The version whose pods state a "podreg.share". Unset for the group of all the other nodes.
   std::optional<std::string> version{};
   // Its part of all calls, which may be 0.
   double share = 0;
   // At least one has priority 0.
   std::vector<PlannedNode> nodes{};
+  // The part that its pods state, from 0 to 1.
+  double asked = 0;
 };
 
 // What a framework that can should do about failed calls.
@@ -50,10 +53,11 @@ struct CallPolicy {
   // A node is left out while this percentage of its calls fails. 0 means never.
   int eject_percent = 0;
 
-  bool operator==(const CallPolicy&) const = default;
+  auto operator<=>(const CallPolicy&) const = default;
 };
 
 struct Plan {
+  // Of the filter's namespace alone, if that names one.
   Snapshot snapshot{};
   // By version, with the others last. Empty only if no node passes the filters; otherwise the
   // groups' shares add up to 1, and so do the nodes'.

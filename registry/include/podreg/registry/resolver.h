@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
-#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,6 +13,10 @@
 #include "podreg/registry/registry.h"
 
 namespace podreg {
+
+namespace internal {
+class NodeClasses;
+}  // namespace internal
 
 struct IpEndpoint {
   // In its canonical spelling, without brackets.
@@ -37,11 +42,14 @@ struct Resolution {
   CallPolicy policy{};
 };
 
-// Not thread-safe.
+// It keeps the target's nodes from one lookup to the next, and works only on those that changed. A
+// copy starts afresh. Not thread-safe.
 class TargetResolver {
  public:
-  explicit TargetResolver(Target target, std::string zone = "")
-      : target_(std::move(target)), zone_(std::move(zone)) {}
+  explicit TargetResolver(Target target, std::string zone = "");
+  TargetResolver(const TargetResolver& other) : TargetResolver(other.target_, other.zone_) {}
+  TargetResolver& operator=(const TargetResolver& other);
+  ~TargetResolver();
 
   const Target& target() const { return target_; }
 
@@ -49,10 +57,17 @@ class TargetResolver {
   // and a value that makes no sense, when it first meets them. It blocks as GetService does.
   absl::StatusOr<Resolution> Resolve(Registry& registry);
 
+  // The same in steps, for callers in several zones. Refresh returns whether any node has changed.
+  absl::StatusOr<bool> Refresh(Registry& registry);
+  Resolution ResolveFor(std::string_view zone) const;
+  // If not, a caller in that zone gets the same as one in none.
+  bool HasNodeIn(std::string_view zone) const;
+
  private:
   Target target_;
   std::string zone_;
-  std::set<std::string> reported_;
+  std::unique_ptr<internal::NodeClasses> nodes_;
+  bool has_hinted_ = false;
 };
 
 }  // namespace podreg

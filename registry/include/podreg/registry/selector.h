@@ -1,7 +1,6 @@
 // Chooses a node for each call, for any client that dials by address.
 #pragma once
 
-#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -13,7 +12,7 @@
 namespace podreg {
 
 namespace internal {
-struct Hold;
+struct NodeHandle;
 class PickerState;
 struct SelectorState;
 }  // namespace internal
@@ -35,7 +34,8 @@ struct SelectorOptions {
 
   // Filters. An empty one matches everything.
   std::string version{};
-  // Each pair must be in the node's metadata or, if the node lacks the key, in its version's.
+  // Each pair must be in the node's metadata or, if the node lacks the key, in the version's
+  // metadata as its own pod states it.
   Metadata metadata{};
   // The version must have an endpoint of this name.
   std::string endpoint{};
@@ -73,9 +73,8 @@ class [[nodiscard]] Choice {
 
   const Node& node() const { return *node_; }
   const std::string& version() const;
-  // The node's version, with all of its nodes. The first call after a change takes time in
-  // proportion to them, and they stay in memory with this. If it is first called once the selector
-  // has seen more than 64 nodes change, all but node() is from a later moment.
+  // The node's version with all of its nodes, as the selector has it when this is first called, and
+  // always with node(). That takes time in proportion to them, once after each change.
   const Service& service() const;
 
   // Says how the call went. Count only the node's failures, not your application's errors.
@@ -84,12 +83,11 @@ class [[nodiscard]] Choice {
 
  private:
   friend class internal::PickerState;
-  Choice(std::shared_ptr<const internal::Hold> hold, uint64_t generation, bool counted);
+  Choice(std::shared_ptr<const internal::NodeHandle> handle, bool counted);
 
-  std::shared_ptr<const internal::Hold> hold_;
+  std::shared_ptr<const internal::NodeHandle> handle_;
   const Node* node_;
   mutable std::shared_ptr<const Service> service_;
-  uint64_t generation_;
   bool counted_;
 };
 
@@ -115,9 +113,10 @@ class [[nodiscard]] Picker {
 // Thread-safe. It keeps its registry alive, and copies share one state.
 class [[nodiscard]] Selector {
  public:
-  // `service` is a name, or a target "NAME(KEY=VALUE,...)". Sends no request. Until the service has
-  // synced, a pick blocks as GetService does.
-  static absl::StatusOr<Selector> Create(std::shared_ptr<Registry> registry, std::string service,
+  // `target` is as for ParseTarget. Sends no request. Until the service has synced, a pick blocks
+  // as GetService does.
+  static absl::StatusOr<Selector> Create(std::shared_ptr<Registry> registry,
+                                         std::string_view target,
                                          const SelectorOptions& options = {});
 
   // Moving copies, so that no selector is ever left empty.

@@ -67,7 +67,8 @@ enum class Action { kCreate, kUpdate, kDelete };
 std::string_view ToString(Action action);
 
 // A change to the listed nodes of one version. To follow a service, fold results by node id within
-// (name, version): kCreate and kUpdate add or replace the nodes, and kDelete removes them.
+// (name, version, namespace): kCreate and kUpdate add or replace the nodes, and kDelete removes
+// them.
 struct Result {
   Action action = Action::kCreate;
   Service service{};

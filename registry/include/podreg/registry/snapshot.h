@@ -15,9 +15,9 @@ namespace internal {
 class SnapshotControl;
 }  // namespace internal
 
-// A range of Service, one for each version, sorted by version and node id. Immutable and cheap to
-// copy, so any thread may read it, for as long as it likes. A moved-from one must not be read.
-// Hold it in a variable: before C++23, `for (auto& v : GetService(name).value())` dangles.
+// A range of Service, one for each version, sorted by version, node id and namespace. Immutable and
+// cheap to copy, so any thread may read it, for as long as it likes. A moved-from one must not be
+// read. Hold it in a variable: before C++23, `for (auto& v : GetService(name).value())` dangles.
 class Snapshot {
  public:
   // An empty one.
@@ -36,26 +36,26 @@ class Snapshot {
   // True if GetService would still give this. It takes no lock, and counts as a lookup in keeping
   // the watch alive. Always false with a backend of your own.
   bool IsCurrent() const {
-    if (!state_->used.load(std::memory_order_relaxed)) {
-      state_->used.store(true, std::memory_order_relaxed);
+    if (!flags_->used.load(std::memory_order_relaxed)) {
+      flags_->used.store(true, std::memory_order_relaxed);
     }
-    return state_->current.load(std::memory_order_acquire);
+    return flags_->current.load(std::memory_order_acquire);
   }
 
  private:
   friend class internal::SnapshotControl;
 
-  struct State {
+  struct Flags {
     std::atomic<bool> current = false;
     std::atomic<bool> used = false;
   };
 
   struct Contents;
 
-  explicit Snapshot(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  explicit Snapshot(std::shared_ptr<Flags> flags) : flags_(std::move(flags)) {}
   Contents& contents() const;
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<Flags> flags_;
 };
 
 }  // namespace podreg

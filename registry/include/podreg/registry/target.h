@@ -36,15 +36,15 @@ struct Target {
 
 // Reads "NAME", "NAME@VERSION" or "NAME(KEY=VALUE,...)". Text with an '@' is split at the last one,
 // so "a@b@" is every version of the service "a@b". Otherwise only a final ')' makes a filter: a
-// name may hold any other punctuation. InvalidArgument names the fault.
-absl::StatusOr<Target> ParseTarget(std::string_view text);
+// name may hold any other punctuation. The result has the pairs of `filter` too. InvalidArgument
+// names the fault.
+absl::StatusOr<Target> ParseTarget(std::string_view text, Filter filter = {});
 
-// For a place that takes a name, where '@' is part of it: only a final ')' makes it a target. The
-// result has the pairs of `filter` too.
+// For a place that takes a name, where '@' is part of it: only a final ')' makes it a target.
 absl::StatusOr<Target> ParseNameOrTarget(std::string_view text, Filter filter = {});
 
-// The versions that have a matching node, each with those nodes alone. A namespace applies before
-// nodes and a version's metadata are merged, so another can neither hide a node nor set a value.
+// The versions that have a matching node, each with those nodes alone, and with the metadata and
+// endpoints of the first of their pods. A node is matched against what its own pod states.
 std::vector<Service> Select(const Snapshot& snapshot, const Filter& filter);
 
 }  // namespace podreg

@@ -19,9 +19,11 @@ struct WatchOptions {
   bool replay = false;
   // Cancels the wait for the first sync.
   std::stop_token stop{};
-  // Whether nodes are merged only within each namespace, so that one id in two namespaces is two
-  // nodes. A backend without namespaces ignores it.
+  // Asks that one id in two namespaces be two nodes. The built-in backends always do that.
   bool by_namespace = false;
+  // For a consumer that reads each service anew, as Follow does. A result then need have only the
+  // name, and comes after each change, also one that undoes another. A backend may ignore it.
+  bool names_only = false;
 };
 
 // A reader that falls behind blocks nobody and misses nothing: its backlog merges into the

@@ -7,9 +7,9 @@
 #include <list>
 
 #include "podreg/registry/memory.h"
-#include "registry/programs/daemon/routes.h"
+#include "test/support/played_stores.h"
 #include "test/support/sockets.h"
-#include "test/support/testing.h"
+#include "test/unit/programs/daemon/in_process.h"
 
 namespace podreg::test {
 namespace {
@@ -19,7 +19,7 @@ using internal::Descriptor;
 struct Serving {
   MemoryCluster pods;
   std::shared_ptr<Registry> registry = Must(pods.AddPod("local"));
-  daemon::Routes routes{{.live = registry}};
+  daemon::Routes routes{SourcesOf(registry)};
   std::unique_ptr<daemon::HttpServer> server;
 
   void Start(daemon::HttpLimits limits, daemon::HttpServer::Handler handler = {}) {
@@ -145,6 +145,50 @@ TEST_CASE_METHOD(Serving, "a slow route keeps no probe waiting", "[http]") {
   CHECK(Contains(ReadUntil(waiting.front().get(), "\r\n"), " 200 "));
 }
 
+TEST_CASE("no route makes a probe wait while a store is locked", "[http]") {
+  const auto store = std::make_shared<internal::PodStore>(internal::EntryQuery().NewDecoder());
+  struct OneStore final : PlayedStores {
+    explicit OneStore(std::shared_ptr<internal::PodStore> one)
+        : PlayedStores({}), store(std::move(one)) {}
+    absl::StatusOr<std::vector<std::shared_ptr<internal::PodStore>>> AcquireStores(
+        const internal::EntryQuery&) override {
+      return std::vector{store};
+    }
+    std::shared_ptr<internal::PodStore> store;
+  };
+  store->Replace({});
+  daemon::Routes routes(SourcesOf(
+      Must(internal::MakePodRegistry(std::make_shared<OneStore>(store), {.single_view = true}))));
+  const auto server = Must(daemon::HttpServer::Start(
+      "127.0.0.1:0", {}, std::bind_front(&daemon::Routes::Handle, &routes)));
+  // As a large relist holds it.
+  store->Inspect([&](const auto& /*pods*/) {
+    for (const char* path : {"/readyz", "/v1/health", "/metrics", "/v1/services"}) {
+      CHECK(Fetch({.url = Cat("http://127.0.0.1:", server->port(), path)}).code == 200);
+    }
+  });
+}
+
+TEST_CASE_METHOD(Serving, "no answer has one pod's text once for each node of the others",
+                 "[http]") {
+  Start({});
+  const std::string large(200'000, 'x');
+  Must(Must(pods.AddPod("a"))
+           ->Register({.name = "s",
+                       .metadata = {{"note", large}, {"zone", "z" + large.substr(150'000)}},
+                       .nodes = {{.address = ":1"}}}));
+  for (int pod = 0; pod < 30; ++pod) {
+    Must(Must(pods.AddPod(Cat("b", pod)))->Register({.name = "s", .nodes = {{.address = ":1"}}}));
+  }
+  for (const char* path : {"/v1/prometheus", "/v1/services", "/v1/services/s", "/v1/routes",
+                           "/v1/explain?protocol=1&dialect=micro.mu"}) {
+    INFO(path);
+    const HttpReply reply = Fetch({.url = Url(path)});
+    CHECK(Contains(reply.body, "b29"));
+    CHECK(reply.body.size() < 2 * large.size());
+  }
+}
+
 TEST_CASE_METHOD(Serving, "an answer that has not changed gets 304", "[http]") {
   Start({});
   const std::string path = GENERATE("/v1/services", "/v1/prometheus", "/v1/not-live");
@@ -180,8 +224,7 @@ TEST_CASE("an answer is built once for each revision, and only so many are kept"
   CHECK(!is_built("a", 1));
   CHECK(is_built("a", 2));
   CHECK(!is_built("a", 1));
-  CHECK(is_built("b", 0));
-  CHECK(is_built("b", 0));
+  CHECK(is_built("b", 1));
   CHECK(is_built("c", 2));
   CHECK(is_built("d", 2));
   CHECK(!is_built("c", 2));
@@ -202,7 +245,7 @@ TEST_CASE_METHOD(Serving, "an exception costs its own request, and no more", "[h
   Start({}, [](const daemon::HttpRequest& request) -> daemon::HttpResponse {
     if (request.path == "/route") throw std::runtime_error("in a route");
     if (request.path != "/stream") return {};
-    return {.stream = []() -> std::string { throw std::runtime_error("in a stream"); }};
+    return {.stream = []() -> daemon::StreamPart { throw std::runtime_error("in a stream"); }};
   });
   CHECK(Fetch({.url = Url("/route")}).code == 500);
   CHECK(Fetch({.url = Url("/stream")}).code == 0);

@@ -3,9 +3,10 @@
 #include <future>
 
 #include "podreg/registry/memory.h"
-#include "registry/programs/daemon/routes.h"
-#include "registry/remote/mirror.h"
+#include "registry/remote/link.h"
+#include "test/support/http.h"
 #include "test/support/sockets.h"
+#include "test/unit/programs/daemon/in_process.h"
 #include "test/unit/registry/read_model.h"
 
 namespace podreg::test {
@@ -23,13 +24,35 @@ struct InProcessDaemon {
   RegistryOptions Options() const { return Through(Cat("http://127.0.0.1:", server->port())); }
 
   daemon::Routes routes;
-  // What each stream was asked for.
+  // What each stream was asked for: "=KEYS" at its start, and later "+KEYS-KEYS".
   Recorder<std::string> keys;
-  std::unique_ptr<daemon::HttpServer> server =
-      Must(daemon::HttpServer::Start("127.0.0.1:0", {}, [this](const daemon::HttpRequest& request) {
-        if (request.query.contains("keys")) keys.Add(request.query.find("keys")->second);
-        return routes.Handle(request);
-      }));
+  std::atomic<size_t> streamed_bytes = 0;
+  // If set, it answers in place of the route that changes a stream's keys.
+  std::atomic<unsigned> follow_fault = 0;
+  std::unique_ptr<daemon::HttpServer> server = Must(daemon::HttpServer::Start(
+      "127.0.0.1:0", {}, std::bind_front(&InProcessDaemon::Handle, this)));
+
+  daemon::HttpResponse Handle(const daemon::HttpRequest& request) {
+    const auto value = [&](const char* name) { return request.query.find(name)->second; };
+    if (request.query.contains("keys")) keys.Add("=" + value("keys"));
+    if (request.path == "/v1/follow" && request.query.contains("add") &&
+        request.query.contains("drop")) {
+      keys.Add(Cat("+", value("add"), "-", value("drop")));
+      if (follow_fault != 0) return daemon::JsonError(follow_fault, "played");
+    }
+    daemon::HttpResponse response = routes.Handle(request);
+    if (!response.later) return response;
+    return {.later = [this, later = response.later] {
+      daemon::HttpResponse real = later();
+      if (!real.stream) return real;
+      real.stream = [this, stream = real.stream] {
+        daemon::StreamPart part = stream();
+        streamed_bytes += part.bytes.size();
+        return part;
+      };
+      return real;
+    }};
+  }
 };
 
 Service Named(const std::string& name, const std::string& id = "n") {
@@ -39,7 +62,7 @@ Service Named(const std::string& name, const std::string& id = "n") {
 struct Reading {
   MemoryCluster pods;
   std::shared_ptr<Registry> writer = Must(pods.AddPod("a"));
-  InProcessDaemon podregd{{.live = writer, .namespaces = {"default", "other"}}};
+  InProcessDaemon podregd{SourcesOf(writer, {"default", "other"})};
 
   std::shared_ptr<Registry> Open() const {
     return Must(OpenRegistry("kubernetes", podregd.Options()));
@@ -48,13 +71,10 @@ struct Reading {
 
 TEST_CASE("through podregd too, results and lookups agree with the model", "[model]") {
   const model::Detour detour = [](const std::shared_ptr<internal::PodAccess>& pods) {
-    const auto open = [&](std::vector<Dialect> dialects) {
-      return Must(
-          internal::MakePodRegistry(pods, {.dialects = std::move(dialects), .single_view = true}));
-    };
     const std::vector both(model::kDialects.begin(), model::kDialects.end());
-    const auto podregd = std::make_shared<InProcessDaemon>(daemon::Sources{
-        .live = open(both), .dialects = {{both[0], open({both[0]})}, {both[1], open({both[1]})}}});
+    const auto podregd = std::make_shared<InProcessDaemon>(
+        SourcesOf(Must(internal::MakePodRegistry(pods, {.dialects = both, .single_view = true})),
+                  {kAllNamespaces}, both));
     RegistryOptions options = podregd->Options();
     options.dialects = both;
     const auto owned =
@@ -76,7 +96,7 @@ TEST_CASE_METHOD(Reading, "a reader gets only its names, and a new one disturbs 
   const Watcher one = Must(reader->Watch({.service = "one"}));
   const Snapshot before = Must(reader->GetService("one"));
   CHECK(Resolve(*reader, "two") == Lines{"two@ n=h:1"});
-  CHECK(podregd.keys.all() == Lines{"one", "one,two"});
+  CHECK(podregd.keys.all() == Lines{"=one", "+two-"});
   CHECK(before.IsCurrent());
   Must(writer->Register(Named("three")));
   Must(writer->Deregister({.name = "one"}));
@@ -101,12 +121,81 @@ TEST_CASE_METHOD(Reading, "names that come in a burst all sync, and idle ones ar
         std::async(std::launch::async, [&, i] { return reader->GetService(Cat("s", i)).ok(); }));
   }
   CHECK(std::ranges::all_of(lookups, [](auto& lookup) { return lookup.get(); }));
-  CHECK(std::ranges::count(podregd.keys.all().back(), ',') == kNames - 1);
   CHECK(Eventually([&] {
     clock->Advance(options.idle_timeout);
-    return podregd.keys.EndsWith("s0");
+    return podregd.keys.all().back().starts_with("+-s");
   }));
+  for (const char* name : {"s1", "s0"}) Must(writer->Register(Named(name, "later")));
+  CHECK(NextLine(kept) == "create s0@ later=h:1");
+  CHECK(Resolve(*reader, "s1") == Lines{"s1@ later=h:1"});
   CHECK(reader->Stats().errors == 0);
+  CHECK(reader->Stats().relists == 0);
+}
+
+TEST_CASE_METHOD(Reading, "each new name costs its own bytes, on the stream that is open",
+                 "[http]") {
+  constexpr size_t kNames = 60;
+  for (size_t i = 0; i < kNames; ++i) Must(writer->Register(Named(Cat("s", 100 + i))));
+  const auto reader = Open();
+  Must(reader->GetService("s100"));
+  const size_t first = podregd.streamed_bytes;
+  for (size_t i = 1; i < kNames; ++i) Must(reader->GetService(Cat("s", 100 + i)));
+  CHECK(podregd.streamed_bytes < kNames * first);
+  CHECK(Must(reader->ListServices()).size() == kNames);
+  CHECK(podregd.keys.all().back() == "+*-");
+  CHECK(podregd.streamed_bytes < kNames * first);
+  CHECK(reader->Stats().relists == 0);
+}
+
+TEST_CASE_METHOD(Reading, "a new name that is refused says why, and the old ones stay synced",
+                 "[http]") {
+  Must(writer->RegisterAll({Named("old"), Named("new")}));
+  const auto reader = Open();
+  const Watcher old = Must(reader->Watch({.service = "old"}));
+  podregd.follow_fault = 503;
+  CHECK(Fails(reader->GetService("new"), Code::kUnavailable, "played"));
+  Must(writer->Register(Named("old", "later")));
+  CHECK(NextLine(old) == "create old@ later=h:1");
+  podregd.follow_fault = 0;
+  CHECK(Eventually([&] { return reader->GetService("new").ok(); }));
+  CHECK(reader->Stats().relists == 0);
+}
+
+TEST_CASE_METHOD(Reading, "a reader that cannot reach its replica again replaces its stream",
+                 "[http]") {
+  Must(writer->RegisterAll({Named("old"), Named("new")}));
+  const auto reader = Open();
+  const Watcher old = Must(reader->Watch({.service = "old"}));
+  // Another replica, and a proxy that lets only the stream through.
+  const auto [fault, tries] =
+      GENERATE(std::pair(404U, internal::kMaxKeyRequests), std::pair(403U, 1));
+  podregd.follow_fault = fault;
+  CHECK(Resolve(*reader, "new") == Lines{"new@ n=h:1"});
+  CHECK(std::ranges::count(podregd.keys.all(), "+new-") == tries);
+  CHECK(podregd.keys.all().back() == "=new,old");
+  CHECK(Fails(old.Next(Deadline()), Code::kDeadlineExceeded));
+  CHECK(reader->Stats().errors == 0);
+}
+
+TEST_CASE_METHOD(Reading, "only a stream's own reader can change its keys, and each time once",
+                 "[http]") {
+  Must(writer->Register(Named("s")));
+  const internal::Descriptor stream(Dial(podregd.server->port()));
+  SendAll(stream.get(), "GET /v1/watch?protocol=1&dialect=micro.mu&keys=t HTTP/1.0\r\n\r\n");
+  ReadUntil(stream.get(), R"("stream":")");
+  std::string id = ReadUntil(stream.get(), "\"");
+  id.pop_back();
+  const auto follow = [&](const std::string& query) {
+    return Fetch({.url = Cat(podregd.Options().daemon, "/v1/follow?stream=", query)}).code;
+  };
+  CHECK(follow("other&serial=1&add=s") == 404);
+  CHECK(follow(id + "&add=s") == 400);
+  CHECK(follow(id + "&serial=2&add=s") == 200);
+  CHECK(Contains(ReadUntil(stream.get(), R"({"serial":2})"), "event: put"));
+  CHECK(follow(id + "&serial=1&drop=s") == 200);
+  CHECK(follow(id + "&serial=3&add=" + std::string(20000, 'x')) == 200);
+  CHECK(follow(id + "&serial=4&add=" + std::string(20000, 'y')) == 400);
+  CHECK_FALSE(Contains(ReadUntil(stream.get(), R"({"serial":3})"), "event: delete"));
 }
 
 TEST_CASE_METHOD(Reading, "what podregd does not serve is an error, and never an empty view",
@@ -144,41 +233,38 @@ TEST_CASE_METHOD(Reading, "a reader takes its pod's namespace, and needs credent
               "in namespace other"));
 }
 
-TEST_CASE_METHOD(Reading, "a reader that falls too far behind gets a replay for its backlog",
-                 "[http]") {
-  daemon::Hub hub({{Dialect::kMicroMu, writer}});
-  const internal::StreamScope scope{.dialects = {Dialect::kMicroMu}};
-  const auto drain = [](const daemon::Hub::Stream& stream) {
+TEST_CASE_METHOD(Reading, "a reader that falls far behind gets the difference", "[http]") {
+  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  const daemon::EventStream slow = streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {});
+  const auto drain = [&] {
     std::string all;
-    for (std::string part; !(part = stream()).empty();) all += part;
+    for (std::string part; !(part = slow().bytes).empty();) all += part;
     return all;
   };
-  const daemon::Hub::Stream slow = Must(hub.Open({}, scope, [] {}));
-  const daemon::Hub::Stream quick = Must(hub.Open({}, scope, [] {}));
-  std::string seen = drain(slow);
+  const std::string seen = drain();
   Service service = Named("s");
-  for (size_t i = 0; i < daemon::kMaxBacklogBytes / 200000 + 2; ++i) {
-    service.metadata["k"] = Cat("round", i, std::string(200000, 'x'));
+  for (size_t i = 0; i < 2 * internal::kExactBacklog; ++i) {
+    service.metadata["k"] = Cat("round", i, std::string(2000, 'x'));
     Must(writer->Register(service));
-    Await("the change", [&] { return Contains(drain(quick), Cat("round", i)); });
   }
-  const std::string rest = drain(slow);
-  CHECK(rest.starts_with(internal::kReplayEvent));
-  CHECK(rest.size() < 300000);
+  const std::string rest = drain();
+  CHECK(rest.size() < 3000);
 
-  internal::NodeIndex index;
-  internal::Mirror mirror(std::make_shared<internal::Counters>());
+  internal::Index index({}, std::make_shared<internal::Counters>());
+  internal::Mirror mirror(index.counters());
   internal::Mirror::Follower follower{.name = "", .index = index};
   mirror.Add(follower);
-  mirror.Begin({});
+  mirror.Begin();
   Must(mirror.Feed(seen + rest));
-  CHECK(index.List() == Must(writer->ListServices()));
+  CHECK(index.Get("s").versions() == Must(writer->ListServices()));
 }
 
 std::string Puts(const Lines& ids) {
   std::string events;
-  for (const std::string& id : ids)
-    events += internal::NodesEvent(Action::kCreate, Dialect::kMicroMu, Named("s", id));
+  for (const std::string& id : ids) {
+    events += Cat("event: put\ndata: [\"micro.mu\",\"ns\",\"", id,
+                  "\",\"\"]\ndata: ", internal::EncodeRecord({.service = Named("s", id)}), "\n\n");
+  }
   return events;
 }
 
@@ -260,7 +346,7 @@ TEST_CASE_METHOD(Scripted, "no broken answer invents a delete, and each says wha
   }
   replies.Add(Stream(Start() + "event: future\ndata: ?\n\n" + Puts({"b", "c"}) + Replayed(), true));
   CHECK(Lines{NextLine(watch), NextLine(watch)} == Lines{"create s@ c=h:1", "delete s@ a=h:1"});
-  CHECK(reader->Health().synced());
+  CHECK(Eventually([&] { return reader->Health().synced(); }));
   CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
 }
 
@@ -277,7 +363,7 @@ TEST_CASE_METHOD(Scripted, "a stale podregd is believed only where it cannot be 
                          internal::HealthEvent({}),
                      true));
   CHECK(NextLine(watch) == "create s@ c=h:1");
-  CHECK(reader->Health().synced());
+  CHECK(Eventually([&] { return reader->Health().synced(); }));
   CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
 }
 
@@ -292,60 +378,9 @@ TEST_CASE_METHOD(Scripted, "a reader leaves a podregd that stays stale, for anot
   CHECK(reader->Stats().errors == 0);
 }
 
-TEST_CASE_METHOD(Scripted, "for a new name a reader returns to its replica, while that answers",
-                 "[http]") {
-  const Reply lagging = Stream(Start("lagging") + Replayed(), true);
-  replies.Add(Stream(Start("home") + Puts({"a"}) + Replayed(), true));
-  const auto reader = Open();
-  const Watcher watch = Must(reader->Watch({.service = "s"}));
-  for (int i = 0; i < internal::kMaxDetours; ++i) replies.Add(lagging);
-  replies.Add(Stream(Start("home") + Puts({"a"}) + Replayed(), true));
-  CHECK(Fails(reader->GetService("t"), Code::kNotFound));
-  CHECK(served == replies.all().size());
-  CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
-
-  for (int i = 0; i <= internal::kMaxDetours; ++i) replies.Add(lagging);
-  CHECK(Fails(reader->GetService("u"), Code::kNotFound));
-  CHECK(NextLine(watch) == "delete s@ a=h:1");
-  CHECK(reader->Stats().errors == 0);
-}
-
-TEST_CASE("a reader whose replay starts over is stale until one ends", "[http]") {
-  internal::NodeIndex index;
-  internal::Mirror mirror(std::make_shared<internal::Counters>());
-  internal::Mirror::Follower follower{.name = "", .index = index};
-  mirror.Add(follower);
-  mirror.Begin({});
-  Must(mirror.Feed(Cat(Start(), Puts({"a"}), Replayed(), internal::kReplayEvent)));
-  CHECK(follower.health.synced());
-  Must(mirror.Feed(internal::kReplayEvent));
-  CHECK(follower.health.state == State::kStale);
-  Must(mirror.Feed(Puts({"a"}) + Replayed()));
-  CHECK(follower.health.synced());
-}
-
-TEST_CASE_METHOD(Reading, "replays and filters on metadata share a limit", "[http]") {
-  Must(writer->Register(Named("s")));
-  daemon::WatchStreams streams(writer, 1);
-  const auto open = [&](Filter filter, bool replay) {
-    return streams.Open({.filter = std::move(filter)}, replay, [] {});
-  };
-  const Filter on_metadata{.metadata = {{"k", "v"}}};
-  const auto replaying = Must(open({}, true));
-  CHECK(Fails(open({}, true), Code::kResourceExhausted, "replays"));
-  CHECK(Fails(open(on_metadata, false), Code::kResourceExhausted));
-  CHECK(open({.version = "1", .namespace_name = "default"}, false).ok());
-  CHECK(replaying().ends_with(internal::kReplayedEvent));
-  auto filtering = Must(open(on_metadata, true));
-  CHECK(filtering().ends_with(internal::kReplayedEvent));
-  CHECK(Fails(open({}, true), Code::kResourceExhausted));
-  filtering = nullptr;
-  CHECK(open({}, true).ok());
-}
-
 TEST_CASE("a stream may hold only so many nodes", "[http]") {
   internal::Mirror mirror(std::make_shared<internal::Counters>(), 2);
-  mirror.Begin({});
+  mirror.Begin();
   CHECK(mirror.Feed(Start() + Puts({"a", "b", "a"})).ok());
   CHECK(Fails(mirror.Feed(Puts({"c"})), Code::kResourceExhausted, "limit of 2 nodes"));
 }

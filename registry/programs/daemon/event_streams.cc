@@ -1,0 +1,169 @@
+#include "registry/programs/daemon/event_streams.h"
+
+#include <atomic>
+#include <optional>
+#include <random>
+
+#include "client/base/status.h"
+#include "registry/programs/common/json_output.h"
+
+namespace podreg::daemon {
+namespace {
+
+using internal::Cat;
+using internal::ChangeFeed;
+using internal::EntryUpdate;
+using internal::KeyNames;
+using internal::MutexLock;
+
+constexpr size_t kChunkBytes = 16384;
+// As much as one request can name.
+constexpr size_t kMaxKeyBytes = size_t{32} * 1024;
+// A watch that resumes is synced as it opens, and the events that it missed come only then.
+constexpr Duration kCatchUpTime = std::chrono::seconds(1);
+
+// Whoever knows a stream's can change its keys, so it must not be guessed.
+std::string NewId() {
+  std::random_device random;
+  return Cat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
+}
+
+// Appends the feed's next changes. `at_mark` follows those before the feed's mark, and is cleared.
+void Fill(ChangeFeed& feed, std::string (*encode)(EntryUpdate), std::string& at_mark,
+          std::string& bytes) {
+  while (bytes.size() < kChunkBytes) {
+    const EntryUpdate update = feed.Next();
+    if (update.empty() && at_mark.empty()) return;
+    bytes += update.empty() ? std::exchange(at_mark, {}) : encode(update);
+  }
+}
+
+// JSON holds no line break, so no annotation can start an event of its own.
+std::string ResultEvent(EntryUpdate update) {
+  return Cat("data: ", program::ToJson(internal::ToResult(update)), "\n\n");
+}
+
+}  // namespace
+
+EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
+                          std::function<void()> wake) {
+  const auto feed = std::make_shared<ChangeFeed>(
+      std::move(index), internal::Selection{.target = target}, std::move(wake));
+  feed->Follow({internal::KeyFor(target.service)}, replay);
+  if (replay) feed->Mark();
+  return [feed, at_mark = std::string(replay ? internal::kReplayedEvent : "")]() mutable {
+    StreamPart part;
+    Fill(*feed, ResultEvent, at_mark, part.bytes);
+    return part;
+  };
+}
+
+class ReaderStreams::Stream {
+ public:
+  Stream(ReaderStreams& owner, const internal::StreamScope& scope, Duration heartbeat,
+         std::function<void()> wake)
+      : owner_(owner),
+        heartbeat_(heartbeat),
+        wake_(std::move(wake)),
+        feed_(owner.index_, {.namespaces = scope.namespaces, .dialects = scope.dialects}, wake_) {}
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() {
+    const MutexLock lock(owner_.mutex_);
+    owner_.streams_.erase(id_);
+  }
+
+  const std::string& id() const { return id_; }
+
+  absl::Status ChangeKeys(const internal::KeyRequest& request) {
+    const MutexLock lock(keys_mutex_);
+    // It has come twice, or late.
+    if (request.serial <= serial_ && serial_ > 0) return absl::OkStatus();
+    KeyNames keys = keys_;
+    for (const std::string& key : request.drop) keys.erase(key);
+    keys.insert(request.add.begin(), request.add.end());
+    if (keys.contains(internal::kEveryKey)) keys = {internal::kEveryKey};
+    size_t bytes = 0;
+    for (const std::string& key : keys) bytes += key.size() + 1;
+    if (bytes > kMaxKeyBytes) {
+      return internal::Invalid("a stream's keys are limited to ", kMaxKeyBytes, " bytes");
+    }
+    feed_.Follow(keys, true);
+    keys_ = std::move(keys);
+    serial_ = request.serial;
+    wake_();
+    return absl::OkStatus();
+  }
+
+  StreamPart Take() {
+    StreamPart part{.heartbeat = heartbeat_};
+    if (!told_health_)
+      part.bytes = Cat(internal::HelloEvent(owner_.instance_, id_), internal::kReplayEvent);
+    // News is read first and sent last, so that it follows the changes that made it true.
+    if (at_mark_.empty()) {
+      at_mark_ = TakeNews();
+      if (!at_mark_.empty()) feed_.Mark();
+    }
+    Fill(feed_, internal::NodesEvent, at_mark_, part.bytes);
+    if (!told_health_->first) part.heartbeat = std::min(heartbeat_, kCatchUpTime);
+    return part;
+  }
+
+ private:
+  std::string TakeNews() {
+    HealthReport health = feed_.index().health().report();
+    if (std::chrono::steady_clock::now() <
+        After(kCatchUpTime, feed_.index().health().recovered_at())) {
+      health.state = HealthReport::State::kStale;
+    }
+    std::string news;
+    const std::pair state(health.synced(), health.last_error.code());
+    const auto told = std::exchange(told_health_, state);
+    if (told != state) news = internal::HealthEvent(health);
+    if (!told) news += internal::kReplayedEvent;
+    const uint64_t serial = serial_;
+    if (std::exchange(told_serial_, serial) != serial) news += internal::FollowedEvent(serial);
+    return news;
+  }
+
+  ReaderStreams& owner_;
+  const std::string id_ = NewId();
+  const Duration heartbeat_;
+  const std::function<void()> wake_;
+  ChangeFeed feed_;
+
+  // Taken before the index's.
+  internal::Mutex keys_mutex_;
+  KeyNames keys_ ABSL_GUARDED_BY(keys_mutex_);
+  // Of the last request that the feed has taken.
+  std::atomic<uint64_t> serial_ = 0;
+
+  // These belong to whoever calls Take. The first is whether it was synced, and its last error.
+  std::optional<std::pair<bool, absl::StatusCode>> told_health_;
+  uint64_t told_serial_ = 0;
+  std::string at_mark_;
+};
+
+ReaderStreams::ReaderStreams(std::shared_ptr<internal::Index> index)
+    : index_(std::move(index)), instance_(NewId()) {}
+
+EventStream ReaderStreams::Open(KeyNames keys, const internal::StreamScope& scope,
+                                Duration heartbeat, std::function<void()> wake) {
+  const auto stream = std::make_shared<Stream>(*this, scope, heartbeat, std::move(wake));
+  if (keys.empty()) keys = {internal::kEveryKey};
+  stream->ChangeKeys({.add = std::move(keys)}).IgnoreError();
+  const MutexLock lock(mutex_);
+  streams_[stream->id()] = stream;
+  return [stream] { return stream->Take(); };
+}
+
+absl::Status ReaderStreams::ChangeKeys(const internal::KeyRequest& request) {
+  MutexLock lock(mutex_);
+  const auto found = streams_.find(request.stream);
+  const std::shared_ptr<Stream> stream = found == streams_.end() ? nullptr : found->second.lock();
+  lock.Unlock();
+  if (!stream) return absl::NotFoundError("this replica of podregd has no such stream");
+  return stream->ChangeKeys(request);
+}
+
+}  // namespace podreg::daemon

@@ -1,0 +1,42 @@
+// The streams of /v1/watch. Each is a subscriber of the index, and has no thread.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "registry/programs/daemon/http_server.h"
+#include "registry/remote/protocol.h"
+
+namespace podreg::daemon {
+
+// It never waits.
+using EventStream = std::function<StreamPart()>;
+
+// For any client: the results of a watch. `wake` is called when a stream that gave nothing has
+// more.
+EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
+                          std::function<void()> wake);
+
+// For registries that read through podregd. Thread-safe. It must outlive its streams.
+class ReaderStreams {
+ public:
+  explicit ReaderStreams(std::shared_ptr<internal::Index> index);
+
+  EventStream Open(internal::KeyNames keys, const internal::StreamScope& scope, Duration heartbeat,
+                   std::function<void()> wake);
+
+  // NotFound if there is no such stream.
+  absl::Status ChangeKeys(const internal::KeyRequest& request);
+
+ private:
+  class Stream;
+
+  const std::shared_ptr<internal::Index> index_;
+  const std::string instance_;
+  internal::Mutex mutex_;
+  std::map<std::string, std::weak_ptr<Stream>> streams_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace podreg::daemon

@@ -1,0 +1,119 @@
+#include "registry/read/change_feed.h"
+
+#include <algorithm>
+
+namespace podreg::internal {
+
+Result ToResult(EntryUpdate update) {
+  Result result{.action = update.front().action(),
+                .service = update.front().subject().entry->ToService()};
+  for (const NodeChange& change : update) result.service.nodes.push_back(change.subject().ToNode());
+  return result;
+}
+
+void ChangeFeed::Waiting::Order(std::vector<Waiting>& batch) {
+  std::ranges::stable_sort(batch, {}, [](const Waiting& one) { return one.after->revision; });
+}
+
+ChangeFeed::ChangeFeed(std::shared_ptr<Index> index, Selection selection,
+                       std::function<void()> wake)
+    : index_(std::move(index)),
+      selection_(std::move(selection)),
+      wake_(std::move(wake)),
+      subscriber_{.on_states = [this](auto changes) { Receive(changes); }, .on_health = wake_} {}
+
+void ChangeFeed::Receive(std::span<const StateChange> changes) {
+  const auto takes = [](const std::string& wanted, const std::string& given) {
+    return wanted.empty() || wanted == given;
+  };
+  const std::vector<std::string>& namespaces = selection_.namespaces;
+  absl::InlinedVector<Waiting, 1> batch;
+  for (const StateChange& change : changes) {
+    const ServiceState& state = *change.after;
+    if (change.touches_live && takes(selection_.target.service, state.name) &&
+        takes(selection_.target.filter.namespace_name, state.namespace_name) &&
+        (namespaces.empty() || std::ranges::count(namespaces, state.namespace_name) > 0)) {
+      batch.push_back({change});
+    }
+  }
+  if (batch.empty()) return;
+  MutexLock lock(mutex_);
+  // Whoever finds the backlog not empty goes on until it is.
+  const bool was_empty = backlog_.empty();
+  backlog_.Push(batch);
+  lock.Unlock();
+  if (was_empty) wake_();
+}
+
+void ChangeFeed::Mark() {
+  const MutexLock lock(mutex_);
+  std::ranges::move(backlog_.PopAll(), std::back_inserter(taken_));
+  marked_ = true;
+}
+
+EntryUpdate ChangeFeed::Next() {
+  while (given_ == ready_.size()) {
+    if (!Refill()) return {};
+  }
+  const EntryUpdate rest = std::span(ready_).subspan(given_);
+  const Entry& entry = *rest.front().subject().entry;
+  const auto end = std::ranges::find_if(rest, [&](const NodeChange& change) {
+    const Entry& other = *change.subject().entry;
+    // podregd's stream gives a pod's entry in parts. A Service's endpoints need have no pod.
+    const bool same_entry =
+        &other == &entry ||
+        (!entry.pod().empty() && other.dialect == entry.dialect && LookAlike(entry, other));
+    return change.action() != rest.front().action() || !same_entry;
+  });
+  given_ += static_cast<size_t>(end - rest.begin());
+  return {rest.begin(), end};
+}
+
+bool ChangeFeed::Refill() {
+  // One large change must not cost its memory for good.
+  constexpr size_t kKeptCapacity = 64;
+  ready_.clear();
+  if (ready_.capacity() > kKeptCapacity) ready_.shrink_to_fit();
+  given_ = 0;
+  const auto together = [](const Waiting& a, const Waiting& b) {
+    return a.after->revision == b.after->revision;
+  };
+  const bool more = compared_ < taken_.size();
+  if (!deletes_.empty() && !(more && together(taken_[compared_ - 1], taken_[compared_]))) {
+    ready_.swap(deletes_);
+  } else if (more) {
+    Compare(taken_[compared_++]);
+  } else {
+    taken_.clear();
+    if (taken_.capacity() > kKeptCapacity) taken_.shrink_to_fit();
+    compared_ = 0;
+    if (std::exchange(marked_, false)) return false;
+    const MutexLock lock(mutex_);
+    backlog_.PopRun(taken_, together);
+    return !taken_.empty();
+  }
+  std::ranges::sort(ready_, {}, [](const NodeChange& change) {
+    const Entry& entry = *change.subject().entry;
+    return std::tuple(change.action(), entry.name(), entry.origin(),
+                      std::string_view(entry.version), change.subject().node->id());
+  });
+  return true;
+}
+
+void ChangeFeed::Compare(const StateChange& change) {
+  const auto keep = [this](NodeChange node) {
+    for (const Claim** side : {&node.before, &node.after}) {
+      if (*side != nullptr && !Matches(selection_.target.filter, **side)) *side = nullptr;
+    }
+    if (node.before != node.after) (node.after != nullptr ? ready_ : deletes_).push_back(node);
+  };
+  Liveness liveness = index_->liveness();
+  if (selection_.dialects.empty())
+    ForEachChange(change.before.get(), change.after.get(), liveness, keep);
+  for (const Dialect dialect : selection_.dialects) {
+    liveness.dialect = dialect;
+    ForEachChange(change.before.get(), change.after.get(), liveness, keep);
+  }
+}
+
+}  // namespace podreg::internal

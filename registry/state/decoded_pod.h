@@ -1,0 +1,64 @@
+// What a registry keeps of a pod: its entries, decoded. Their text, and the pod's other labels and
+// annotations, are dropped as the pod arrives.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "registry/format/dialect.h"
+#include "registry/format/entry.h"
+
+namespace podreg::internal {
+
+// An item of a store.
+struct DecodedPod {
+  struct Slot {
+    // A hash of the entry's dialect and key name, which tell it from the pod's others.
+    size_t key;
+    // Of everything that it was decoded from.
+    size_t digest;
+    EntryPtr entry;
+
+    bool operator==(const Slot&) const = default;
+  };
+
+  // Sorted by key. Never empty.
+  absl::InlinedVector<Slot, 1> slots;
+
+  // Null if there is none.
+  const Slot* Find(size_t key) const;
+
+  std::string_view namespace_name() const { return slots.front().entry->namespace_name(); }
+  std::string_view name() const { return slots.front().entry->pod(); }
+  // To readers, a pod that takes over another's name is a change to it.
+  static std::string_view uid() { return {}; }
+  bool SameState(const DecodedPod& other) const { return slots == other.slots; }
+};
+
+// Leaves in `record` the completed nodes that the pod would serve. If there are none, it returns
+// the reason.
+std::string KeepServedNodes(PackedRecord& record, const Object& pod);
+
+// Not thread-safe.
+class PodDecoder {
+ public:
+  // It takes the entries under `key_name`, or all if that is empty.
+  PodDecoder(std::vector<Dialect> dialects, std::string key_name)
+      : dialects_(std::move(dialects)), only_key_name_(std::move(key_name)) {}
+
+  // Null if it has no entry. The unchanged entries of `held`, which may be null, are kept.
+  std::shared_ptr<const DecodedPod> Decode(const Object& pod, const DecodedPod* held);
+
+ private:
+  EntryPtr DecodeEntry(const Object& pod, const StoredEntry& stored, const EntrySite& site,
+                       std::string_view cordon);
+
+  const std::vector<Dialect> dialects_;
+  const std::string only_key_name_;
+  RecordDecoder records_;
+  EntryFactory factory_;
+};
+
+}  // namespace podreg::internal

@@ -1,0 +1,155 @@
+#include "podreg/registry/snapshot.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "registry/state/snapshot_control.h"
+
+namespace podreg {
+
+// It has states, or else was given its versions. What it lacks is made when it is first read.
+struct Snapshot::Contents : Flags {
+  std::vector<internal::StatePtr> states;
+  internal::Liveness liveness;
+  bool empty = true;
+  std::once_flag completed;
+  std::vector<Service> versions;
+  std::vector<internal::Claim> given_claims;
+};
+
+Snapshot::Snapshot(std::vector<Service> versions) : flags_(std::make_shared<Contents>()) {
+  std::ranges::sort(versions, {}, &Service::version);
+  for (Service& service : versions) {
+    if (!std::ranges::is_sorted(service.nodes, {}, &Node::id)) {
+      std::ranges::sort(service.nodes, {}, &Node::id);
+    }
+  }
+  contents().empty = versions.empty();
+  contents().versions = std::move(versions);
+}
+
+Snapshot::Contents& Snapshot::contents() const { return static_cast<Contents&>(*flags_); }
+
+const std::vector<Service>& Snapshot::versions() const {
+  Contents& own = contents();
+  if (own.states.empty()) return own.versions;
+  std::call_once(own.completed, [&] {
+    own.versions = internal::ToVersions(internal::SnapshotControl::Claims(*this));
+  });
+  return own.versions;
+}
+
+bool Snapshot::empty() const { return contents().empty; }
+
+namespace internal {
+namespace {
+
+std::vector<Claim> ClaimsOf(const std::vector<Service>& versions) {
+  std::vector<Claim> claims;
+  EntryFactory factory;
+  for (const Service& version : versions) {
+    PackedRecord record{.name = version.name,
+                        .version = version.version,
+                        .metadata = Pack(version.metadata),
+                        .endpoints = std::make_shared<const SharedEndpoints>(
+                            SharedEndpoints{.text = "", .list = version.endpoints})};
+    for (const Node& node : version.nodes) {
+      record.nodes = {{.id = node.id, .address = node.address, .metadata = Pack(node.metadata)}};
+      const EntryPtr entry = factory.Make(record, {node.namespace_name, node.pod, node.pod_zone});
+      claims.push_back({entry, entry->nodes.data()});
+    }
+  }
+  return claims;
+}
+
+}  // namespace
+
+Snapshot SnapshotControl::Make(std::vector<StatePtr> states, const Liveness& liveness) {
+  auto contents = std::make_shared<Snapshot::Contents>();
+  const auto is_live = [&](const Claim& claim) { return liveness.Admits(*claim.entry); };
+  contents->empty = std::ranges::none_of(
+      states, [&](const StatePtr& state) { return std::ranges::any_of(state->claims, is_live); });
+  contents->states = std::move(states);
+  contents->liveness = liveness;
+  return Snapshot(std::move(contents));
+}
+
+std::vector<Snapshot> SnapshotControl::MakeEach(std::span<const StatePtr> states,
+                                                const Liveness& liveness) {
+  std::vector<Snapshot> snapshots;
+  for (auto first = states.begin(); first != states.end();) {
+    const auto end = std::find_if(first, states.end(),
+                                  [&](const StatePtr& one) { return one->name != (*first)->name; });
+    if (Snapshot next = Make({first, end}, liveness); !next.empty()) snapshots.push_back(next);
+    first = end;
+  }
+  return snapshots;
+}
+
+Snapshot SnapshotControl::Narrowed(const Snapshot& snapshot, std::string_view namespace_name) {
+  const Snapshot::Contents& own = snapshot.contents();
+  std::vector<StatePtr> kept;
+  std::ranges::copy_if(own.states, std::back_inserter(kept), [&](const StatePtr& state) {
+    return namespace_name.empty() || state->namespace_name == namespace_name;
+  });
+  return kept.size() == own.states.size() ? snapshot : Make(std::move(kept), own.liveness);
+}
+
+std::vector<const Claim*> SnapshotControl::Claims(const Snapshot& snapshot) {
+  Snapshot::Contents& own = snapshot.contents();
+  std::vector<const Claim*> claims;
+  if (own.states.empty()) {
+    std::call_once(own.completed, [&] { own.given_claims = ClaimsOf(own.versions); });
+    for (const Claim& claim : own.given_claims) claims.push_back(&claim);
+  }
+  for (const StatePtr& state : own.states) {
+    ForEachLiveNode(*state, own.liveness, [&](const Claim& claim) { claims.push_back(&claim); });
+  }
+  if (own.states.size() > 1) {
+    std::ranges::stable_sort(claims, {}, [](const Claim* claim) {
+      return std::pair<std::string_view, std::string_view>(claim->entry->version,
+                                                           claim->node->id());
+    });
+  }
+  return claims;
+}
+
+void SnapshotControl::ForEachChange(const Snapshot& before, const Snapshot& after,
+                                    absl::FunctionRef<void(NodeChange)> visit) {
+  const Snapshot::Contents& was = before.contents();
+  const Snapshot::Contents& is = after.contents();
+  if (was.states.empty() || is.states.empty()) {
+    // A user's backend may make a new snapshot for every lookup.
+    if (was.states.empty() && is.states.empty() && was.versions == is.versions) return;
+    for (const Claim* claim : Claims(after)) visit({.after = claim});
+    for (const Claim* claim : Claims(before)) visit({.before = claim});
+    return;
+  }
+  auto left = was.states.begin();
+  auto right = is.states.begin();
+  while (left != was.states.end() || right != is.states.end()) {
+    const bool both = left != was.states.end() && right != is.states.end();
+    const int order = both ? (*left)->namespace_name.compare((*right)->namespace_name)
+                           : (left == was.states.end() ? 1 : -1);
+    const ServiceState* old_state = order <= 0 ? (left++)->get() : nullptr;
+    const ServiceState* new_state = order >= 0 ? (right++)->get() : nullptr;
+    if (old_state != new_state) internal::ForEachChange(old_state, new_state, is.liveness, visit);
+  }
+}
+
+std::vector<Service> ToVersions(std::span<const Claim* const> claims) {
+  std::vector<Service> versions;
+  for (auto next = claims.begin(); next != claims.end();) {
+    const Entry* lowest = (*next)->entry.get();
+    std::vector<Node> nodes;
+    for (; next != claims.end() && (*next)->entry->version == lowest->version; ++next) {
+      if ((*next)->entry->origin() < lowest->origin()) lowest = (*next)->entry.get();
+      nodes.push_back((*next)->ToNode());
+    }
+    versions.emplace_back(lowest->ToService()).nodes = std::move(nodes);
+  }
+  return versions;
+}
+
+}  // namespace internal
+}  // namespace podreg

@@ -1,0 +1,58 @@
+#include "registry/state/source_health.h"
+
+#include "client/base/status.h"
+#include "watcher/cache/health_parts.h"
+
+namespace podreg::internal {
+
+size_t SourceHealth::Add() {
+  const MutexLock lock(mutex_);
+  sources_.push_back(
+      {.state = HealthReport::State::kStarting, .since = std::chrono::system_clock::now()});
+  Merge();
+  return sources_.size() - 1;
+}
+
+void SourceHealth::Set(size_t source, const HealthReport& health) {
+  const MutexLock lock(mutex_);
+  sources_.at(source) = Unshared(health);
+  Merge();
+}
+
+void SourceHealth::MarkAllSynced() {
+  const MutexLock lock(mutex_);
+  sources_.assign(sources_.size(), {});
+  Merge();
+}
+
+void SourceHealth::Merge() {
+  const bool was_stale = std::exchange(whole_, {}).state == HealthReport::State::kStale;
+  for (const HealthReport& part : sources_) MergeHealth(part, whole_);
+  if (was_stale && whole_.synced()) recovered_at_ = std::chrono::steady_clock::now();
+  changed_.NotifyAll();
+}
+
+HealthReport SourceHealth::report() const {
+  const MutexLock lock(mutex_);
+  return Unshared(whole_);
+}
+
+Deadline SourceHealth::recovered_at() const {
+  const MutexLock lock(mutex_);
+  return recovered_at_;
+}
+
+absl::Status SourceHealth::WaitForSync(const CallOptions& call) const {
+  using State = HealthReport::State;
+  const auto wake = WakeOnStop(call.stop, mutex_, changed_);
+  MutexLock lock(mutex_);
+  while (whole_.state == State::kStarting && whole_.last_error.ok() &&
+         !call.stop.stop_requested() && changed_.Wait(lock, call.deadline)) {
+  }
+  if (whole_.state != State::kStarting) return absl::OkStatus();
+  if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
+  if (!whole_.last_error.ok()) return AsServerFault(Unshared(whole_.last_error));
+  return absl::DeadlineExceededError("timed out waiting for the first list");
+}
+
+}  // namespace podreg::internal

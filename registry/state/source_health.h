@@ -1,0 +1,39 @@
+// How far an index can be trusted: as far as the worst of its sources.
+#pragma once
+
+#include <vector>
+
+#include "client/base/mutex.h"
+#include "podreg/client/client.h"
+#include "podreg/watcher/health.h"
+
+namespace podreg::internal {
+
+// Thread-safe. Its lock is held only for a moment, so that a probe never waits.
+class SourceHealth {
+ public:
+  // Returns the source's number. It counts as starting until it says otherwise.
+  size_t Add();
+  void Set(size_t source, const HealthReport& health);
+  // For when the sources are about to end, and whoever waits for them must go on.
+  void MarkAllSynced();
+
+  HealthReport report() const;
+  // When it last stopped being stale.
+  Deadline recovered_at() const;
+
+  // OK from the first sync on. Before it, the cause as soon as an attempt has failed; never
+  // NotFound or InvalidArgument, which would pass for an answer.
+  absl::Status WaitForSync(const CallOptions& call) const;
+
+ private:
+  void Merge() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  mutable Mutex mutex_;
+  mutable Condition changed_;
+  std::vector<HealthReport> sources_ ABSL_GUARDED_BY(mutex_);
+  HealthReport whole_ ABSL_GUARDED_BY(mutex_);
+  Deadline recovered_at_ ABSL_GUARDED_BY(mutex_){};
+};
+
+}  // namespace podreg::internal
