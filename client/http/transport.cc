@@ -127,6 +127,7 @@ class Transport::Connection {
     // From 8.20 on, closing the handle waits for a name lookup without it. Older ones refuse it.
     // NOLINTNEXTLINE(clang-analyzer-optin.core.EnumCastOutOfRange)
     if (multi_) curl_multi_setopt(multi_.get(), static_cast<CURLMoption>(kMultiQuickExit), 1L);
+    if (easy_) Reset();
   }
 
   absl::Status Send(const Identity& identity, const TlsSettings& tls, const Request& request,
@@ -192,7 +193,7 @@ class Transport::Connection {
       status =
           owner_.read_failure_(static_cast<int>(exchange.code), exchange.error_body, retry_after);
     }
-    curl_easy_reset(easy);
+    Reset();
     return status;
   }
 
@@ -201,6 +202,13 @@ class Transport::Connection {
   bool distrusted() const { return distrusted_; }
 
  private:
+  void Reset() {
+    curl_easy_reset(easy_.get());
+    // Also for an idle handle: closing it would otherwise make the whole process ignore SIGPIPE for
+    // a moment, or for good if two threads close theirs at once.
+    curl_easy_setopt(easy_.get(), CURLOPT_NOSIGNAL, 1L);
+  }
+
   static int OnSocket(void* context, curl_socket_t fd, curlsocktype /*purpose*/) {
     const auto& self = *static_cast<Connection*>(context);
     const auto timeout = static_cast<unsigned>(self.SilenceLimit().count());
@@ -216,7 +224,6 @@ class Transport::Connection {
     CURL* easy = easy_.get();
     // Over HTTP/2 libcurl keeps reusing a dead connection, and a list costs twice the CPU.
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
-    curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
 #if LIBCURL_VERSION_NUM >= 0x075700
     // Without it, a cancelled request waits for its name lookup.
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);

@@ -1,4 +1,6 @@
 // Every way to reach a cluster, each compared with kubectl on the same files.
+#include <csignal>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "test/cluster/fixture.h"
@@ -142,6 +144,19 @@ TEST_CASE_METHOD(Connecting, "only the given authority is trusted", "[connect]")
   CHECK(Fails(Probe({.kubeconfig = dir.Write(
                          "config", Text(trusted + ", tls-server-name: wrong.invalid", token))}),
               Code::kFailedPrecondition, "wrong.invalid"));
+}
+
+TEST_CASE_METHOD(Connecting, "closing a connection leaves the host's SIGPIPE alone", "[connect]") {
+  sigset_t pipe;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe, nullptr);
+  // A pending signal is dropped the moment that it is ignored.
+  REQUIRE(raise(SIGPIPE) == 0);
+  CHECK(Fails(Probe(space.Options().connection), Code::kPermissionDenied));
+  const timespec no_wait{};
+  CHECK(sigtimedwait(&pipe, nullptr, &no_wait) == SIGPIPE);
+  pthread_sigmask(SIG_UNBLOCK, &pipe, nullptr);
 }
 
 TEST_CASE_METHOD(Connecting, "a key with a passphrase is refused", "[connect]") {
