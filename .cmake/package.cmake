@@ -22,7 +22,7 @@ podreg_install_pkg_config(podreg "-lpodreg_registry -lpodreg_watcher -lpodreg_cl
   "absl_status absl_statusor"
   "libcurl yaml-cpp absl_cord absl_flat_hash_map absl_random_random absl_strings absl_time")
 if(PODREG_BUILD_GRPC)
-  podreg_install_pkg_config(podreg-grpc -lpodreg_grpc "podreg grpc++ protobuf" "")
+  podreg_install_pkg_config(podreg-grpc -lpodreg_grpc "podreg grpc++ protobuf" absl_str_format)
 endif()
 
 if(NOT PROJECT_IS_TOP_LEVEL)

@@ -15,8 +15,7 @@ std::string ForLog(const std::string& text) { return absl::CHexEscape(text.subst
 
 }  // namespace
 
-absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request,
-                                   Catalog::Retired& retired) {
+absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
   if (!client_id_) {
     client_id_ = ForLog(request.node().id());
     zone_ = request.node().locality().zone();
@@ -42,24 +41,23 @@ absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request,
                                                      " names of ", kMaxNameBytes, " bytes each"));
   }
   for (size_t type = 0; type < sent_.size(); ++type) {
-    if (request.type_url() == kResourceTypes.at(type)) return Want(sent_.at(type), names, retired);
+    if (request.type_url() == kResourceTypes.at(type)) return Want(sent_.at(type), names);
   }
   return absl::OkStatus();
 }
 
-absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names,
-                              Catalog::Retired& retired) {
+absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names) {
   for (auto next = sent.begin(); next != sent.end();) {
     const auto one = next++;
     if (names.contains(one->first)) continue;
     const std::string name = std::move(sent.extract(one).key());
     if (std::ranges::none_of(sent_, [&](const Sent& other) { return other.contains(name); })) {
-      catalog_.Unsubscribe({name, zone_}, reader_, retired);
+      catalog_.Unsubscribe({name, zone_}, client_);
     }
   }
   for (const std::string& name : names) {
     if (sent.contains(name)) continue;
-    if (absl::Status status = catalog_.Subscribe({name, zone_}, reader_); !status.ok())
+    if (absl::Status status = catalog_.Subscribe({name, zone_}, client_); !status.ok())
       return status;
     sent[name] = nullptr;
   }
@@ -91,7 +89,6 @@ std::vector<grpc::Slice> AdsSession::TakeDue(size_t type) {
 }
 
 std::vector<grpc::Slice> AdsSession::NextResponse() {
-  if (!catalog_.ready()) return {};
   for (size_t type = 0; type < sent_.size(); ++type) {
     std::vector<grpc::Slice> pieces = TakeDue(type);
     if (pieces.empty()) continue;
@@ -105,9 +102,8 @@ std::vector<grpc::Slice> AdsSession::NextResponse() {
   return {};
 }
 
-void AdsSession::Close(Catalog::Retired& retired) {
-  for (Sent& sent : sent_) Want(sent, {}, retired).IgnoreError();
-  catalog_.Leave(reader_);
+void AdsSession::Close() {
+  for (Sent& sent : sent_) Want(sent, {}).IgnoreError();
 }
 
 }  // namespace podreg::internal

@@ -1,142 +1,168 @@
 #include "registry/plugins/grpc/catalog.h"
 
-#include <cstring>
+#include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "client/base/deferred_log.h"
-#include "client/base/guarded.h"
+#include "client/base/status.h"
 #include "podreg/registry/follow.h"
 
 namespace podreg::internal {
+namespace {
 
-Catalog::~Catalog() { all_.Stop(); }
+constexpr int kFlushesPerTurn = 16;
 
-absl::Status Catalog::Start() {
-  if (!options_.follow_all) return absl::OkStatus();
-  auto following = Follow(registry_, "", [this](const auto& changed) { OnChangeToAll(changed); });
-  if (!following.ok()) return following.status();
-  all_ = *std::move(following);
-  return absl::OkStatus();
-}
-
-absl::Status Catalog::Join(Reader& reader) {
-  if (readers_.size() >= options_.max_streams) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("this server is at its limit of ", options_.max_streams, " streams"));
-  }
-  readers_.insert(&reader);
-  return absl::OkStatus();
-}
-
-absl::Status Catalog::Subscribe(const Key& key, Reader& reader) {
-  if (const auto known = resources_.find(key); known != resources_.end()) {
-    known->second.readers.insert(&reader);
-    return absl::OkStatus();
-  }
-  if (resources_.size() >= options_.max_names) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("this server is at its limit of ", options_.max_names, " distinct names"));
-  }
-  const absl::StatusOr<Target> parsed = NamesAFault(key.name) ? Target() : ParseTarget(key.name);
-  const Target target = parsed.value_or(Target());
-  const std::string& service = target.service;
-  if (!services_.contains(service)) {
-    // The empty name would follow everything, and nothing can register under it.
-    Followed followed{.keys = {}, .synced = all_synced_ || service.empty(), .subscription = {}};
-    if (!options_.follow_all && !followed.synced) {
-      auto following =
-          Follow(registry_, service, [this, service](const auto&) { OnChange({service}); });
-      if (!following.ok()) return following.status();
-      followed.subscription = *std::move(following);
-    }
-    services_.emplace(service, std::move(followed));
-  }
-  Followed& followed = services_.at(service);
-  followed.keys.insert(key);
-  Resource& resource = resources_
-                           .emplace(key, Resource{.resolver = TargetResolver(target, key.zone),
-                                                  .readers = {&reader}})
-                           .first->second;
-  if (!parsed.ok())
-    Log(LogLevel::kWarning, absl::StrCat("an xDS client's target: ", parsed.status().message()));
-  if (service.empty()) {
-    resource.Set(parsed.ok() ? ResourcesFor(key.name, {})
-                             : ResourcesForMalformed(key.name, parsed.status()));
-  }
-  std::set<Reader*> only_this_reader;
-  if (followed.synced) Rebuild(key, only_this_reader);
-  return absl::OkStatus();
-}
-
-void Catalog::Unsubscribe(const Key& key, Reader& reader, Retired& retired) {
-  const auto resource = resources_.find(key);
-  resource->second.readers.erase(&reader);
-  if (!resource->second.readers.empty()) return;
-  const auto followed = services_.find(resource->second.resolver.target().service);
-  followed->second.keys.erase(key);
-  resources_.erase(resource);
-  if (!followed->second.keys.empty()) return;
-  retired.push_back(std::move(followed->second.subscription));
-  services_.erase(followed);
-}
-
-Catalog::Part Catalog::Present(const Key& key, size_t type) const {
-  return resources_.at(key).present.at(type);
-}
-
-bool Catalog::Resource::Set(const Resources& built) {
+// Returns whether anything changed.
+bool Adopt(const Parts& built, Parts& present) {
   bool changed = false;
   for (size_t type = 0; type < built.size(); ++type) {
-    const std::string part = ResponseWith(kResourceTypes.at(type), built.at(type));
-    const Part& before = present.at(type);
-    if (before && before->size() == part.size() &&
-        std::memcmp(before->begin(), part.data(), part.size()) == 0) {
-      continue;
-    }
-    present.at(type) = std::make_shared<const grpc::Slice>(part);
+    const Part& next = built.at(type);
+    Part& held = present.at(type);
+    if (next == held || (next && held && std::ranges::equal(*next, *held))) continue;
+    held = next;
     changed = true;
   }
   return changed;
 }
 
-void Catalog::Rebuild(const Key& key, std::set<Reader*>& affected) {
-  Resource& resource = resources_.at(key);
-  if (resource.resolver.target().service.empty()) return;
-  const auto resolution = Guarded("the registry", [&] {
-    auto resolved = resource.resolver.Resolve(*registry_);
-    if (!resolved.ok()) Log(LogLevel::kWarning, std::string(resolved.status().message()));
-    return resolved;
-  });
-  if (!resolution.ok() && resource.present.front()) return;
-  const bool changed = resource.Set(ResourcesFor(key.name, resolution.value_or(Resolution())));
-  // A failed lookup must not hold up a stream's other listeners, nor claim that there are no nodes.
-  if (!resolution.ok()) resource.present.back().reset();
-  if (changed) affected.insert(resource.readers.begin(), resource.readers.end());
+}  // namespace
+
+Catalog::~Catalog() {
+  all_.Stop();
+  builder_.Stop();
 }
 
-void Catalog::RebuildService(const std::string& service, std::set<Reader*>& affected) {
-  const auto followed = services_.find(service);
-  if (followed == services_.end()) return;
-  followed->second.synced = true;
-  for (const Key& key : followed->second.keys) Rebuild(key, affected);
+absl::Status Catalog::Start() {
+  PODREG_RETURN_IF_ERROR(builder_.Start([this](const std::stop_token& stop) { Build(stop); }));
+  if (!options_.follow_all) return absl::OkStatus();
+  PODREG_ASSIGN_OR_RETURN(
+      all_, Follow(registry_, "", [this](const auto& changed) { OnChange(changed); }));
+  return absl::OkStatus();
 }
 
+absl::Status Catalog::Subscribe(const Key& key, Client& client) {
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
+  if (const auto known = resources_.find(key); known != resources_.end()) {
+    known->second.clients.insert(&client);
+    return absl::OkStatus();
+  }
+  if (resources_.size() >= options_.max_names) {
+    return absl::ResourceExhaustedError(
+        Cat("this server is at its limit of ", options_.max_names, " distinct names"));
+  }
+  const auto other_zone = resources_.lower_bound({key.name, ""});
+  const auto answers = other_zone != resources_.end() && other_zone->first.name == key.name
+                           ? other_zone->second.answers
+                           : std::make_shared<Answers>(key.name);
+  const std::string& service = answers->service();
+  if (!services_.contains(service)) {
+    // The empty name would follow everything, and nothing can register under it.
+    Followed followed{.synced = options_.follow_all ? all_synced_ : service.empty()};
+    if (!options_.follow_all && !followed.synced) {
+      PODREG_ASSIGN_OR_RETURN(
+          followed.subscription,
+          Follow(registry_, service, [this, service](const auto&) { OnChange({service}); }));
+    }
+    services_.emplace(service, std::move(followed));
+  }
+  services_.at(service).keys.insert(key);
+  resources_.emplace(key, Resource{.answers = answers, .clients = {&client}});
+  Outdate(service);
+  return absl::OkStatus();
+}
+
+void Catalog::Unsubscribe(const Key& key, Client& client) {
+  // Declared first: it waits for its callback, which takes the lock.
+  Subscription ended;
+  const MutexLock lock(mutex_);
+  const auto resource = resources_.find(key);
+  resource->second.clients.erase(&client);
+  if (!resource->second.clients.empty()) return;
+  const auto followed = services_.find(resource->second.answers->service());
+  followed->second.keys.erase(key);
+  resources_.erase(resource);
+  if (!followed->second.keys.empty()) return;
+  ended = std::move(followed->second.subscription);
+  services_.erase(followed);
+}
+
+Part Catalog::Present(const Key& key, size_t type) const {
+  const MutexLock lock(mutex_);
+  return resources_.at(key).present.at(type);
+}
+
+// None stands for the first sync of all.
 void Catalog::OnChange(const std::set<std::string>& services) {
-  const DeferredLog log;
   const MutexLock lock(mutex_);
-  std::set<Reader*> affected;
-  for (const std::string& service : services) RebuildService(service, affected);
-  for (Reader* reader : affected) reader->Flush();
+  all_synced_ = all_synced_ || services.empty();
+  const auto note = [this](auto& followed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    followed.second.synced = true;
+    Outdate(followed.first);
+  };
+  if (services.empty()) {
+    for (auto& followed : services_) note(followed);
+  }
+  for (const std::string& service : services) {
+    if (const auto found = services_.find(service); found != services_.end()) note(*found);
+  }
 }
 
-void Catalog::OnChangeToAll(const std::set<std::string>& services) {
-  if (!services.empty()) return OnChange(services);
-  const DeferredLog log;
-  const MutexLock lock(mutex_);
-  all_synced_ = true;
-  std::set<Reader*> affected = readers_;
-  for (const auto& [service, followed] : services_) RebuildService(service, affected);
-  for (Reader* reader : affected) reader->Flush();
+void Catalog::Outdate(const std::string& service) {
+  Followed& followed = services_.at(service);
+  followed.outdated = true;
+  if (!followed.synced || std::exchange(followed.has_round, true)) return;
+  rounds_.push_back({service});
+  has_work_.NotifyAll();
+}
+
+void Catalog::Build(const std::stop_token& stop) {
+  const auto wake = WakeOnStop(stop, mutex_, has_work_);
+  MutexLock lock(mutex_);
+  while (!stop.stop_requested()) {
+    if (rounds_.empty()) {
+      has_work_.Wait(lock);
+      continue;
+    }
+    Round round = std::move(rounds_.front());
+    rounds_.pop_front();
+    if (round.keys.empty() && round.to_flush.empty()) {
+      const auto found = services_.find(round.service);
+      if (found == services_.end() || !found->second.synced) continue;
+      Followed& followed = found->second;
+      followed.has_round = std::exchange(followed.outdated, false);
+      if (!followed.has_round) continue;
+      round = {round.service, {followed.keys.begin(), followed.keys.end()}};
+    }
+    lock.Unlock();
+    if (round.to_flush.empty()) BuildNextKey(round);
+    for (int count = 0; count < kFlushesPerTurn && !round.to_flush.empty(); ++count) {
+      if (const auto client = round.to_flush.front().lock()) client->Flush();
+      round.to_flush.pop_front();
+    }
+    lock.Lock();
+    rounds_.push_back(std::move(round));
+  }
+}
+
+void Catalog::BuildNextKey(Round& round) {
+  const Key key = std::move(round.keys.front());
+  round.keys.pop_front();
+  MutexLock lock(mutex_);
+  auto resource = resources_.find(key);
+  if (resource == resources_.end()) return;
+  const std::shared_ptr<Answers> answers = resource->second.answers;
+  lock.Unlock();
+  // The keys of one name follow each other, and share one lookup.
+  if (std::exchange(round.refreshed, answers) != answers) answers->Refresh(*registry_);
+  const Parts built = answers->For(key.zone);
+  lock.Lock();
+  resource = resources_.find(key);
+  if (resource == resources_.end() || resource->second.answers != answers ||
+      !Adopt(built, resource->second.present)) {
+    return;
+  }
+  for (Client* client : resource->second.clients)
+    round.to_flush.push_back(client->weak_from_this());
 }
 
 }  // namespace podreg::internal

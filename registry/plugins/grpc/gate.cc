@@ -1,5 +1,6 @@
 #include "registry/plugins/grpc/gate.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "client/base/sleep.h"
@@ -25,9 +27,11 @@ namespace {
 constexpr size_t kSpareConnections = 1000;
 // However low the descriptor limit is.
 constexpr size_t kMinConnections = 8;
-constexpr size_t kMinRefused = 4;
-constexpr size_t kMaxRefused = 64;
-constexpr int kRefusedKeptMs = 1000;
+// Each takes two descriptors.
+constexpr size_t kMinRefused = 2;
+constexpr size_t kMaxRefused = 32;
+constexpr Duration kRefusedKept = std::chrono::seconds(1);
+constexpr int kShutOutEveryMs = 100;
 constexpr int kAcceptsPerTurn = 64;
 // Otherwise the kernel queues megabytes for each client that does not read.
 constexpr int kMaxUnsentBytes = 16 << 10;
@@ -37,10 +41,13 @@ ino_t InodeOf(int fd) {
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-bool IsConnected(int fd) {
-  sockaddr peer{};
+// ":PORT", or nothing for a Unix socket, whose peers have no names. Unset if it is not connected.
+std::optional<std::string> PeerSuffix(int fd) {
+  // The port is in the same place for IPv4.
+  sockaddr_in6 peer{};
   socklen_t size = sizeof peer;
-  return getpeername(fd, &peer, &size) == 0;
+  if (getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return std::nullopt;
+  return peer.sin6_family == AF_UNIX ? "" : Cat(":", ntohs(peer.sin6_port));
 }
 
 // A Unix socket has none of these options.
@@ -57,23 +64,13 @@ void Tune(int fd, Duration stall_timeout) {
 
 }  // namespace
 
-Entrance::Entrance(grpc::ServerBuilder& builder)
-    : acceptor_(builder.experimental().AddExternalConnectionAcceptor(
+Gate::Gate(XdsServerOptions options, Listener listener, grpc::ServerBuilder& builder)
+    : options_(std::move(options)),
+      own_descriptors_(listener.sockets.size() + 2),
+      listener_(std::move(listener)),
+      acceptor_(builder.experimental().AddExternalConnectionAcceptor(
           grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
           grpc::InsecureServerCredentials())) {}
-
-bool Entrance::Enter(int listening, int connection, size_t limit) {
-  if (inodes_.size() >= limit && !std::exchange(counted_, true)) {
-    std::erase_if(inodes_, [](const auto& one) { return InodeOf(one.first) != one.second; });
-  }
-  if (inodes_.size() >= limit) return false;
-  inodes_[connection] = InodeOf(connection);
-  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
-  parameters.listener_fd = listening;
-  parameters.fd = connection;
-  acceptor_->HandleNewConnection(&parameters);
-  return true;
-}
 
 absl::Status Gate::Start() {
   wake_.Reset(eventfd(0, EFD_CLOEXEC));
@@ -89,8 +86,8 @@ Gate::Limits Gate::PresentLimits() const {
   const auto less = [](size_t from, size_t part) { return from - std::min(from, part); };
   const size_t room =
       less(less(descriptors.rlim_cur, options_.reserved_descriptors), own_descriptors_);
-  const size_t refused = std::clamp(room / 64, kMinRefused, kMaxRefused);
-  size_t admitted = std::max(less(room, refused), kMinConnections);
+  const size_t refused = std::clamp(room / 128, kMinRefused, kMaxRefused);
+  size_t admitted = std::max(less(room, 2 * refused), kMinConnections);
   std::string cause = Cat("as it may open ", descriptors.rlim_cur, " files and reserves ",
                           options_.reserved_descriptors, "; raise that limit (ulimit -n)");
   if (less(admitted, kSpareConnections) > options_.max_streams) {
@@ -106,19 +103,19 @@ void Gate::Run(const std::stop_token& stop) {
   std::vector<pollfd> watched{{wake_.get(), POLLIN, 0}};
   for (const Descriptor& socket : listener_.sockets) watched.push_back({socket.get(), POLLIN, 0});
   while (!stop.stop_requested()) {
-    poll(watched.data(), watched.size(), -1);
+    poll(watched.data(), watched.size(), ShutOutRefused() ? kShutOutEveryMs : -1);
     for (const Descriptor& socket : listener_.sockets) {
       if (!AcceptWaiting(socket.get())) Sleep(*RealClock(), Duration(100), stop);
     }
   }
   listener_.sockets.clear();
-  if (refusing_server_) refusing_server_->Shutdown(std::chrono::system_clock::now());
+  const MutexLock lock(mutex_);
+  refused_.clear();
 }
 
 bool Gate::AcceptWaiting(int listening) {
   const Limits limits = PresentLimits();
-  admitted_.AllowRecount();
-  if (refused_) refused_->AllowRecount();
+  bool recounted = false;
   for (int turn = 0; turn < kAcceptsPerTurn; ++turn) {
     const int connection = accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (connection < 0) {
@@ -127,40 +124,54 @@ bool Gate::AcceptWaiting(int listening) {
       WarnSeldom(Cat("cannot accept xDS clients for now: ", ErrnoText(error)));
       return false;
     }
-    if (!Place(listening, connection, limits)) close(connection);
+    // A health check may have reset it already, which gRPC would log as an error.
+    const std::optional<std::string> peer = PeerSuffix(connection);
+    if (!peer ||
+        !(Admit(connection, limits, recounted) || AdmitToRefuse(connection, *peer, limits))) {
+      close(connection);
+      continue;
+    }
+    Tune(connection, options_.stall_timeout);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listening;
+    parameters.fd = connection;
+    acceptor_->HandleNewConnection(&parameters);
   }
   return true;
 }
 
-bool Gate::Place(int listening, int connection, const Limits& limits) {
-  // A health check may have reset it already, which gRPC would log as an error.
-  if (!IsConnected(connection)) return false;
-  Tune(connection, options_.stall_timeout);
-  if (admitted_.Enter(listening, connection, limits.admitted)) return true;
+bool Gate::Admit(int connection, const Limits& limits, bool& recounted) {
+  if (admitted_.size() >= limits.admitted && !std::exchange(recounted, true)) {
+    std::erase_if(admitted_, [](const auto& one) { return InodeOf(one.first) != one.second; });
+  }
+  if (admitted_.size() >= limits.admitted) return false;
+  admitted_[connection] = InodeOf(connection);
+  return true;
+}
+
+bool Gate::AdmitToRefuse(int connection, std::string peer_suffix, const Limits& limits) {
   ++refusals_;
   WarnSeldom("refusing xDS clients: " + limits.reason);
-  if (!refused_) StartRefusingServer();
-  return refusing_server_ && refused_->Enter(listening, connection, limits.refused);
+  const MutexLock lock(mutex_);
+  const int copy = refused_.size() < limits.refused ? fcntl(connection, F_DUPFD_CLOEXEC, 0) : -1;
+  if (copy >= 0) refused_.emplace_back(copy, std::move(peer_suffix), After(kRefusedKept));
+  return copy >= 0;
 }
 
-void Gate::StartRefusingServer() {
-  grpc::ServerBuilder builder;
-  refused_ = std::make_unique<Entrance>(builder);
-  builder.RegisterCallbackGenericService(this);
-  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, kRefusedKeptMs);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kRefusedKeptMs);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, kRefusedKeptMs);
-  refusing_server_ = builder.BuildAndStart();
+bool Gate::ShutOutRefused() {
+  const MutexLock lock(mutex_);
+  for (; !refused_.empty() && refused_.front().until <= RealClock()->Now(); refused_.pop_front()) {
+    shutdown(refused_.front().socket.get(), SHUT_RDWR);
+  }
+  return !refused_.empty();
 }
 
-grpc::ServerGenericBidiReactor* Gate::CreateReactor(
-    grpc::GenericCallbackServerContext* /*context*/) {
-  struct Refusal final : grpc::ServerGenericBidiReactor {
-    void OnDone() override { delete this; }
-  };
-  auto* refusal = new Refusal;
-  refusal->Finish({grpc::StatusCode::RESOURCE_EXHAUSTED, PresentLimits().reason});
-  return refusal;
+absl::Status Gate::Refusal(std::string_view peer) const {
+  const MutexLock lock(mutex_);
+  const auto is_peer = [&](const Refused& one) { return peer.ends_with(one.peer_suffix); };
+  return std::ranges::any_of(refused_, is_peer)
+             ? absl::ResourceExhaustedError(PresentLimits().reason)
+             : absl::OkStatus();
 }
 
 void Gate::WarnSeldom(const std::string& message) {

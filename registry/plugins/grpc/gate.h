@@ -2,53 +2,36 @@
 // good when the process runs out of descriptors.
 #pragma once
 
-#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 #include <sys/types.h>
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
 
+#include "client/base/mutex.h"
 #include "client/base/worker.h"
 #include "podreg/grpc/xds_server.h"
 #include "registry/plugins/grpc/listener.h"
 
 namespace podreg::internal {
 
-// Hands connections to one gRPC server, and counts those that it still holds.
-class Entrance {
- public:
-  explicit Entrance(grpc::ServerBuilder& builder);
-
-  // Takes over the connection, unless `limit` of them are open.
-  bool Enter(int listening, int connection, size_t limit);
-  // The next Enter that meets its limit looks for connections that have closed.
-  void AllowRecount() { counted_ = false; }
-
- private:
-  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  // gRPC does not say when it closes one. It is open while its descriptor has this inode.
-  std::map<int, ino_t> inodes_;
-  bool counted_ = false;
-};
-
-// A few of the connections past the limit go to a second server, which answers with the reason and
-// soon closes them. The others are closed at once. Clients back off from both, whereas a bare
-// GOAWAY makes them reconnect without a pause.
-class Gate final : grpc::CallbackGenericService {
+// A few of the connections past the limit get in for a second, to hear why they are refused. The
+// others are closed at once. Clients back off from both, whereas a bare GOAWAY makes them reconnect
+// without a pause.
+class Gate {
  public:
   // It admits to the server that `builder` makes, which must run from Start until Stop.
-  Gate(XdsServerOptions options, Listener listener, grpc::ServerBuilder& builder)
-      : options_(std::move(options)),
-        own_descriptors_(listener.sockets.size() + 2),
-        listener_(std::move(listener)),
-        admitted_(builder) {}
+  Gate(XdsServerOptions options, Listener listener, grpc::ServerBuilder& builder);
 
   absl::Status Start();
   // Once it returns, nothing listens, and nothing more is admitted.
   void Stop() const { worker_.Stop(); }
+
+  // An error if `peer`, as gRPC spells it, got in only to be refused.
+  absl::Status Refusal(std::string_view peer) const;
 
   uint64_t refusals() const { return refusals_; }
 
@@ -59,15 +42,26 @@ class Gate final : grpc::CallbackGenericService {
     std::string reason;
   };
 
+  struct Refused {
+    Refused(int copy, std::string suffix, Deadline end)
+        : socket(copy), peer_suffix(std::move(suffix)), until(end) {}
+
+    // A second descriptor, as gRPC may close its own at any time.
+    Descriptor socket;
+    // How gRPC's name for its peer ends.
+    std::string peer_suffix;
+    Deadline until;
+  };
+
   Limits PresentLimits() const;
   void Run(const std::stop_token& stop);
   // Returns false if the process lacks the means to accept.
   bool AcceptWaiting(int listening);
-  // Returns whether gRPC has taken it over.
-  bool Place(int listening, int connection, const Limits& limits);
-  void StartRefusingServer();
-  grpc::ServerGenericBidiReactor* CreateReactor(
-      grpc::GenericCallbackServerContext* context) override;
+  // Both return whether gRPC may have the connection.
+  bool Admit(int connection, const Limits& limits, bool& recounted);
+  bool AdmitToRefuse(int connection, std::string peer_suffix, const Limits& limits);
+  // Returns whether any is left.
+  bool ShutOutRefused();
   void WarnSeldom(const std::string& message);
 
   const XdsServerOptions options_;
@@ -75,13 +69,15 @@ class Gate final : grpc::CallbackGenericService {
   const size_t own_descriptors_;
   std::atomic<uint64_t> refusals_ = 0;
   Descriptor wake_;
+  mutable Mutex mutex_;
+  // The oldest first.
+  std::list<Refused> refused_ ABSL_GUARDED_BY(mutex_);
 
   // These belong to the worker.
   Listener listener_;
-  Entrance admitted_;
-  // Both are made at the first refusal.
-  std::unique_ptr<grpc::Server> refusing_server_;
-  std::unique_ptr<Entrance> refused_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  // gRPC does not say when it closes a connection. One is open while its descriptor has this inode.
+  std::map<int, ino_t> admitted_;
   Deadline next_warning_;
 
   Worker worker_;

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <protozero/pbf_writer.hpp>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "podreg_xds.pb.h"
 
 namespace podreg::internal {
@@ -66,42 +68,51 @@ std::string ClusterFor(const std::string& name, const CallPolicy& policy) {
   return cluster.SerializeAsString();
 }
 
+// The objects of generated code, four for each address, would take most of a large service's time.
+void AppendAddress(const IpEndpoint& endpoint, protozero::pbf_writer& locality) {
+  protozero::pbf_writer balanced(locality, xds::LocalityLbEndpoints::kLbEndpointsFieldNumber);
+  protozero::pbf_writer plain(balanced, xds::LbEndpoint::kEndpointFieldNumber);
+  protozero::pbf_writer address(plain, xds::Endpoint::kAddressFieldNumber);
+  protozero::pbf_writer socket(address, xds::Address::kSocketAddressFieldNumber);
+  socket.add_string(xds::SocketAddress::kAddressFieldNumber, endpoint.ip);
+  socket.add_uint32(xds::SocketAddress::kPortValueFieldNumber, endpoint.port);
+}
+
 // Clients ignore an endpoint's own weight, so each weight and priority is a locality.
-void AddLocalities(const EndpointGroup& group, xds::ClusterLoadAssignment& assignment) {
+void AppendLocalities(const EndpointGroup& group, std::string& assignment) {
   double standing_by = 0;
-  std::map<std::string, std::vector<const IpEndpoint*>> alike;
+  std::map<std::pair<int, double>, std::vector<const IpEndpoint*>> alike;
   for (const IpEndpoint& endpoint : group.endpoints) {
     if (endpoint.priority > 0) standing_by += endpoint.weight;
-    alike[absl::StrCat(endpoint.priority, "/", endpoint.weight)].push_back(&endpoint);
+    alike[{endpoint.priority, endpoint.weight}].push_back(&endpoint);
   }
   for (const auto& [kind, endpoints] : alike) {
-    xds::LocalityLbEndpoints& locality = *assignment.add_endpoints();
+    const auto [priority, weight] = kind;
+    xds::LocalityLbEndpoints locality;
     locality.mutable_locality()->set_region("podreg");
     locality.mutable_locality()->set_zone(group.version ? "@" + *group.version : "others");
-    locality.mutable_locality()->set_sub_zone(kind);
-    locality.set_priority(static_cast<uint32_t>(endpoints.front()->priority));
-    double part = 0;
-    for (const IpEndpoint* endpoint : endpoints) {
-      part +=
-          endpoint->priority > 0 ? endpoint->weight / standing_by * group.share : endpoint->share;
-      xds::SocketAddress& address = *locality.add_lb_endpoints()
-                                         ->mutable_endpoint()
-                                         ->mutable_address()
-                                         ->mutable_socket_address();
-      address.set_address(endpoint->ip);
-      address.set_port_value(endpoint->port);
-    }
+    // With every digit, as clients refuse two localities of one name.
+    locality.mutable_locality()->set_sub_zone(absl::StrFormat("%d/%.17g", priority, weight));
+    locality.set_priority(static_cast<uint32_t>(priority));
+    const double each =
+        priority > 0 ? weight / standing_by * group.share : endpoints.front()->share;
     // Clients silently ignore a locality of weight 0.
-    locality.mutable_load_balancing_weight()->set_value(
-        static_cast<uint32_t>(std::max(1L, std::lround(part * 1e6))));
+    locality.mutable_load_balancing_weight()->set_value(static_cast<uint32_t>(
+        std::max(1L, std::lround(each * static_cast<double>(endpoints.size()) * 1e6))));
+    std::string bytes = locality.SerializeAsString();
+    protozero::pbf_writer writer(bytes);
+    for (const IpEndpoint* endpoint : endpoints) AppendAddress(*endpoint, writer);
+    protozero::pbf_writer(assignment)
+        .add_message(xds::ClusterLoadAssignment::kEndpointsFieldNumber, bytes);
   }
 }
 
 std::string AssignmentFor(const std::string& name, const std::vector<EndpointGroup>& groups) {
-  xds::ClusterLoadAssignment assignment;
-  assignment.set_cluster_name(name);
-  for (const EndpointGroup& group : groups) AddLocalities(group, assignment);
-  return assignment.SerializeAsString();
+  xds::ClusterLoadAssignment named;
+  named.set_cluster_name(name);
+  std::string assignment = named.SerializeAsString();
+  for (const EndpointGroup& group : groups) AppendLocalities(group, assignment);
+  return assignment;
 }
 
 }  // namespace

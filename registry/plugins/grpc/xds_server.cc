@@ -22,48 +22,39 @@ constexpr const char* kAdsMethod =
 
 class AdsStream;
 
-// What the streams of one server share.
-struct Hub {
-  Hub(std::shared_ptr<Registry> registry, const XdsServerOptions& settings)
+struct SharedByStreams {
+  SharedByStreams(std::shared_ptr<Registry> registry, const XdsServerOptions& settings)
       : options(settings), catalog(std::move(registry), settings) {}
-
-  void CountStream(int change) {
-    const MutexLock lock(mutex);
-    live_streams += change;
-    streams_changed.NotifyAll();
-  }
-
-  void WaitForStreamsToEnd() {
-    MutexLock lock(mutex);
-    while (live_streams > 0) streams_changed.Wait(lock);
-  }
 
   const XdsServerOptions options;
   std::atomic<uint64_t> responses = 0;
   std::atomic<uint64_t> rejections = 0;
   Mutex mutex;
-  Condition streams_changed;
-  int live_streams ABSL_GUARDED_BY(mutex) = 0;
-  // The streams with a write in flight, and when each will count as stalled.
-  std::map<AdsStream*, Deadline> writers ABSL_GUARDED_BY(catalog.mutex());
-  // Last: its subscriptions stop before anything else is destroyed.
+  Condition stream_ended;
+  // Each until gRPC is done with it.
+  std::set<std::shared_ptr<AdsStream>> streams ABSL_GUARDED_BY(mutex);
+  // Last: its threads stop before anything else is destroyed.
   Catalog catalog;
 };
 
-// Deletes itself when gRPC is done with it.
-class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
+// The two libraries number their codes alike.
+grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+class RefusedStream final : public grpc::ServerGenericBidiReactor {
  public:
-  AdsStream(Hub& hub, grpc::GenericCallbackServerContext& context)
-      : hub_(hub),
+  explicit RefusedStream(const absl::Status& cause) { Finish(ToGrpc(cause)); }
+  void OnDone() override { delete this; }
+};
+
+class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::Client {
+ public:
+  AdsStream(SharedByStreams& shared, grpc::GenericCallbackServerContext& context)
+      : shared_(shared),
         context_(context),
-        session_(hub.catalog, *this, hub.options.max_names_per_stream) {
-    hub_.CountStream(1);
-    const MutexLock lock(session_.mutex());
-    const absl::Status admitted =
-        context.method() == kAdsMethod
-            ? session_.Open()
-            : absl::UnimplementedError("only state-of-the-world ADS v3 is served");
-    admitted.ok() ? StartRead(&request_) : End(admitted);
+        session_(shared.catalog, *this, shared.options.max_names_per_stream) {
+    StartRead(&request_);
   }
 
   void OnReadDone(bool ok) override {
@@ -73,90 +64,85 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, Catalog::Reader {
                         request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()));
     // It would pin the buffer that gRPC read it into.
     request_.Clear();
-    Catalog::Retired retired;
     const DeferredLog log;
-    const MutexLock lock(session_.mutex());
+    const MutexLock lock(mutex_);
     if (!ok || ended_) return End(absl::OkStatus());
     if (!parsed) return End(absl::InvalidArgumentError("the message is not a DiscoveryRequest"));
-    if (request.has_error_detail()) ++hub_.rejections;
-    if (const absl::Status status = session_.OnRequest(request, retired); !status.ok()) {
-      return End(status);
-    }
-    Flush();
+    if (request.has_error_detail()) ++shared_.rejections;
+    if (const absl::Status status = session_.OnRequest(request); !status.ok()) return End(status);
+    WriteNext();
     StartRead(&request_);
   }
 
   void OnWriteDone(bool ok) override {
-    const MutexLock lock(session_.mutex());
-    hub_.catalog.mutex().AssumeHeld();
-    hub_.writers.erase(this);
+    const MutexLock lock(mutex_);
+    stalls_at_ = kNoDeadline;
     response_.Clear();
-    ok ? Flush() : End(absl::OkStatus());
+    ok ? WriteNext() : End(absl::OkStatus());
   }
 
   void OnDone() override {
-    Hub& hub = hub_;
-    {
-      Catalog::Retired retired;
-      const MutexLock lock(session_.mutex());
-      session_.Close(retired);
-    }
-    delete this;
-    hub.CountStream(-1);
+    const auto self = std::static_pointer_cast<AdsStream>(shared_from_this());
+    MutexLock lock(mutex_);
+    session_.Close();
+    lock.Unlock();
+    const MutexLock leaving(shared_.mutex);
+    shared_.streams.erase(self);
+    shared_.stream_ended.NotifyAll();
   }
 
-  // A status would queue behind the response that the client does not take.
-  void DropAsStalled() {
-    session_.mutex().AssumeHeld();
+  void Flush() override {
+    const MutexLock lock(mutex_);
+    WriteNext();
+  }
+
+  // Returns when it can next have stalled.
+  Deadline DropIfStalled() {
+    const DeferredLog log;
+    const MutexLock lock(mutex_);
+    if (RealClock()->Now() < stalls_at_) return stalls_at_;
     Log(LogLevel::kWarning,
         Cat("dropping the xDS client \"", session_.client_id(), "\" at ", context_.peer(),
-            ": it has not taken a response in ", hub_.options.stall_timeout.count(), " ms"));
+            ": it has not taken a response in ", shared_.options.stall_timeout.count(), " ms"));
+    // A status would queue behind the response that the client does not take.
     context_.TryCancel();
+    return stalls_at_ = kNoDeadline;
   }
 
  private:
-  void Flush() override {
-    session_.mutex().AssumeHeld();
-    hub_.catalog.mutex().AssumeHeld();
+  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (response_.Valid() || ended_) return;
     const std::vector<grpc::Slice> pieces = session_.NextResponse();
     if (pieces.empty()) return;
     response_ = grpc::ByteBuffer(pieces.data(), pieces.size());
-    hub_.writers[this] = After(hub_.options.stall_timeout);
-    ++hub_.responses;
+    stalls_at_ = After(shared_.options.stall_timeout);
+    ++shared_.responses;
     StartWrite(&response_);
   }
 
-  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(session_.mutex()) {
-    if (std::exchange(ended_, true)) return;
-    // The two libraries number their codes alike.
-    Finish({static_cast<grpc::StatusCode>(status.code()), std::string(status.message())});
+  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!std::exchange(ended_, true)) Finish(ToGrpc(status));
   }
 
-  Hub& hub_;
+  SharedByStreams& shared_;
   grpc::GenericCallbackServerContext& context_;
-  AdsSession session_;
   grpc::ByteBuffer request_;
-  // Valid while it is being written.
-  grpc::ByteBuffer response_ ABSL_GUARDED_BY(session_.mutex());
-  bool ended_ ABSL_GUARDED_BY(session_.mutex()) = false;
+  Mutex mutex_;
+  AdsSession session_ ABSL_GUARDED_BY(mutex_);
+  // Both are set while a response is being written.
+  grpc::ByteBuffer response_ ABSL_GUARDED_BY(mutex_);
+  Deadline stalls_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 // Returns the time until another stream can have stalled.
-Duration DropStalledStreams(Hub& hub) {
-  const DeferredLog log;
-  const MutexLock lock(hub.catalog.mutex());
-  const Deadline now = RealClock()->Now();
-  Duration pause = hub.options.stall_timeout;
-  for (auto& [stream, deadline] : hub.writers) {
-    if (deadline > now) {
-      pause = std::min(pause, std::chrono::ceil<Duration>(deadline - now));
-      continue;
-    }
-    deadline = kNoDeadline;
-    stream->DropAsStalled();
-  }
-  return pause;
+Duration DropStalledStreams(SharedByStreams& shared) {
+  MutexLock lock(shared.mutex);
+  const std::vector streams(shared.streams.begin(), shared.streams.end());
+  lock.Unlock();
+  Deadline next = After(shared.options.stall_timeout);
+  for (const auto& stream : streams) next = std::min(next, stream->DropIfStalled());
+  return std::chrono::floor<Duration>(next - RealClock()->Now()) + Duration(1);
 }
 
 }  // namespace
@@ -165,14 +151,14 @@ Duration DropStalledStreams(Hub& hub) {
 class XdsServer::State final : public grpc::CallbackGenericService {
  public:
   State(std::shared_ptr<Registry> registry, const XdsServerOptions& options)
-      : hub_(std::move(registry), options) {}
+      : shared_(std::move(registry), options) {}
   ~State() override { Stop(); }
 
   absl::Status Start() {
     grpc::ServerBuilder builder;
     PODREG_RETURN_IF_ERROR(Listen(builder));
     builder.RegisterCallbackGenericService(this);
-    builder.SetMaxReceiveMessageSize(hub_.options.max_request_bytes);
+    builder.SetMaxReceiveMessageSize(shared_.options.max_request_bytes);
     // Otherwise a second server on the port would silently get half of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Connections that carry no stream, and clients that have vanished, give up their place.
@@ -181,18 +167,30 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     server_ = builder.BuildAndStart();
-    if (!server_) return absl::UnavailableError("cannot listen for xDS on " + hub_.options.address);
+    if (!server_)
+      return absl::UnavailableError("cannot listen for xDS on " + shared_.options.address);
     if (gate_) PODREG_RETURN_IF_ERROR(gate_->Start());
     PODREG_RETURN_IF_ERROR(watchdog_.Start([this](const std::stop_token& stop) {
-      while (internal::Sleep(*RealClock(), internal::DropStalledStreams(hub_), stop)) {
+      while (internal::Sleep(*RealClock(), internal::DropStalledStreams(shared_), stop)) {
       }
     }));
-    return hub_.catalog.Start();
+    return shared_.catalog.Start();
   }
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    return new internal::AdsStream(hub_, *context);
+    absl::Status refusal = gate_ ? gate_->Refusal(context->peer()) : absl::OkStatus();
+    if (context->method() != internal::kAdsMethod) {
+      refusal.Update(absl::UnimplementedError("only state-of-the-world ADS v3 is served"));
+    }
+    const internal::MutexLock lock(shared_.mutex);
+    if (shared_.streams.size() >= shared_.options.max_streams) {
+      refusal.Update(absl::ResourceExhaustedError(absl::StrCat(
+          "this server is at its limit of ", shared_.options.max_streams, " streams")));
+    }
+    if (!refusal.ok()) return new internal::RefusedStream(refusal);
+    return shared_.streams.insert(std::make_shared<internal::AdsStream>(shared_, *context))
+        .first->get();
   }
 
   void Stop() {
@@ -200,22 +198,23 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     if (gate_) gate_->Stop();
     watchdog_.Stop();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
-    hub_.WaitForStreamsToEnd();
+    internal::MutexLock lock(shared_.mutex);
+    while (!shared_.streams.empty()) shared_.stream_ended.Wait(lock);
   }
 
   int port() const { return port_; }
 
   XdsStats stats() {
-    const internal::MutexLock lock(hub_.catalog.mutex());
-    return {.clients = hub_.catalog.reader_count(),
-            .responses = hub_.responses,
-            .rejections = hub_.rejections,
+    const internal::MutexLock lock(shared_.mutex);
+    return {.clients = shared_.streams.size(),
+            .responses = shared_.responses,
+            .rejections = shared_.rejections,
             .refused_connections = gate_ ? gate_->refusals() : 0};
   }
 
  private:
   absl::Status Listen(grpc::ServerBuilder& builder) {
-    const std::string& address = hub_.options.address;
+    const std::string& address = shared_.options.address;
     if (!internal::CanListenOn(address)) {
       builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
       return absl::OkStatus();
@@ -226,12 +225,12 @@ class XdsServer::State final : public grpc::CallbackGenericService {
           absl::StrCat("cannot listen for xDS on ", address, ": ", listener.status().message()));
     }
     port_ = listener->port;
-    gate_.emplace(hub_.options, *std::move(listener), builder);
+    gate_.emplace(shared_.options, *std::move(listener), builder);
     return absl::OkStatus();
   }
 
   const internal::Origin origin_;
-  internal::Hub hub_;
+  internal::SharedByStreams shared_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
   std::optional<internal::Gate> gate_;

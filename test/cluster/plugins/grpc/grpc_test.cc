@@ -130,8 +130,8 @@ TEST_CASE_METHOD(Xds, "past a limit an xDS stream is refused with the limit's na
     return client.Next();
   };
   AdsClient first(server.port());
-  first.Want(kAssignmentType, {"a", "b"});
-  CHECK(first.Next() == "a[] b[]");
+  first.Want(kListenerType, {"a", "b"});
+  CHECK(first.Next() == "a b");
   CHECK(refusal({"a", "b", "c"}) == "ended 8: a stream is limited to 2 names of 512 bytes each");
   CHECK(refusal({std::string(513, 'n')}).starts_with("ended 8"));
   CHECK(refusal({"c", "d"}) == "ended 8: this server is at its limit of 3 distinct names");
@@ -164,7 +164,7 @@ TEST_CASE_METHOD(InCluster, "a service that cannot sync holds up no other's list
   CHECK(reconnected.Next() == "s t");
 }
 
-TEST_CASE_METHOD(Xds, "a backend that throws on one of gRPC's threads is logged", "[grpc]") {
+TEST_CASE_METHOD(Xds, "a backend that throws is logged, and holds up no other name", "[grpc]") {
   struct Throwing final : Registry {
     absl::Status Register(const Service&) override { return {}; }
     absl::Status Deregister(const Service&) override { return {}; }
