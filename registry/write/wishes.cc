@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/base/digest.h"
 #include "client/base/status.h"
 #include "registry/format/fence.h"
 #include "watcher/cache/health_parts.h"
@@ -23,6 +24,25 @@ bool IsAnnounced(const Draft& draft, const std::string& name, const Object& pod)
   return std::ranges::any_of(draft.Stored(name), [&](const Record& record) {
     return record.stamp && WhyFenced(*record.stamp, pod).empty();
   });
+}
+
+// By key name. They point into the pod.
+using EntryDigests = absl::flat_hash_map<std::string_view, size_t>;
+
+EntryDigests DigestEntries(const Object& pod, std::span<const Dialect> dialects) {
+  EntryDigests digests(pod.annotations().size());
+  for (const Dialect dialect : dialects) {
+    for (const StoredEntry& entry : FormatOf(dialect).Find(pod)) {
+      digests[entry.key_name] += Digest(dialect, entry.digest);
+    }
+  }
+  return digests;
+}
+
+// Of all else that goes into a written entry.
+size_t DigestStatus(const Object& pod) {
+  return Digest(pod.uid(), pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(),
+                pod.pod_containers(), pod.pod_ports());
 }
 
 absl::Status TakenOver() {
@@ -197,10 +217,12 @@ void Wishes::Supersede(const Wish& later) {
 }
 
 bool Wishes::Recheck(const Object* pod) {
+  const auto entries = pod != nullptr ? DigestEntries(*pod, dialects_) : EntryDigests();
+  const size_t status = pod != nullptr ? DigestStatus(*pod) : 0;
   std::optional<Draft> draft;
-  if (pod != nullptr) draft.emplace(*pod, dialects_);
   const auto holds = [&](const Wish& wish) {
-    if (!draft) return wish.kind == Kind::kWithdraw;
+    if (pod == nullptr) return wish.kind == Kind::kWithdraw;
+    if (!draft) draft.emplace(*pod, dialects_);
     if (wish.kind == Kind::kWithdraw) {
       return std::ranges::none_of(draft->Stored(wish.services.front().name),
                                   [&](const Record& one) { return IsOwnedBy(one, wish.owner); });
@@ -210,9 +232,14 @@ bool Wishes::Recheck(const Object* pod) {
   };
   bool any = false;
   for (const WishPtr& wish : wishes_) {
-    if (!wish->fulfilled || holds(*wish)) continue;
-    wish->fulfilled = false;
-    any = true;
+    if (!wish->fulfilled) continue;
+    // Only wishes that stand are kept once they are fulfilled, and each has one service.
+    const auto entry = entries.find(KeyName(wish->services.front().name));
+    const size_t seen = Digest(status, entry != entries.end() ? entry->second : 0);
+    if (wish->held_at == seen) continue;
+    wish->fulfilled = holds(*wish);
+    wish->held_at = wish->fulfilled ? std::optional(seen) : std::nullopt;
+    any = any || !wish->fulfilled;
   }
   return any;
 }

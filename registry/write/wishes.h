@@ -45,6 +45,8 @@ struct Wish {
   bool wanted = true;
   // Whether the pod was as wished when it was last seen.
   bool fulfilled = false;
+  // A digest of its entry and the pod's status, when Recheck last found it so.
+  std::optional<size_t> held_at{};
   // Of the last attempt.
   std::optional<absl::Status> outcome{};
 };
