@@ -120,17 +120,20 @@ class BenchDaemon {
  public:
   explicit BenchDaemon(const std::string& kubeconfig, int port = test::FreePort())
       : port_(port),
-        process_({test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds", "127.0.0.1:0",
-                  "--http", Cat("127.0.0.1:", port_)}) {
+        process_({test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds",
+                  Cat("127.0.0.1:", xds_port_), "--http", Cat("127.0.0.1:", port_)}) {
     test::Await("podregd's first sync",
                 [&] { return test::Fetch({.url = url() + "/readyz"}).code == 200; });
   }
 
   std::string url() const { return Cat("http://127.0.0.1:", port_); }
+  int port() const { return port_; }
+  int xds_port() const { return xds_port_; }
   const test::Process& process() const { return process_; }
 
  private:
   const int port_;
+  const int xds_port_ = test::FreePort();
   test::Process process_;
 };
 

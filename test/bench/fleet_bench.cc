@@ -1,9 +1,5 @@
 // A fleet that reads through one podregd, while a service that every reader calls is rolled.
 // docs/performance.md has the method.
-#include <poll.h>
-#include <unistd.h>
-
-#include <array>
 #include <list>
 #include <set>
 
@@ -21,33 +17,6 @@ struct Settings {
   long pods = 10'000;
   long services = 100;
   long readers = 1000;
-};
-
-// Stands between podregd and the API server, and counts what the server sends.
-class Meter {
- public:
-  explicit Meter(int port) : server_([this, port](int client) { Forward(client, port); }) {}
-
-  std::string url() const { return Cat("https://127.0.0.1:", server_.port()); }
-  double TakeBytes() { return static_cast<double>(bytes_.exchange(0)); }
-
- private:
-  void Forward(int client, int port) {
-    const internal::Descriptor server(test::Dial(port));
-    std::array<pollfd, 2> ends{{{client, POLLIN, 0}, {server.get(), POLLIN, 0}}};
-    std::vector<char> buffer(65536);
-    while (poll(ends.data(), ends.size(), -1) > 0) {
-      const size_t from = ends[0].revents != 0 ? 0 : 1;
-      const ssize_t size = read(ends[from].fd, buffer.data(), buffer.size());
-      if (size <= 0 ||
-          !test::SendAll(ends[1 - from].fd, {buffer.data(), static_cast<size_t>(size)}))
-        return;
-      if (from == 1) bytes_ += size;
-    }
-  }
-
-  std::atomic<long> bytes_ = 0;
-  test::TcpServer server_;
 };
 
 // When the last reader heard of the pod that was started last.
@@ -112,7 +81,7 @@ void Run(const Settings& settings) {
   for (long pod = 0; pod < settings.pods; ++pod) live[service(pod)].insert(pods.Name(pod));
   const long replicas = std::ssize(live.at(service(0)));
 
-  Meter meter(cluster.port());
+  test::Relay meter(cluster.port());
   const std::string kubeconfig = cluster.Kubeconfig(space.token(), space.name(), meter.url());
   const int port = test::FreePort();
   auto daemon = std::make_unique<BenchDaemon>(kubeconfig, port);

@@ -1,28 +1,18 @@
 // Holds many xDS streams on podregd, each on a connection of its own, through a rolling update of
 // one service. It reports what that costs podregd, and fails if a stream ends with a wrong view.
-#include <grpcpp/generic/generic_stub.h>
-#include <grpcpp/grpcpp.h>
-#include <grpcpp/impl/codegen/proto_utils.h>
-
 #include <csignal>
-#include <deque>
-#include <future>
 #include <list>
-#include <set>
 
-#include "client/base/mutex.h"
-#include "client/base/strings.h"
-#include "podreg_xds.pb.h"
-#include "registry/plugins/grpc/resources.h"
 #include "test/bench/bench_pods.h"
+#include "test/bench/xds_stream.h"
 
 namespace podreg::test {
 namespace {
 
 using internal::Cat;
-using internal::MutexLock;
 using SteadyClock = std::chrono::steady_clock;
-using View = std::multiset<std::string>;
+using bench::View;
+using bench::XdsStream;
 
 constexpr const char* kService = "large";
 constexpr long kFirstPort = 8080;
@@ -36,109 +26,6 @@ struct Settings {
   long ports = 1;
   // The pods that the update replaces, at most.
   long replace = std::numeric_limits<long>::max();
-};
-
-View ViewOf(const std::string& bytes) {
-  xds::ClusterLoadAssignment assignment;
-  View view;
-  if (!assignment.ParseFromString(bytes)) return view;
-  for (const auto& locality : assignment.endpoints()) {
-    for (const auto& one : locality.lb_endpoints()) {
-      const auto& address = one.endpoint().address().socket_address();
-      view.insert(Cat(address.address(), ":", address.port_value()));
-    }
-  }
-  return view;
-}
-
-// Asks for the three resources of the service, and acknowledges each response, as gRPC does.
-class Stream final : public grpc::ClientBidiReactor<xds::DiscoveryRequest, xds::DiscoveryResponse> {
- public:
-  Stream(int port, bool reads) : reads_(reads), stub_(OwnChannel(port, reads)) {
-    for (const char* type : internal::kResourceTypes) Queue(type);
-    requests_.front().mutable_node()->set_id("bench");
-    stub_.PrepareBidiStreamingCall(
-        &context_,
-        "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources", {},
-        this);
-    if (!reads_) AddHold();
-    StartWrite(&requests_.front());
-    StartCall();
-  }
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  ~Stream() override {
-    context_.TryCancel();
-    if (!reads_) RemoveHold();
-    MutexLock lock(mutex_);
-    while (!end_) ended_.Wait(lock);
-  }
-
-  // Throws if the stream has ended.
-  std::string assignment() {
-    const MutexLock lock(mutex_);
-    if (end_) throw std::runtime_error("a stream ended: " + *end_);
-    return assignment_;
-  }
-
-  SteadyClock::time_point last_arrival() {
-    const MutexLock lock(mutex_);
-    return last_arrival_;
-  }
-
- private:
-  static std::shared_ptr<grpc::Channel> OwnChannel(int port, bool reads) {
-    grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-    // Otherwise gRPC would read megabytes ahead on its behalf.
-    if (!reads) arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    return grpc::CreateCustomChannel(Cat("ipv4:127.0.0.1:", port),
-                                     grpc::InsecureChannelCredentials(), arguments);
-  }
-
-  void Queue(const std::string& type) {
-    xds::DiscoveryRequest& request = requests_.emplace_back();
-    request.set_type_url(type);
-    request.add_resource_names(kService);
-    request.set_version_info(response_.version_info());
-    request.set_response_nonce(response_.nonce());
-  }
-
-  void OnWriteDone(bool ok) override {
-    requests_.pop_front();
-    if (ok && !requests_.empty()) return StartWrite(&requests_.front());
-    if (ok && reads_) StartRead(&response_);
-  }
-
-  void OnReadDone(bool ok) override {
-    if (!ok) return;
-    if (response_.type_url() == internal::kAssignmentType && !response_.resources().empty()) {
-      const MutexLock lock(mutex_);
-      assignment_.swap(*response_.mutable_resources(0)->mutable_value());
-      last_arrival_ = SteadyClock::now();
-    }
-    Queue(response_.type_url());
-    StartWrite(&requests_.front());
-  }
-
-  void OnDone(const grpc::Status& status) override {
-    const MutexLock lock(mutex_);
-    end_ = Cat("code ", status.error_code(), ", ", status.error_message());
-    ended_.NotifyAll();
-  }
-
-  const bool reads_;
-  grpc::TemplatedGenericStub<xds::DiscoveryRequest, xds::DiscoveryResponse> stub_;
-  grpc::ClientContext context_;
-  // One read or write is in flight at a time, and these belong to it.
-  std::deque<xds::DiscoveryRequest> requests_;
-  xds::DiscoveryResponse response_;
-
-  internal::Mutex mutex_;
-  internal::Condition ended_;
-  std::string assignment_ ABSL_GUARDED_BY(mutex_);
-  SteadyClock::time_point last_arrival_ ABSL_GUARDED_BY(mutex_);
-  std::optional<std::string> end_ ABSL_GUARDED_BY(mutex_);
 };
 
 double Seconds(SteadyClock::duration duration) {
@@ -165,7 +52,7 @@ class Bench {
 
     for (long i = 0; i < settings_.streams; ++i) {
       const bool reads = i >= settings_.stalled;
-      (reads ? readers_ : stalled_).emplace_back(xds_port_, reads);
+      (reads ? readers_ : stalled_).emplace_back(xds_port_, kService, "", reads);
     }
     AwaitViewFrom(0);
     Row("with every stream", mebibytes("VmRSS"), "MiB");
@@ -246,9 +133,10 @@ class Bench {
       }
     }
     std::optional<std::string> known_right;
-    const auto is_right = [&](Stream& stream) {
+    const auto is_right = [&](XdsStream& stream) {
       const std::string assignment = stream.assignment();
-      if (assignment != known_right && ViewOf(assignment) == expected) known_right = assignment;
+      if (assignment != known_right && bench::ViewOf(assignment) == expected)
+        known_right = assignment;
       return assignment == known_right;
     };
     if (!Eventually([&] { return std::ranges::all_of(readers_, is_right); })) {
@@ -256,7 +144,7 @@ class Bench {
                                    readers_.size(), " streams have the right view"));
     }
     SteadyClock::time_point last;
-    for (Stream& stream : readers_) last = std::max(last, stream.last_arrival());
+    for (XdsStream& stream : readers_) last = std::max(last, stream.last_arrival());
     return last;
   }
 
@@ -265,8 +153,8 @@ class Bench {
   const Space space_{cluster_};
   const int xds_port_ = FreePort();
   const int http_port_ = FreePort();
-  std::list<Stream> readers_;
-  std::list<Stream> stalled_;
+  std::list<XdsStream> readers_;
+  std::list<XdsStream> stalled_;
 };
 
 Settings Parse(const Argv& words) {

@@ -176,6 +176,7 @@ void Relay::Forward(int fd) {
     const ssize_t count = read(ends[from].fd, buffer.data(), buffer.size());
     if (count <= 0 || !SendAll(ends[1 - from].fd, {buffer.data(), static_cast<size_t>(count)}))
       return;
+    if (from == 1) bytes_ += count;
   }
 }
 

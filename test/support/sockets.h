@@ -87,6 +87,8 @@ class Relay {
   std::string url() const { return "https://127.0.0.1:" + std::to_string(port()); }
   // The CONNECT requests that it has had as a proxy. It dials only its own target.
   std::string tunnels() const;
+  // What the target has sent since the last call.
+  double TakeBytes() { return static_cast<double>(bytes_.exchange(0)); }
 
   // Closes the open connections, and every new one until Restore.
   void Cut();
@@ -101,6 +103,7 @@ class Relay {
   const Kind kind_;
   std::atomic<bool> open_ = true;
   std::atomic<int> blackholes_ = 0;
+  std::atomic<long> bytes_ = 0;
   mutable std::mutex mutex_;
   std::string tunnels_;
   TcpServer server_;
