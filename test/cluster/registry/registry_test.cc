@@ -283,6 +283,20 @@ TEST_CASE_METHOD(InCluster, "an entry may fill the pod's 256 KiB to the byte", "
   CHECK(Fails(registry->Register(service), Code::kInvalidArgument, "262145 bytes"));
 }
 
+TEST_CASE_METHOD(InCluster, "a watch of every service takes over the watch of a name",
+                 "[registry]") {
+  const auto registry = space.Open();
+  const Watcher named = Must(registry->Watch({.service = "a"}));
+  const Watcher all = Must(registry->Watch({}));
+  CHECK(Eventually([&] { return cluster.OpenWatches("pods") == 1; }));
+  space.AddPod("p", Declaring("a"));
+  CHECK(NextLine(all).starts_with("create a@1"));
+  CHECK(NextLine(named).starts_with("create a@1"));
+  // The pod came, and then it started.
+  CHECK(registry->Stats().events == 2);
+  CHECK(cluster.OpenWatches("pods") == 1);
+}
+
 TEST_CASE_METHOD(InCluster, "watches on names are narrow, capped, and end when idle",
                  "[registry]") {
   const auto watches = [&](int count) {

@@ -190,6 +190,15 @@ TEST_CASE_METHOD(Unsynced, "a selector refuses a malformed target before any syn
               "cannot be both"));
 }
 
+TEST_CASE_METHOD(Synced, "a selector reads NAME@VERSION as any other target") {
+  for (const char* version : {"1", "2"}) Put(Version(version, {}, {{version, {}}}));
+  CHECK(Measure(Make({}, "s@2")).size() == 1);
+  CHECK(Must(Make({}, "s@2").Pick()).version() == "2");
+  CHECK(Measure(Make({}, "s@")).size() == 2);
+  CHECK(Fails(Selector::Create(registry, "s@2", {.version = "1"}), Code::kInvalidArgument,
+              "cannot be both"));
+}
+
 TEST_CASE_METHOD(Synced, "a selector reports nonsense once, however often the service changes") {
   const LogCapture log;
   const Selector selector = Make();

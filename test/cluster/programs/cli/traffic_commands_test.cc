@@ -174,6 +174,22 @@ TEST_CASE_METHOD(Steering,
   CHECK(watch.Wait() == 0);
 }
 
+TEST_CASE_METHOD(Steering, "get and watch match each node against its own pod", "[cli]") {
+  Add("a", "127.0.0.2", {"--address", ":1", "--service-meta", "tier=gold"});
+  Add("b", "127.0.0.3", {"--address", ":1", "--service-meta", "tier=silver"});
+  const auto [tier, address] =
+      GENERATE(std::pair("gold", "127.0.0.2:1"), std::pair("silver", "127.0.0.3:1"));
+  const std::string target = Cat("s(tier=", tier, ")");
+  CHECK(Addresses({"get", target}) == Lines{address});
+  CHECK(Addresses({"route", target}) == Lines{address});
+  Process watch(Podreg({"watch", target, "--replay", "-o", "json"}));
+  watch.AwaitOutput("watching");
+  Add("c", "127.0.0.4", {"--address", ":1", "--service-meta", Cat("tier=", tier)});
+  watch.AwaitOutput("127.0.0.4:1");
+  REQUIRE(watch.lines().size() == 2);
+  CHECK(JsonAt(watch.lines()[0], "service/nodes/0/address") == address);
+}
+
 TEST_CASE_METHOD(Steering, "watch --coalesce gives the matching view when it changes", "[cli]") {
   Process watch(Podreg({"watch", "s", "--version", "2", "--coalesce", "1ms", "-o", "json"}));
   watch.AwaitOutput("[]\n");
