@@ -84,8 +84,6 @@ class EditableList : private ChunkedList<T> {
     return std::exchange(static_cast<List&>(*this), {});
   }
 
-  void Set(Iterator at, T item) { Edit(NumberOf(at))[at.index] = std::move(item); }
-
   void Insert(Iterator before, T item) {
     if (empty()) return AddChunk(0, {std::move(item)});
     if (before == end()) before = {&chunks_.back(), chunks_.back()->size()};

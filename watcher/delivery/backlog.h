@@ -33,18 +33,16 @@ class Backlog {
       queue_.insert(queue_.end(), batch.begin(), batch.end());
       return;
     }
-    if (empty()) return Seed(batch);
+    if (empty()) {
+      queue_.assign(batch.begin(), batch.end());
+      sealed_ = queue_.size();
+      return;
+    }
     const auto unsealed = queue_.begin() + static_cast<std::ptrdiff_t>(sealed_);
     std::for_each(unsealed, queue_.end(), [this](const Change& change) { Merge(change); });
     queue_.erase(unsealed, queue_.end());
     for (const Change& change : batch) Merge(change);
     if (merged_.empty()) merged_count_ = 0;
-  }
-
-  // Adds changes to distinct keys to a backlog that has had nothing else since it was empty.
-  void Seed(std::span<const Change> part) {
-    queue_.insert(queue_.end(), part.begin(), part.end());
-    if (queue_.size() > kExactBacklog) sealed_ = queue_.size();
   }
 
   bool empty() const { return queue_.empty() && merged_.empty(); }

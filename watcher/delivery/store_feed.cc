@@ -6,7 +6,7 @@
 #include "client/base/guarded.h"
 #include "client/base/status.h"
 #include "watcher/cache/health_parts.h"
-#include "watcher/delivery/change_queue.h"
+#include "watcher/delivery/backlog.h"
 #include "watcher/delivery/engine.h"
 
 namespace podreg::internal {
@@ -55,7 +55,11 @@ class StoreFeed final : public Feed {
     return batch.empty() ? Delivered::kNothing : Delivered::kWhole;
   }
 
-  void Interrupt() override { queue_.Stop(); }
+  void Interrupt() override {
+    const MutexLock lock(mutex_);
+    interrupted_ = true;
+    changed_.NotifyAll();
+  }
 
  private:
   Deadline NextResync() const {
@@ -70,11 +74,18 @@ class StoreFeed final : public Feed {
     for (const ObjectChange& change : changes) {
       if (Wanted(*change.object())) batch.push_back({change, source});
     }
-    queue_.Push(batch);
+    if (batch.empty()) return;
+    MutexLock lock(mutex_);
+    backlog_.Push(batch);
+    lock.Unlock();
+    changed_.NotifyAll();
   }
 
   std::vector<SourcedChange> TakeAll(Deadline until) {
-    return queue_.Wait(until, *options_.clock, [](auto& backlog) { return backlog.PopAll(); });
+    MutexLock lock(mutex_);
+    while (!interrupted_ && backlog_.empty() && changed_.Wait(lock, until, *options_.clock)) {
+    }
+    return backlog_.PopAll();
   }
 
   void AppendResync(std::vector<SourcedChange>& batch) {
@@ -93,7 +104,10 @@ class StoreFeed final : public Feed {
   const StoreFeedOptions options_;
   std::vector<uint64_t> failures_seen_;
   Deadline next_resync_;
-  ChangeQueue<SourcedChange> queue_;
+  Mutex mutex_;
+  Condition changed_;
+  Backlog<SourcedChange> backlog_ ABSL_GUARDED_BY(mutex_);
+  bool interrupted_ ABSL_GUARDED_BY(mutex_) = false;
   // Last, so that the listeners are detached before what they use is destroyed.
   std::list<Store::Attachment> attachments_;
 };
