@@ -15,12 +15,8 @@ namespace internal {
 namespace {
 
 absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenDirectly(RegistryOptions options) {
-  if (!options.client) {
-    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  }
-  options.connection = options.client->options();
-  PODREG_ASSIGN_OR_RETURN(const auto pods, MakeApiServerPods(options));
-  return MakePodRegistry(pods, std::move(options));
+  PODREG_RETURN_IF_ERROR(SetUpClient(options));
+  return MakePodRegistry(MakeApiServerPods(options), options);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "client/base/status.h"
 #include "client/scope.h"
 #include "registry/services/slice_map.h"
+#include "registry/sources/api_server_pods.h"
 #include "watcher/cache/pool.h"
 
 namespace podreg::internal {
@@ -49,7 +50,7 @@ std::vector<Explanation> ExplainEndpoints(const std::vector<StatePtr>& states,
 
 class SliceViews final : public ViewSource {
  public:
-  // `options` must have a client, and its namespaces spelled out.
+  // `options` must have been through SetUpClient.
   explicit SliceViews(RegistryOptions options) : options_(std::move(options)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
@@ -104,14 +105,7 @@ absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenServices(RegistryOptions op
     return Invalid(R"(the "services" backend reads from the API server, and takes no daemon; )",
                    "give --backend services to podregd, and read from it with the default backend");
   }
-  if (!options.client) {
-    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  }
-  options.connection = options.client->options();
-  options.namespaces = ScopedNamespaces(*options.client, options.namespaces);
-  for (const std::string& name : options.namespaces) {
-    if (name != kAllNamespaces) PODREG_RETURN_IF_ERROR(CheckName("namespace", name));
-  }
+  PODREG_RETURN_IF_ERROR(SetUpClient(options));
   return MakeForkSafe<ServicesRegistry>(options);
 }
 

@@ -72,9 +72,9 @@ Query In(const std::string& namespace_name, const EntryQuery& query) {
 
 class ApiServerPods final : public PodAccess {
  public:
-  ApiServerPods(const RegistryOptions& options, std::vector<std::string> namespaces)
+  explicit ApiServerPods(const RegistryOptions& options)
       : client_(options.client),
-        namespaces_(std::move(namespaces)),
+        namespaces_(options.namespaces),
         own_(FindOwnPod(options)),
         own_ports_(AnyReadsPorts(options.dialects)),
         pinned_uid_(own_.uid) {}
@@ -122,7 +122,9 @@ class ApiServerPods final : public PodAccess {
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& call) override {
     PODREG_ASSIGN_OR_RETURN(const Query query, OwnPodQuery());
     // A list, because the Role has no "get".
-    PODREG_ASSIGN_OR_RETURN(const std::vector<ObjectPtr> found, List(query, call));
+    const absl::StatusOr<ObjectList> list = client_->List(query, call);
+    PODREG_RETURN_IF_ERROR(AsServerFault(list.status()));
+    const std::vector<ObjectPtr>& found = list->objects;
     if (found.empty()) {
       return absl::NotFoundError(Cat("there is no pod ", Quote(own_.name), " in namespace ",
                                      own_.namespace_name, " (the name is from ", own_.source, ")"));
@@ -162,12 +164,6 @@ class ApiServerPods final : public PodAccess {
                  .pod_ports = own_ports_};
   }
 
-  absl::StatusOr<std::vector<ObjectPtr>> List(const Query& query, const CallOptions& call) {
-    absl::StatusOr<ObjectList> list = client_->List(query, call);
-    if (list.ok()) return std::move(list->objects);
-    return AsServerFault(list.status());
-  }
-
   const std::shared_ptr<Client> client_;
   const std::vector<std::string> namespaces_;
   const OwnPod own_;
@@ -179,12 +175,20 @@ class ApiServerPods final : public PodAccess {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<PodAccess>> MakeApiServerPods(const RegistryOptions& options) {
-  std::vector<std::string> namespaces = ScopedNamespaces(*options.client, options.namespaces);
-  for (const std::string& name : namespaces) {
+absl::Status SetUpClient(RegistryOptions& options) {
+  if (!options.client) {
+    PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  }
+  options.connection = options.client->options();
+  options.namespaces = ScopedNamespaces(*options.client, options.namespaces);
+  for (const std::string& name : options.namespaces) {
     if (name != kAllNamespaces) PODREG_RETURN_IF_ERROR(CheckName("namespace", name));
   }
-  return std::make_shared<ApiServerPods>(options, std::move(namespaces));
+  return absl::OkStatus();
+}
+
+std::shared_ptr<PodAccess> MakeApiServerPods(const RegistryOptions& options) {
+  return std::make_shared<ApiServerPods>(options);
 }
 
 }  // namespace podreg::internal

@@ -8,7 +8,9 @@
 
 namespace podreg::internal {
 
-// `options.client` must be set. It sends no request.
-absl::StatusOr<std::shared_ptr<PodAccess>> MakeApiServerPods(const RegistryOptions& options);
+// Sets the client unless it is set, and spells out the namespaces. Neither sends a request.
+absl::Status SetUpClient(RegistryOptions& options);
+// `options` must have been through that.
+std::shared_ptr<PodAccess> MakeApiServerPods(const RegistryOptions& options);
 
 }  // namespace podreg::internal

@@ -41,8 +41,8 @@ absl::StatusOr<ObjectPtr> ChangePod(const Arguments& arguments, std::string_view
                                         "and reads no cordons; make the pod unready instead"));
   }
   PODREG_ASSIGN_OR_RETURN(RegistryOptions options, OptionsForWriting(arguments));
-  PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
-  PODREG_ASSIGN_OR_RETURN(const auto pods, internal::MakeApiServerPods(options));
+  PODREG_RETURN_IF_ERROR(internal::SetUpClient(options));
+  const auto pods = internal::MakeApiServerPods(options);
   const CallOptions call{.deadline = After(options.timeout)};
   const auto attempt = [&]() -> absl::StatusOr<ObjectPtr> {
     PODREG_ASSIGN_OR_RETURN(ObjectPtr pod, pods->ReadOwnPod(call));

@@ -6,12 +6,12 @@
 #include "client/base/host_port.h"
 #include "client/base/sleep.h"
 #include "client/base/status.h"
-#include "client/scope.h"
 #include "registry/backends.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
 #include "registry/programs/common/stderr_log.h"
 #include "registry/programs/daemon/routes.h"
+#include "registry/sources/api_server_pods.h"
 
 namespace podreg::daemon {
 namespace {
@@ -60,13 +60,13 @@ HttpLimits FitHttpLimits(const HttpLimits& wanted, size_t descriptors) {
 
 absl::StatusOr<Sources> OpenSources(const Settings& settings) {
   RegistryOptions options = settings.registry;
-  PODREG_ASSIGN_OR_RETURN(options.client, Connect(options.connection));
+  PODREG_RETURN_IF_ERROR(internal::SetUpClient(options));
   PODREG_ASSIGN_OR_RETURN(const auto registry, internal::OpenBuiltIn(settings.backend, options));
   PODREG_ASSIGN_OR_RETURN(const auto index, registry->StartIndex());
   return Sources{.registry = registry,
                  .index = index,
                  .dialects = options.dialects,
-                 .namespaces = internal::ScopedNamespaces(*options.client, options.namespaces)};
+                 .namespaces = options.namespaces};
 }
 
 absl::Status Serve(const Settings& settings) {
