@@ -193,11 +193,11 @@ exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
       JSON.parse(podreg("route", target, "-o", "json")),
     );
   };
-  await agree("orders", "", ["50%", "50%"]);
+  await agree("orders", "", ["90%", "10%"]);
   await shows(".problem", "is not an IP address");
 
-  // The other namespace's pod sorts first, so it has set the share and hidden a node.
-  await shows("#not-live", "is hidden by pod another/canary");
+  // One id in two namespaces is two nodes.
+  assert.equal((await texts("td.pod")).filter((pod) => pod.includes("/canary")).length, 2);
   const [, other, own] = await texts("#namespace option");
   await page.selectOption("#namespace", own);
   await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["90%", "10%"]);

@@ -58,7 +58,7 @@ absl::Status Get(const Arguments& arguments);
 absl::Status List(const Arguments& arguments);
 absl::Status Explain(const Arguments& arguments);
 absl::Status Watch(const Arguments& arguments);
-absl::Status Route(const Arguments& arguments);
+absl::Status ShowRoute(const Arguments& arguments);
 
 absl::Status Deployments(const Arguments& arguments);
 absl::Status Wait(const Arguments& arguments);

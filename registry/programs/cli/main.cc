@@ -188,8 +188,9 @@ class CommandLine {
   }
 
   void AddTraffic() {
-    CLI::App& route = Add("route", "Show each node's part of the calls, and why",
-                          {"route orders --zone a", "route 'orders(port=grpc)' -o json"}, Route);
+    CLI::App& route =
+        Add("route", "Show each node's part of the calls, and why",
+            {"route orders --zone a", "route 'orders(port=grpc)' -o json"}, ShowRoute);
     route.add_option("TARGET", arguments_.name, "NAME, NAME@VERSION or NAME(KEY=VALUE,...)")
         ->type_name("")
         ->required();

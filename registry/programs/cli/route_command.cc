@@ -35,7 +35,7 @@ std::string FormatPolicy(const CallPolicy& policy) {
 
 }  // namespace
 
-absl::Status Route(const Arguments& arguments) {
+absl::Status ShowRoute(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, ParseTarget(arguments.name));
   PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(*registry, target));

@@ -137,7 +137,7 @@ struct HttpServer::Callbacks {
   // Owned by libmicrohttpd from a request's headers to its end.
   struct Request {
     std::shared_ptr<Call> call;
-    bool routed = false;
+    bool dispatched = false;
   };
 
   // Owned by libmicrohttpd while it is sent.
@@ -237,7 +237,7 @@ struct HttpServer::Callbacks {
     }
     Request& request = *static_cast<Request*>(*context);
     const std::shared_ptr<Call>& call = request.call;
-    if (!std::exchange(request.routed, true)) Route(self, connection, path, call);
+    if (!std::exchange(request.dispatched, true)) Dispatch(self, connection, path, call);
     std::optional<HttpResponse> response;
     while (!(response = call->TakeResponse())) {
       const auto news = call->TakeNewsOrSuspend();
@@ -258,8 +258,8 @@ struct HttpServer::Callbacks {
   }
 
   // Gives the call its response, now or from a worker.
-  static void Route(HttpServer& self, MHD_Connection* connection, const char* path,
-                    const std::shared_ptr<Call>& call) {
+  static void Dispatch(HttpServer& self, MHD_Connection* connection, const char* path,
+                       const std::shared_ptr<Call>& call) {
     HttpRequest request{.path = path, .wake = [call] { call->Tell(Call::News::kMore); }};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     HttpResponse response = Respond([&] { return self.handler_(request); });
@@ -414,7 +414,7 @@ size_t HttpServer::Count(Activity activity) const {
 bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<Call> call) {
   const MutexLock lock(mutex_);
   if (activity == Activity::kStreaming && Count(activity) >= limits_.streams) {
-    // A reader that changes its names closes one stream just before it opens the next.
+    // A reader that replaces its stream closes one just before it opens the next.
     for (const int gone : HungUpStreams()) Drop(gone);
     if (Count(activity) >= limits_.streams) return false;
   }

@@ -108,15 +108,8 @@ class Model {
     return this.namespace === "" || thing.namespace === this.namespace;
   }
 
-  // Those of the namespace. A pod that only another namespace hides is live within its own.
   get claimsInNamespace() {
-    const isShown = (claim) =>
-      this.services
-        ?.find(({name}) => name === claim.service)
-        ?.versions.some(({nodes}) => nodes.some((node) => podOf(node) === podOf(claim)));
-    const isRevealed = (claim) =>
-      this.namespace !== "" && claim.reason.includes(" is hidden by pod ") && isShown(claim);
-    return (this.claims ?? []).filter((claim) => this.inNamespace(claim) && !isRevealed(claim));
+    return (this.claims ?? []).filter((claim) => this.inNamespace(claim));
   }
 
   // Why changes are not arriving, or "".
