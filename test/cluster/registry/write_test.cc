@@ -134,8 +134,8 @@ TEST_CASE_METHOD(Announcing, "withdrawing from a frozen server gives up", "[writ
 TEST_CASE_METHOD(Announcing, "a patch does not land on what another writer has changed",
                  "[write]") {
   RegistryOptions options = space.Options("p");
-  options.client = Must(Connect(options.connection));
-  const auto pods = Must(internal::MakeApiServerPods(options));
+  Must(internal::SetUpClient(options));
+  const auto pods = internal::MakeApiServerPods(options);
   if (GENERATE(false, true)) space.Annotate("p", "micro.mu/service-s", "at first");
   const ObjectPtr read = Must(pods->ReadOwnPod({}));
   space.Annotate("p", "micro.mu/service-s", "theirs");
@@ -287,8 +287,8 @@ TEST_CASE_METHOD(Outage, "announcements that end in an outage wait for one timeo
 TEST_CASE_METHOD(Announcing, "a patch lands although another controller has changed the pod",
                  "[write]") {
   RegistryOptions options = space.Options("p");
-  options.client = Must(Connect(options.connection));
-  const auto pods = Must(internal::MakeApiServerPods(options));
+  Must(internal::SetUpClient(options));
+  const auto pods = internal::MakeApiServerPods(options);
   // The server compares what it overwrites as text.
   space.Annotate("p", "micro.mu/service-s", "<a href=\"x\">&\\ é\u2028\u2029😀\n\t\r\x7f/");
   const ObjectPtr read = Must(pods->ReadOwnPod({}));
