@@ -139,14 +139,15 @@ void SnapshotControl::ForEachChange(const Snapshot& before, const Snapshot& afte
 
 std::vector<Service> ToVersions(std::span<const Claim* const> claims) {
   std::vector<Service> versions;
-  for (auto next = claims.begin(); next != claims.end();) {
-    const Entry* lowest = (*next)->entry.get();
-    std::vector<Node> nodes;
-    for (; next != claims.end() && (*next)->entry->version == lowest->version; ++next) {
-      if ((*next)->entry->origin() < lowest->origin()) lowest = (*next)->entry.get();
-      nodes.push_back((*next)->ToNode());
-    }
-    versions.emplace_back(lowest->ToService()).nodes = std::move(nodes);
+  const auto origin = [](const Claim* claim) { return claim->entry->origin(); };
+  while (!claims.empty()) {
+    const std::span<const Claim* const> alike = std::ranges::equal_range(
+        claims, claims.front()->entry->version, {},
+        [](const Claim* claim) -> const std::string& { return claim->entry->version; });
+    Service& version = versions.emplace_back(std::ranges::min(alike, {}, origin)->entry->ToService());
+    version.nodes.reserve(alike.size());
+    for (const Claim* claim : alike) version.nodes.push_back(claim->ToNode());
+    claims = claims.subspan(alike.size());
   }
   return versions;
 }
