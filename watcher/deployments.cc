@@ -50,7 +50,7 @@ absl::StatusOr<DeploymentCache> DeploymentCache::Open(const std::shared_ptr<Clie
                                                       const DeploymentCacheOptions& options) {
   const Query query{.resource = Resource::Deployments(), .namespace_name = options.namespace_name};
   PODREG_ASSIGN_OR_RETURN(const auto informer, internal::AcquireInformer(client, query));
-  PODREG_RETURN_IF_ERROR(informer->WaitForSync(options.call));
+  PODREG_RETURN_IF_ERROR(informer->health().WaitForSync(options.call));
   auto state = internal::MakeForkSafe<State>();
   state->store = informer;
   state->namespace_name = internal::Scoped(*client, query).namespace_name;
@@ -138,7 +138,7 @@ absl::Status DeploymentCache::WaitForReady(std::string_view name, int replicas, 
           report.synced() ? "" : Cat("; the view is stale: ", report.last_error.message())));
 }
 
-HealthReport DeploymentCache::health() const { return state_->store->health(); }
+HealthReport DeploymentCache::health() const { return state_->store->health().report(); }
 
 MemoryDeploymentCache::MemoryDeploymentCache() : DeploymentCache(internal::MakeForkSafe<State>()) {
   state_->namespace_name = "default";

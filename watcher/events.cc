@@ -51,7 +51,8 @@ absl::StatusOr<Subscription> ListenToEvents(const std::shared_ptr<Client>& clien
   for (const Query& query : queries) {
     PODREG_ASSIGN_OR_RETURN(feed.sources.emplace_back(), internal::AcquireInformer(client, query));
   }
-  for (const auto& source : feed.sources) PODREG_RETURN_IF_ERROR(source->WaitForSync(options.call));
+  for (const auto& source : feed.sources)
+    PODREG_RETURN_IF_ERROR(source->health().WaitForSync(options.call));
 
   feed.on_change = [queries, sink = std::move(sink)](size_t source,
                                                      const internal::ObjectChange& change) {

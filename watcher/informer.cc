@@ -24,7 +24,7 @@ struct SharedInformer::State {
 
   // A cache that has yet to be filled must not pass for an empty one.
   absl::Status CheckListed() const {
-    const HealthReport health = store->health();
+    const HealthReport health = store->health().report();
     if (health.state != HealthReport::State::kStarting) return absl::OkStatus();
     if (!health.last_error.ok()) return internal::AsServerFault(health.last_error);
     return absl::UnavailableError(
@@ -40,7 +40,7 @@ absl::StatusOr<SharedInformer> SharedInformer::Open(const std::shared_ptr<Client
 }
 
 absl::Status SharedInformer::WaitForSync(const CallOptions& call) const {
-  return state_->store->WaitForSync(call);
+  return state_->store->health().WaitForSync(call);
 }
 
 absl::StatusOr<ObjectPtr> SharedInformer::Get(std::string_view namespace_name,
@@ -58,7 +58,7 @@ absl::StatusOr<std::vector<ObjectPtr>> SharedInformer::List() const {
   return state_->store->List();
 }
 
-HealthReport SharedInformer::health() const { return state_->store->health(); }
+HealthReport SharedInformer::health() const { return state_->store->health().report(); }
 
 absl::StatusOr<Subscription> SharedInformer::Subscribe(InformerHandlers handlers) const {
   internal::StoreFeedOptions feed{.sources = {state_->store},

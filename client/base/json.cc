@@ -31,49 +31,13 @@ absl::StatusOr<const Json*> JsonParser::ParseInPlace(std::string& text) {
   return &document_;
 }
 
-JsonWriter& JsonWriter::BeginObject() {
-  writer_.StartObject();
-  return *this;
-}
-
-JsonWriter& JsonWriter::EndObject() {
-  writer_.EndObject();
-  return *this;
-}
-
-JsonWriter& JsonWriter::BeginArray() {
-  writer_.StartArray();
-  return *this;
-}
-
-JsonWriter& JsonWriter::EndArray() {
-  writer_.EndArray();
-  return *this;
-}
-
 JsonWriter& JsonWriter::String(std::string_view text) {
-  writer_.String(text.empty() ? "" : text.data(), static_cast<rapidjson::SizeType>(text.size()));
-  return *this;
-}
-
-JsonWriter& JsonWriter::Int(int64_t number) {
-  writer_.Int64(number);
-  return *this;
-}
-
-JsonWriter& JsonWriter::Bool(bool value) {
-  writer_.Bool(value);
-  return *this;
-}
-
-JsonWriter& JsonWriter::Null() {
-  writer_.Null();
-  return *this;
+  const auto size = static_cast<rapidjson::SizeType>(text.size());
+  return Chain(writer_.String(text.empty() ? "" : text.data(), size));
 }
 
 JsonWriter& JsonWriter::Raw(std::string_view json) {
-  writer_.RawValue(json.data(), json.size(), rapidjson::kObjectType);
-  return *this;
+  return Chain(writer_.RawValue(json.data(), json.size(), rapidjson::kObjectType));
 }
 
 }  // namespace podreg::internal

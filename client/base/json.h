@@ -70,22 +70,31 @@ class JsonWriter {
  public:
   JsonWriter() : writer_(buffer_) {}
 
-  JsonWriter& BeginObject();
-  JsonWriter& EndObject();
-  JsonWriter& BeginArray();
-  JsonWriter& EndArray();
+  JsonWriter& BeginObject() { return Chain(writer_.StartObject()); }
+  JsonWriter& EndObject() { return Chain(writer_.EndObject()); }
+  JsonWriter& BeginArray() { return Chain(writer_.StartArray()); }
+  JsonWriter& EndArray() { return Chain(writer_.EndArray()); }
   JsonWriter& Key(std::string_view key) { return String(key); }
   JsonWriter& String(std::string_view text);
-  JsonWriter& Int(int64_t number);
-  JsonWriter& Bool(bool value);
-  JsonWriter& Null();
+  JsonWriter& Int(int64_t number) { return Chain(writer_.Int64(number)); }
+  JsonWriter& Bool(bool value) { return Chain(writer_.Bool(value)); }
+  JsonWriter& Null() { return Chain(writer_.Null()); }
   // `json` must be one valid value.
   JsonWriter& Raw(std::string_view json);
   JsonWriter& Field(std::string_view key, std::string_view text) { return Key(key).String(text); }
+  template <typename Pairs>
+  JsonWriter& Strings(const Pairs& pairs) {
+    BeginObject();
+    for (const auto& [key, text] : pairs) Field(key, text);
+    return EndObject();
+  }
 
   std::string str() const { return {buffer_.GetString(), buffer_.GetSize()}; }
 
  private:
+  // A write to memory does not fail.
+  JsonWriter& Chain(bool /*written*/) { return *this; }
+
   rapidjson::StringBuffer buffer_;
   rapidjson::Writer<rapidjson::StringBuffer> writer_;
 };

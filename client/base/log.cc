@@ -1,7 +1,5 @@
 #include "podreg/client/log.h"
 
-#include <utility>
-
 #include "client/base/deferred_log.h"
 #include "client/base/mutex.h"
 

@@ -1,6 +1,5 @@
 #include "registry/format/decode.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "absl/strings/match.h"

@@ -3,12 +3,6 @@
 namespace podreg::internal {
 namespace {
 
-void Write(const Metadata& metadata, JsonWriter& out) {
-  out.Key("metadata").BeginObject();
-  for (const auto& [key, value] : metadata) out.Field(key, value);
-  out.EndObject();
-}
-
 void Write(const Value& value, JsonWriter& out) {
   out.BeginObject().Field("name", value.name).Field("type", value.type).Key("values").BeginArray();
   for (const Value& child : value.values) Write(child, out);
@@ -29,7 +23,7 @@ void Write(const std::vector<Endpoint>& endpoints, JsonWriter& out) {
     out.BeginObject().Field("name", endpoint.name);
     Write(endpoint.request, out.Key("request"));
     Write(endpoint.response, out.Key("response"));
-    Write(endpoint.metadata, out);
+    out.Key("metadata").Strings(endpoint.metadata);
     out.EndObject();
   }
   out.EndArray();
@@ -49,12 +43,12 @@ const std::string& EndpointsJson(const SharedEndpoints& endpoints) {
 
 void BeginService(const Service& service, const NodeExtras& extras, JsonWriter& out) {
   out.BeginObject().Field("name", service.name).Field("version", service.version);
-  Write(service.metadata, out);
+  out.Key("metadata").Strings(service.metadata);
   Write(service.endpoints, out.Key("endpoints"));
   out.Key("nodes").BeginArray();
   for (const Node& node : service.nodes) {
     out.BeginObject().Field("id", node.id).Field("address", node.address);
-    Write(node.metadata, out);
+    out.Key("metadata").Strings(node.metadata);
     if (extras) extras(node, out);
     out.EndObject();
   }

@@ -60,13 +60,6 @@ absl::StatusOr<Metadata> StringsIn(std::string_view key, std::string_view text,
       Cat(key, " is not a JSON object of strings: ", strings.status().message()));
 }
 
-std::string ToJson(const Metadata& strings) {
-  JsonWriter out;
-  out.BeginObject();
-  for (const auto& [key, value] : strings) out.Field(key, value);
-  return out.EndObject().str();
-}
-
 // Kratos has one set for the pod: the version's, and over that what all the nodes agree on.
 Metadata PodMetadata(const Service& service) {
   Metadata common = service.nodes.empty() ? Metadata() : service.nodes.front().metadata;
@@ -320,8 +313,8 @@ absl::Status KratosFormat::Put(const Record& record, PodEdit& edit) const {
     const std::string_view scheme = SchemeOf(service, node);
     if (!scheme.empty()) schemes[Cat(PortOf(node.address))] = scheme;
   }
-  const std::string metadata = ToJson(PodMetadata(service));
-  const std::string protocols = ToJson(schemes);
+  const std::string metadata = JsonWriter().Strings(PodMetadata(service)).str();
+  const std::string protocols = JsonWriter().Strings(schemes).str();
   // Unlike the pod's name, its uid is always a label value.
   const KratosEntry entry{edit.pod.uid(), service.name, service.version, metadata, protocols};
   // Readers have a limit of their own.

@@ -110,8 +110,8 @@ void ChangeFeed::Compare(const StateChange& change) {
   Liveness liveness = index_->liveness();
   if (selection_.dialects.empty())
     ForEachChange(change.before.get(), change.after.get(), liveness, keep);
-  for (const Dialect dialect : selection_.dialects) {
-    liveness.dialect = dialect;
+  for (const Dialect& dialect : selection_.dialects) {
+    liveness.dialects = {&dialect, 1};
     ForEachChange(change.before.get(), change.after.get(), liveness, keep);
   }
 }

@@ -7,7 +7,6 @@
 #include "client/base/strings.h"
 #include "registry/format/dialect.h"
 #include "registry/format/traffic.h"
-#include "registry/read/view.h"
 
 namespace podreg::internal {
 namespace {
@@ -29,8 +28,9 @@ std::string WhyNotLive(const Entry& entry, const Liveness& liveness) {
 class Explainer {
  public:
   Explainer(const ServiceState& state, const RegistryOptions& options)
-      : dialects_(options.dialects), liveness_(LivenessOf(options)), state_(ReadPartOf(state)) {
-    ForEachLiveNode(*state_, liveness_, [this](const Claim& claim) {
+      : liveness_{options.include_not_ready, options.include_cordoned, options.dialects},
+        state_(state) {
+    ForEachLiveNode(state_, liveness_, [this](const Claim& claim) {
       std::vector<std::string> ignored;
       const std::optional<double> share = ReadTraffic(claim, ignored).share;
       if (!share) return;
@@ -46,7 +46,7 @@ class Explainer {
                             .namespace_name = std::string(entry->namespace_name()),
                             .pod = std::string(entry->pod()),
                             .dialect = std::string(dialect)};
-    explanation.reason = IsRead(*entry)
+    explanation.reason = std::ranges::count(liveness_.dialects, entry->dialect) > 0
                              ? WhyNotLive(*entry, liveness_)
                              : Cat("this registry does not read the ", dialect, " dialect");
     if (explanation.reason.empty()) ExplainLive(entry, explanation);
@@ -54,23 +54,13 @@ class Explainer {
   }
 
  private:
-  bool IsRead(const Entry& entry) const { return std::ranges::count(dialects_, entry.dialect) > 0; }
-
-  StatePtr ReadPartOf(const ServiceState& state) const {
-    StateEditor editor(state.namespace_name, state.name, &state);
-    ForEachEntry(state, [&](const EntryPtr& entry) {
-      if (!IsRead(*entry)) editor.Remove(entry);
-    });
-    return editor.Finish(state.revision);
-  }
-
   void ExplainLive(const EntryPtr& entry, Explanation& out) const {
     out.reason = entry->ready ? "Running and Ready" : "Running";
     std::optional<double> share;
     std::vector<std::string> problems;
     for (const EntryNode& node : entry->nodes) {
       share = ReadTraffic({entry, &node}, problems).share;
-      const Claim& winner = *WinnerAgainst({entry, &node}, *state_, liveness_);
+      const Claim& winner = *WinnerAgainst({entry, &node}, state_, liveness_);
       if (winner.entry->pod() == entry->pod() || winner.node->address() == node.address()) {
         out.live = true;
       } else {
@@ -90,10 +80,8 @@ class Explainer {
     }
   }
 
-  const std::vector<Dialect>& dialects_;
   const Liveness liveness_;
-  // Only the dialects that are read compete.
-  const StatePtr state_;
+  const ServiceState& state_;
   // By version, with the pod that states it.
   std::map<std::string_view, std::pair<double, std::string_view>> smallest_shares_;
 };

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/scope.h"
 #include "registry/read/view_table.h"
 #include "registry/sources/pod_access.h"
 
@@ -13,15 +14,15 @@ namespace podreg::internal {
 class PodViews final : public ViewSource {
  public:
   PodViews(std::shared_ptr<PodAccess> pods, RegistryOptions options)
-      : pods_(std::move(pods)), options_(std::move(options)) {}
+      : ViewSource(
+            options.namespaces.empty() ? "in memory" : DescribeNamespaces(options.namespaces),
+            std::max<size_t>(options.namespaces.size(), 1) * options.dialects.size()),
+        pods_(std::move(pods)),
+        options_(std::move(options)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override;
   absl::Status CheckName(std::string_view name) const override {
     return CheckNameInAny(options_.dialects, name);
-  }
-  std::string DescribeScope() const override { return pods_->DescribeScope(); }
-  size_t WatchesPerView() const override {
-    return pods_->WatchesPerSelector() * options_.dialects.size();
   }
   void EndIdle() override;
 

@@ -31,6 +31,8 @@ inline Liveness LivenessOf(const RegistryOptions& options) {
 // Thread-safe.
 class ViewSource {
  public:
+  ViewSource(std::string where, size_t watches)
+      : scope(std::move(where)), watches_per_view(watches) {}
   virtual ~ViewSource() = default;
 
   // Starts to fill `index` with at least `service`, or with every service if that is empty. It must
@@ -40,14 +42,13 @@ class ViewSource {
   // InvalidArgument unless a service can have this name.
   virtual absl::Status CheckName(std::string_view name) const = 0;
 
-  // Such as "in namespace shop".
-  virtual std::string DescribeScope() const = 0;
-
-  // What one view counts for, against RegistryOptions::max_named_views.
-  virtual size_t WatchesPerView() const = 0;
-
   // Ends whatever else the source keeps, once it has been idle for RegistryOptions::idle_timeout.
   virtual void EndIdle() {}
+
+  // Such as "in namespace shop".
+  const std::string scope;
+  // What one view counts for, against RegistryOptions::max_named_views.
+  const size_t watches_per_view;
 };
 
 // Makes `store` a source of `index`: it gives the index its health, counts its events and errors,

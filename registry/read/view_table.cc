@@ -35,7 +35,7 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
     index.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
-        Cat("the service ", Quote(name), " has no live node ", source_->DescribeScope()));
+        Cat("the service ", Quote(name), " has no live node ", source_->scope));
   }
   // Declared first, so that a large snapshot is freed after the lock is released.
   std::optional<Snapshot> replaced;
@@ -94,7 +94,8 @@ absl::StatusOr<std::shared_ptr<Index>> ViewTable::AcquireSynced(const std::strin
   if (synced.ok()) return index;
   index.reset();
   ReleaseIfEmpty(name);
-  return synced;
+  // It must not pass for an answer.
+  return AsServerFault(synced);
 }
 
 absl::StatusOr<std::shared_ptr<Index>> ViewTable::Acquire(const std::string& name) {
@@ -124,7 +125,7 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
   Binding binding{.last_used = clock().Now()};
   binding.has_own_view =
       name.empty() || (!options_.single_view &&
-                       (named_views_ + 1) * source_->WatchesPerView() <= options_.max_named_views &&
+                       (named_views_ + 1) * source_->watches_per_view <= options_.max_named_views &&
                        !EveryServiceIsWatched());
   if (binding.has_own_view) {
     binding.view = std::make_shared<View>(LivenessOf(options_), counters_);

@@ -20,17 +20,19 @@ absl::Status Link::Start() {
   return streams_.Start([this](const auto& stop) { ReadStreams(stop); });
 }
 
-void Link::Add(Mirror::Follower& follower) {
+std::shared_ptr<void> Link::Follow(const std::string& service, Index& index) {
+  const auto leave = [link = shared_from_this()](const Mirror::Follower* gone) {
+    const std::unique_ptr<const Mirror::Follower> owned(gone);
+    const MutexLock lock(link->mutex_);
+    link->mirror_.Remove(*gone);
+    link->changed_.NotifyAll();
+  };
+  const std::shared_ptr<Mirror::Follower> follower(new Mirror::Follower{service, index}, leave);
   const MutexLock lock(mutex_);
-  mirror_.Add(follower);
+  mirror_.Add(*follower);
   has_new_name_ = true;
   changed_.NotifyAll();
-}
-
-void Link::Remove(const Mirror::Follower& follower) {
-  const MutexLock lock(mutex_);
-  mirror_.Remove(follower);
-  changed_.NotifyAll();
+  return follower;
 }
 
 void Link::AwaitRetry(const absl::Status& failure, Duration delay, MutexLock& lock,

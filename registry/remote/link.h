@@ -15,7 +15,7 @@ namespace podreg::internal {
 inline constexpr int kMaxKeyRequests = 64;
 
 // Thread-safe. It connects while it has followers, and its lock guards their members.
-class Link {
+class Link : public std::enable_shared_from_this<Link> {
  public:
   Link(DaemonClient daemon, std::shared_ptr<Counters> counters)
       : daemon_(std::move(daemon)), mirror_(std::move(counters)) {}
@@ -23,8 +23,8 @@ class Link {
   // Call it once.
   absl::Status Start();
 
-  void Add(Mirror::Follower& follower);
-  void Remove(const Mirror::Follower& follower);
+  // Fills `index` with `service`, or with all if that is empty, for as long as the result is held.
+  std::shared_ptr<void> Follow(const std::string& service, Index& index);
 
  private:
   void ReadStreams(const std::stop_token& stop);

@@ -39,24 +39,14 @@ absl::StatusOr<std::vector<std::string>> NamespacesToRead(const RegistryOptions&
   return std::vector(names.begin(), names.end());
 }
 
-class RemoteFeed {
- public:
-  RemoteFeed(std::shared_ptr<Link> link, const std::string& service, Index& index)
-      : link_(std::move(link)), follower_{.name = service, .index = index} {
-    link_->Add(follower_);
-  }
-  RemoteFeed(const RemoteFeed&) = delete;
-  RemoteFeed& operator=(const RemoteFeed&) = delete;
-  ~RemoteFeed() { link_->Remove(follower_); }
-
- private:
-  const std::shared_ptr<Link> link_;
-  Mirror::Follower follower_;
-};
-
 class RemoteViews final : public ViewSource {
  public:
-  explicit RemoteViews(DaemonClient daemon) : daemon_(std::move(daemon)) {}
+  explicit RemoteViews(DaemonClient daemon)
+      : ViewSource(daemon.scope().namespaces.empty()
+                       ? "in the namespaces that podregd serves"
+                       : DescribeNamespaces(daemon.scope().namespaces),
+                   1),
+        daemon_(std::move(daemon)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
     const MutexLock lock(mutex_);
@@ -66,19 +56,12 @@ class RemoteViews final : public ViewSource {
       PODREG_RETURN_IF_ERROR(link->Start());
       link_ = link;
     }
-    return Feeds{std::make_shared<RemoteFeed>(std::move(link), service, index)};
+    return Feeds{link->Follow(service, index)};
   }
 
   absl::Status CheckName(std::string_view name) const override {
     return CheckNameInAny(daemon_.scope().dialects, name);
   }
-
-  std::string DescribeScope() const override {
-    const std::vector<std::string>& names = daemon_.scope().namespaces;
-    return names.empty() ? "in the namespaces that podregd serves" : DescribeNamespaces(names);
-  }
-
-  size_t WatchesPerView() const override { return 1; }
 
  private:
   const DaemonClient daemon_;

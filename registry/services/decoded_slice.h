@@ -1,7 +1,6 @@
 // What a registry keeps of an EndpointSlice. Its text is dropped as it arrives.
 #pragma once
 
-#include <memory>
 #include <string>
 #include <string_view>
 

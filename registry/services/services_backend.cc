@@ -51,7 +51,9 @@ std::vector<Explanation> ExplainEndpoints(const std::vector<StatePtr>& states,
 class SliceViews final : public ViewSource {
  public:
   // `options` must have been through SetUpClient.
-  explicit SliceViews(RegistryOptions options) : options_(std::move(options)) {}
+  explicit SliceViews(RegistryOptions options)
+      : ViewSource(DescribeNamespaces(options.namespaces), options.namespaces.size()),
+        options_(std::move(options)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
     Feeds feeds;
@@ -67,10 +69,6 @@ class SliceViews final : public ViewSource {
   }
 
   absl::Status CheckName(std::string_view name) const override { return CheckServiceName(name); }
-
-  std::string DescribeScope() const override { return DescribeNamespaces(options_.namespaces); }
-
-  size_t WatchesPerView() const override { return options_.namespaces.size(); }
 
  private:
   const RegistryOptions options_;

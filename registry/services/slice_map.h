@@ -7,7 +7,6 @@
 #include <span>
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "client/base/worker.h"
 #include "registry/services/service_slices.h"

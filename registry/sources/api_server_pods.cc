@@ -90,8 +90,6 @@ class ApiServerPods final : public PodAccess {
     return stores;
   }
 
-  size_t WatchesPerSelector() const override { return namespaces_.size(); }
-
   absl::StatusOr<std::vector<PodStore::ItemPtr>> ListPods(const EntryQuery& query,
                                                           const CallOptions& call) override {
     std::vector<PodStore::ItemPtr> pods;
@@ -108,8 +106,6 @@ class ApiServerPods final : public PodAccess {
     }
     return pods;
   }
-
-  std::string DescribeScope() const override { return DescribeNamespaces(namespaces_); }
 
   std::string OwnPodName() const override {
     return Printable(Cat(own_.namespace_name, "/", own_.name.empty() ? "?" : own_.name), 320);

@@ -37,8 +37,6 @@ class MemoryPodAccess final : public PodAccess {
     return Decoded<DecodedPod>(pods_->store(), query.NewDecoder())->List();
   }
 
-  std::string DescribeScope() const override { return "in memory"; }
-
   std::string OwnPodName() const override { return Cat(kNamespace, "/", name_); }
 
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& /*call*/) override {

@@ -45,15 +45,9 @@ class PodAccess {
   virtual absl::StatusOr<std::vector<std::shared_ptr<PodStore>>> AcquireStores(
       const EntryQuery& query) = 0;
 
-  // How many watches one call of AcquireStores can start.
-  virtual size_t WatchesPerSelector() const { return 1; }
-
   // The same pods, from fresh lists.
   virtual absl::StatusOr<std::vector<PodStore::ItemPtr>> ListPods(const EntryQuery& query,
                                                                   const CallOptions& call) = 0;
-
-  // Such as "in namespace shop".
-  virtual std::string DescribeScope() const = 0;
 
   // "NAMESPACE/NAME".
   virtual std::string OwnPodName() const = 0;

@@ -14,7 +14,7 @@
 #include "client/base/mutex.h"
 #include "podreg/registry/snapshot.h"
 #include "registry/state/service_state.h"
-#include "registry/state/source_health.h"
+#include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
 

@@ -62,7 +62,8 @@ bool Liveness::Admits(const Entry& entry) const {
                        (!entry.faults->cordon.empty() && !include_cordoned))) {
     return false;
   }
-  return (entry.ready || include_not_ready) && dialect.value_or(entry.dialect) == entry.dialect;
+  return (entry.ready || include_not_ready) &&
+         (dialects.empty() || std::ranges::count(dialects, entry.dialect) > 0);
 }
 
 bool Matches(const Filter& filter, const Claim& claim) {

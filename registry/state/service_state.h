@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
+#include <span>
 #include <string>
 
 #include "absl/functional/function_ref.h"
@@ -35,8 +35,8 @@ StatePtr Emptied(const ServiceState& state, uint64_t revision);
 struct Liveness {
   bool include_not_ready = false;
   bool include_cordoned = false;
-  // If set, only those of this dialect.
-  std::optional<Dialect> dialect{};
+  // If there are any, only entries of these dialects. They must outlive this.
+  std::span<const Dialect> dialects{};
 
   bool Admits(const Entry& entry) const;
 };

@@ -144,7 +144,8 @@ std::vector<Service> ToVersions(std::span<const Claim* const> claims) {
     const std::span<const Claim* const> alike = std::ranges::equal_range(
         claims, claims.front()->entry->version, {},
         [](const Claim* claim) -> const std::string& { return claim->entry->version; });
-    Service& version = versions.emplace_back(std::ranges::min(alike, {}, origin)->entry->ToService());
+    Service& version =
+        versions.emplace_back(std::ranges::min(alike, {}, origin)->entry->ToService());
     version.nodes.reserve(alike.size());
     for (const Claim* claim : alike) version.nodes.push_back(claim->ToNode());
     claims = claims.subspan(alike.size());

@@ -67,7 +67,6 @@ class FaultyPod final : public internal::PodAccess {
                                                                     const CallOptions&) override {
     return absl::UnimplementedError("only the own pod is played");
   }
-  std::string DescribeScope() const override { return ""; }
   std::string OwnPodName() const override { return "ns/p"; }
   std::chrono::system_clock::time_point OwnContainerCreation() const override {
     return state().container_creation;

@@ -24,7 +24,6 @@ class PlayedStores : public internal::PodAccess {
                                                                     const CallOptions&) override {
     return ReadOnly();
   }
-  std::string DescribeScope() const override { return ""; }
   std::string OwnPodName() const override { return ""; }
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions&) override { return ReadOnly(); }
   absl::StatusOr<ObjectPtr> PatchOwnPod(const Object&, const internal::PodPatch&,

@@ -1,12 +1,8 @@
 // What a reflector fills: a copy of the objects that match one query, and how far to trust it.
 #pragma once
 
-#include <functional>
-
-#include "client/base/mutex.h"
-#include "podreg/client/client.h"
-#include "podreg/watcher/health.h"
 #include "watcher/cache/object_key.h"
+#include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
 
@@ -28,24 +24,19 @@ class Cache {
 
   void MarkSynced();
   void MarkFailed(const absl::Status& error, std::chrono::system_clock::time_point since);
-  HealthReport health() const;
-
-  // Returns OK once there has been a list, or the cause as soon as an attempt has failed.
-  absl::Status WaitForSync(const CallOptions& call) const;
-  // The same, but it passes over the first `failures` failed attempts, and updates that count.
-  absl::Status WaitForSync(const CallOptions& call, uint64_t& failures) const;
+  const SourceHealth& health() const { return health_; }
 
  protected:
   void MarkSyncedLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  virtual void PublishHealth() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
+  virtual void PublishHealth(const HealthReport& health) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) = 0;
 
   mutable Mutex mutex_;
-  HealthReport health_ ABSL_GUARDED_BY(mutex_){.state = HealthReport::State::kStarting,
-                                               .since = std::chrono::system_clock::now()};
 
  private:
-  mutable Condition health_changed_;
-  uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
+  // It changes only under the mutex, and after the listeners have been told.
+  SourceHealth health_;
+  const size_t source_ = health_.Add();
 };
 
 }  // namespace podreg::internal

@@ -26,7 +26,7 @@ void Reflector::Run(const std::stop_token& stop) {
     if (status.ok() || stop.stop_requested()) continue;
     if (!failing_since_) failing_since_ = std::chrono::system_clock::now();
     const Duration delay = backoff_.Next(status);
-    const HealthReport before = store_.health();
+    const HealthReport before = store_.health().report();
     // The first failure of all goes to whoever waits for the sync.
     if (before.state != HealthReport::State::kStarting || !before.last_error.ok()) {
       Log(LogLevel::kWarning, Cat(status.message(), "; retrying in ", delay.count(), " ms"));
@@ -72,7 +72,7 @@ absl::Status Reflector::List(const std::stop_token& stop) {
   version_ = *std::move(list);
   store_.EndList();
   // A first list ends whatever kept it from arriving. After that, only an open watch does.
-  if (store_.health().synced()) failing_since_.reset();
+  if (store_.health().report().synced()) failing_since_.reset();
   history_ = {};
   step_ = Step::kWatch;
   return absl::OkStatus();

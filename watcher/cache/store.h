@@ -58,7 +58,7 @@ class StoreOf : public Cache {
       std::vector<Change> replay;
       for (ItemPtr& item : Sorted(store_->All())) replay.push_back({.after = std::move(item)});
       listener.on_changes(replay, ChangeCause::kFirstList);
-      if (listener.on_health) listener.on_health(store_->health_);
+      if (listener.on_health) listener.on_health(store_->health().report());
       position_ = store_->listeners_.insert(store_->listeners_.end(), std::move(listener));
     }
     Attachment(const Attachment&) = delete;
@@ -110,7 +110,7 @@ class StoreOf : public Cache {
     for (ItemPtr& gone : Sorted(All())) removals.push_back({.before = std::move(gone)});
     changes.insert(changes.begin(), removals.begin(), removals.end());
     items_ = std::move(next);
-    const bool first = health_.state == HealthReport::State::kStarting;
+    const bool first = health().report().state == HealthReport::State::kStarting;
     Publish(changes, first ? ChangeCause::kFirstList : ChangeCause::kRelist);
     if (first) MarkSyncedLocked();
   }
@@ -195,9 +195,10 @@ class StoreOf : public Cache {
     for (const Listener& listener : listeners_) listener.on_changes(changes, cause);
   }
 
-  void PublishHealth() const override ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+  void PublishHealth(const HealthReport& health) const override
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     for (const Listener& listener : listeners_) {
-      if (listener.on_health) listener.on_health(health_);
+      if (listener.on_health) listener.on_health(health);
     }
   }
 

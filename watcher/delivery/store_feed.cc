@@ -41,7 +41,7 @@ class StoreFeed final : public Feed {
   absl::Status Sync(const std::stop_token& stop) override {
     for (size_t source = 0; source < options_.sources.size(); ++source) {
       PODREG_RETURN_IF_ERROR(
-          options_.sources[source]->WaitForSync({.stop = stop}, failures_seen_[source]));
+          options_.sources[source]->health().WaitForSync({.stop = stop}, &failures_seen_[source]));
     }
     return absl::OkStatus();
   }
@@ -121,7 +121,7 @@ absl::StatusOr<Subscription> SubscribeToStores(StoreFeedOptions options) {
     HealthReport whole;
     for (const std::weak_ptr<Store>& source : sources) {
       const std::shared_ptr<Store> store = source.lock();
-      MergeHealth(store ? store->health() : StoppedHealth(), whole);
+      MergeHealth(store ? store->health().report() : StoppedHealth(), whole);
     }
     return whole;
   };

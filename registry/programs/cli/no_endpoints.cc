@@ -1,6 +1,5 @@
 #include "registry/programs/cli/no_endpoints.h"
 
-#include <algorithm>
 #include <set>
 
 #include "absl/strings/str_join.h"

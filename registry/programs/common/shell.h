@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stop_token>
-#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"

@@ -70,9 +70,7 @@ std::string ScrapeTargets(std::span<const internal::StatePtr> states,
       metadata->ForEach([&](auto key, auto value) { labels[LabelFor(std::string(key))] = value; });
     }
     out.BeginObject().Key("targets").BeginArray().String(claim.node->address()).EndArray();
-    out.Key("labels").BeginObject();
-    for (const auto& [name, value] : labels) out.Field(name, value);
-    out.EndObject().EndObject();
+    out.Key("labels").Strings(labels).EndObject();
   };
   out.BeginArray();
   for (const internal::StatePtr& state : states) ForEachLiveNode(*state, liveness, write);

@@ -1,4 +1,4 @@
-#include "registry/state/source_health.h"
+#include "watcher/cache/source_health.h"
 
 #include "client/base/status.h"
 #include "watcher/cache/health_parts.h"
@@ -16,6 +16,7 @@ size_t SourceHealth::Add() {
 void SourceHealth::Set(size_t source, const HealthReport& health) {
   const MutexLock lock(mutex_);
   sources_.at(source) = Unshared(health);
+  if (!health.synced() && !health.last_error.ok()) ++failures_;
   Merge();
 }
 
@@ -42,16 +43,18 @@ Deadline SourceHealth::recovered_at() const {
   return recovered_at_;
 }
 
-absl::Status SourceHealth::WaitForSync(const CallOptions& call) const {
+absl::Status SourceHealth::WaitForSync(const CallOptions& call, uint64_t* failures) const {
   using State = HealthReport::State;
   const auto wake = WakeOnStop(call.stop, mutex_, changed_);
+  const uint64_t seen = failures != nullptr ? *failures : 0;
   MutexLock lock(mutex_);
-  while (whole_.state == State::kStarting && whole_.last_error.ok() &&
+  while (whole_.state == State::kStarting && (whole_.last_error.ok() || failures_ == seen) &&
          !call.stop.stop_requested() && changed_.Wait(lock, call.deadline)) {
   }
+  if (failures != nullptr) *failures = failures_;
   if (whole_.state != State::kStarting) return absl::OkStatus();
   if (call.stop.stop_requested()) return absl::CancelledError("cancelled");
-  if (!whole_.last_error.ok()) return AsServerFault(Unshared(whole_.last_error));
+  if (!whole_.last_error.ok()) return Unshared(whole_.last_error);
   return absl::DeadlineExceededError("timed out waiting for the first list");
 }
 

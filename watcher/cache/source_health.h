@@ -1,4 +1,4 @@
-// How far an index can be trusted: as far as the worst of its sources.
+// How far a cache or an index can be trusted: as far as the worst of its sources.
 #pragma once
 
 #include <vector>
@@ -22,9 +22,9 @@ class SourceHealth {
   // When it last stopped being stale.
   Deadline recovered_at() const;
 
-  // OK from the first sync on. Before it, the cause as soon as an attempt has failed; never
-  // NotFound or InvalidArgument, which would pass for an answer.
-  absl::Status WaitForSync(const CallOptions& call) const;
+  // OK from the first sync on. Before it, the cause as soon as an attempt has failed. With
+  // `failures`, it passes over that many failed attempts, and updates the count.
+  absl::Status WaitForSync(const CallOptions& call, uint64_t* failures = nullptr) const;
 
  private:
   void Merge() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -33,6 +33,7 @@ class SourceHealth {
   mutable Condition changed_;
   std::vector<HealthReport> sources_ ABSL_GUARDED_BY(mutex_);
   HealthReport whole_ ABSL_GUARDED_BY(mutex_);
+  uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
   Deadline recovered_at_ ABSL_GUARDED_BY(mutex_){};
 };
 
