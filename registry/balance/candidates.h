@@ -33,8 +33,7 @@ struct CallHistory {
 // Immutable. It holds nothing of the other nodes.
 struct TrackedNode {
   Node node;
-  // An entry of its version, which its class shares.
-  EntryPtr version;
+  EntryPtr entry;
   std::shared_ptr<CallHistory> history;
 };
 

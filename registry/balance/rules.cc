@@ -51,17 +51,21 @@ void Divide(ClassGroup& group, std::string_view zone) {
   }
 }
 
-// Between equal parts, a version that sets a policy beats one that does not.
+// Of the largest version, that with the largest part. Between equals, one that is set wins.
 CallPolicy PolicyOfLargest(const std::vector<ClassGroup>& groups) {
+  std::map<std::string_view, double> versions;
   std::map<std::pair<std::string_view, CallPolicy>, double> parts;
   for (const ClassGroup& group : groups) {
     for (const PlannedClass& one : group.classes) {
-      parts[{one.nodes->version(), one.nodes->policy}] +=
-          one.share * static_cast<double>(one.count);
+      const double part = one.share * static_cast<double>(one.count);
+      versions[one.nodes->version()] += part;
+      parts[{one.nodes->version(), one.nodes->policy}] += part;
     }
   }
-  const auto rank = [](const auto& part) {
-    return std::pair(std::llround(part.second * 1e9), part.first.second != CallPolicy());
+  const auto rank = [&](const auto& part) {
+    const auto& [version, policy] = part.first;
+    return std::tuple(std::llround(versions[version] * 1e9), std::llround(part.second * 1e9),
+                      policy != CallPolicy());
   };
   return std::ranges::max_element(parts, {}, rank)->first.second;
 }

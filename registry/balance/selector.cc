@@ -24,7 +24,7 @@ Choice::~Choice() {
   if (handle_ && counted_) --handle_->tracked->history->in_flight;
 }
 
-const std::string& Choice::version() const { return handle_->tracked->version->version; }
+const std::string& Choice::version() const { return handle_->tracked->entry->version; }
 
 const Service& Choice::service() const {
   return handle_->selector->VersionOf(*handle_->tracked, service_);

@@ -19,14 +19,14 @@ EditableList<Candidate>::Iterator PlaceOf(const NodeKey& key, const EditableList
 // The node's version in `snapshot`, with the node whether or not it is still there.
 std::shared_ptr<const Service> VersionWith(const TrackedNode& tracked, const Snapshot& snapshot) {
   const Node& node = tracked.node;
-  const auto found = std::ranges::find(snapshot, tracked.version->version, &Service::version);
+  const auto found = std::ranges::find(snapshot, tracked.entry->version, &Service::version);
   if (found != snapshot.end() &&
       std::ranges::count(std::ranges::equal_range(found->nodes, node.id, {}, &Node::id), node) >
           0) {
     return {std::make_shared<Snapshot>(snapshot), &*found};
   }
   auto version =
-      std::make_shared<Service>(found != snapshot.end() ? *found : tracked.version->ToService());
+      std::make_shared<Service>(found != snapshot.end() ? *found : tracked.entry->ToService());
   std::erase_if(version->nodes, [&](const Node& other) {
     return other.id == node.id && other.namespace_name == node.namespace_name;
   });
@@ -102,7 +102,7 @@ void SelectorState::Move(const NodeKey& key, const Claim& claim, const NodeClass
   EditableList<Candidate>& list = candidates_[to];
   list.Insert(PlaceOf(key, list), {HashForRank(key.id), free_numbers_.back(),
                                    std::make_shared<const TrackedNode>(TrackedNode{
-                                       claim.ToNode(), to->entry, std::move(history)})});
+                                       claim.ToNode(), claim.entry, std::move(history)})});
   free_numbers_.pop_back();
 }
 

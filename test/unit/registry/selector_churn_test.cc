@@ -180,6 +180,27 @@ TEST_CASE_METHOD(Churning, "a node goes by what its own pod states, and by no ot
   }
 }
 
+TEST_CASE_METHOD(Churning, "a version whose pods disagree on retries is still the largest") {
+  Put("ns", "a", Version("1", {{"podreg.retries", "1"}}, {{"a", {}}}));
+  for (const char* pod : {"b", "c"})
+    Put("ns", pod, Version("1", {{"podreg.retries", "2"}}, {{pod, {}}}));
+  Put("ns", "d", Version("2", {{"podreg.retries", "4"}, {"podreg.share", "45"}}, {{"d", {}}}));
+  CHECK(MakePlan(Must(registry->GetService("s"))).policy.retries == 2);
+}
+
+TEST_CASE_METHOD(Churning, "a choice whose version has gone gives what its own pod stated") {
+  Put("ns", "a", Version("1", {{"tier", "gold"}}, {{"a", {}}}));
+  const Selector selector = Must(Selector::Create(registry, "s"));
+  REQUIRE(selector.Pick().ok());
+  Put("ns", "b", Version("1", {{"tier", "silver"}}, {{"b", {}}}));
+  REQUIRE(selector.Pick().ok());
+  store->Remove({"ns", "a"});
+  const Choice choice = Must(selector.Pick());
+  Put("ns", "b", Version("2", {}, {{"b", {}}}));
+  REQUIRE(selector.Pick().ok());
+  CHECK(choice.service().metadata == Metadata{{"tier", "silver"}});
+}
+
 TEST_CASE("a shared list stays as it was, while the list that it came from is edited") {
   Dice dice(1);
   internal::EditableList<size_t> list;

@@ -37,7 +37,7 @@ struct SelectorOptions {
   // Each pair must be in the node's metadata or, if the node lacks the key, in the version's
   // metadata as its own pod states it.
   Metadata metadata{};
-  // The version must have an endpoint of this name.
+  // The node's own pod must list an endpoint of this name.
   std::string endpoint{};
 
   // The caller's. In each group, nodes in this zone are preferred while one of them is eligible.

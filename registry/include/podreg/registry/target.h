@@ -14,7 +14,8 @@ namespace podreg {
 struct Filter {
   std::string version{};
   std::string namespace_name{};
-  // Each pair must be in the node's metadata or, if the node lacks the key, in its version's.
+  // Each pair must be in the node's metadata or, if the node lacks the key, in the version's
+  // metadata as its own pod states it.
   Metadata metadata{};
 
   // Adds KEY=VALUE as a target spells it: "version" and "namespace" are those, and any other key
@@ -22,6 +23,7 @@ struct Filter {
   // none.
   absl::Status Add(const std::string& key, const std::string& value);
 
+  // For what one pod states, as in a Result. Select is for a snapshot.
   bool Matches(const Service& service, const Node& node) const;
 
   bool operator==(const Filter&) const = default;
