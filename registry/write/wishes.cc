@@ -222,13 +222,13 @@ bool Wishes::Recheck(const Object* pod) {
   std::optional<Draft> draft;
   const auto holds = [&](const Wish& wish) {
     if (pod == nullptr) return wish.kind == Kind::kWithdraw;
-    if (!draft) draft.emplace(*pod, dialects_);
+    // What one wish would repair must not count for the next.
+    if (!draft || draft->edits() > 0) draft.emplace(*pod, dialects_);
     if (wish.kind == Kind::kWithdraw) {
       return std::ranges::none_of(draft->Stored(wish.services.front().name),
                                   [&](const Record& one) { return IsOwnedBy(one, wish.owner); });
     }
-    const size_t edits = draft->edits();
-    return Apply(wish, *draft).ok() && draft->edits() == edits;
+    return Apply(wish, *draft).ok() && draft->edits() == 0;
   };
   bool any = false;
   for (const WishPtr& wish : wishes_) {

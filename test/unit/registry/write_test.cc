@@ -231,6 +231,27 @@ TEST_CASE_METHOD(Writing, "calls that share a patch take effect in their order")
   }
 }
 
+TEST_CASE("a label that two announcements need is missed by both") {
+  const std::vector dialects{Dialect::kMicroMu};
+  internal::Wishes wishes(dialects, "ns/p");
+  std::vector<internal::WishPtr> batch;
+  for (const char* name : {"s", "t"}) {
+    batch.push_back(wishes.Announce(
+        std::make_shared<internal::Announced>(internal::Announced{.name = name, .owner = "me"}),
+        Named(name, "1")));
+  }
+  FaultyPod server;
+  ObjectPtr pod = Must(server.ReadOwnPod({}));
+  // A new entry takes two.
+  for (int patch = 0; patch < 2; ++patch)
+    pod = Must(server.PatchOwnPod(*pod, wishes.NextPatch(batch, *pod), {}));
+  for (const auto& wish : batch) wishes.Settle(wish, absl::OkStatus());
+  REQUIRE_FALSE(wishes.Recheck(pod.get()));
+  pod = Must(server.PatchOwnPod(*pod, {{{"micro.mu/type", std::nullopt}}, {}}, {}));
+  CHECK(wishes.Recheck(pod.get()));
+  CHECK(wishes.Unfulfilled().size() == 2);
+}
+
 TEST_CASE_METHOD(Writing, "an announcement fails if its pod goes before its watch's first list") {
   pod->own_store = std::make_shared<internal::Store>();
   const Announcement announcement = Must(registry->Announce(Named("s", "1")));
