@@ -5,8 +5,10 @@
 #include <set>
 
 #include "client/base/strings.h"
+#include "podreg/registry/plan.h"
 #include "registry/format/dialect.h"
 #include "registry/format/traffic.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
@@ -27,16 +29,18 @@ std::string WhyNotLive(const Entry& entry, const Liveness& liveness) {
 // For the entries of one state.
 class Explainer {
  public:
-  Explainer(const ServiceState& state, const RegistryOptions& options)
+  Explainer(const StatePtr& state, const RegistryOptions& options)
       : liveness_{options.include_not_ready, options.include_cordoned, options.dialects},
-        state_(state) {
-    ForEachLiveNode(state_, liveness_, [this](const Claim& claim) {
+        state_(*state) {
+    std::map<std::optional<std::string>, double> asked;
+    for (const PlanGroup& group : MakePlan(SnapshotControl::Make({state}, liveness_)).groups)
+      asked[group.version] = group.asked;
+    ForEachLiveNode(state_, liveness_, [&](const Claim& claim) {
       std::vector<std::string> ignored;
       const std::optional<double> share = ReadTraffic(claim, ignored).share;
-      if (!share) return;
-      const std::pair stated(*share, claim.entry->pod());
-      auto& smallest = smallest_shares_.try_emplace(claim.entry->version, stated).first->second;
-      smallest = std::min(smallest, stated);
+      const auto group = asked.find(claim.entry->version);
+      if (share && group != asked.end() && group->second == *share / 100)
+        smallest_shares_.try_emplace(claim.entry->version, *share, claim.entry->pod());
     });
   }
 
@@ -82,7 +86,7 @@ class Explainer {
 
   const Liveness liveness_;
   const ServiceState& state_;
-  // By version, with the pod that states it.
+  // Those that the plan goes by, by version, with a pod that states each.
   std::map<std::string_view, std::pair<double, std::string_view>> smallest_shares_;
 };
 
@@ -102,7 +106,7 @@ std::vector<Explanation> Explain(std::span<const StatePtr> watched,
         // Another name can give the same key.
         const bool unreadable = entry->faults && !entry->faults->readable;
         if (!service.empty() && entry->name() != service && !unreadable) return;
-        if (!explainer) explainer.emplace(*state, options);
+        if (!explainer) explainer.emplace(state, options);
         entries.push_back(explainer->Explain(entry));
       });
     }

@@ -171,6 +171,8 @@ TEST_CASE_METHOD(InCluster, "Explain shows values that make no sense, and pods t
   space.AddPod("b", Serving("2", R"("podreg.share":"50")"));
   space.AddPod("c", Serving("2", ""));
   space.AddPod("d", Serving("1", R"("podreg.retries":"9")"));
+  // The plan leaves it out, and its share with it.
+  space.AddPod("e", Serving("2", R"("podreg.share":"5","weight":"0")"));
   const auto reader = space.Open();
   const Lines expected{
       "a live: Running and Ready",
@@ -178,7 +180,8 @@ TEST_CASE_METHOD(InCluster, "Explain shows values that make no sense, and pods t
           "counts: 10, of pod ", space.name(), "/a"),
       "c live: Running and Ready",
       Cat("d live: Running and Ready; version \"1\" has the podreg.retries \"9\", ",
-          "which is not a whole number from 0 to 4; it is ignored")};
+          "which is not a whole number from 0 to 4; it is ignored"),
+      "e live: Running and Ready"};
   CHECK(Explained(*reader) == expected);
   CHECK(Explained(*reader, "") == expected);
   // The pod that states no share is among the others.
