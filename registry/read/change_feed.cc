@@ -11,6 +11,12 @@ Result ToResult(EntryUpdate update) {
   return result;
 }
 
+bool ChangeFeed::Waiting::IsEmpty() const {
+  const auto is_live = [this](const Claim& claim) { return liveness->Admits(*claim.entry); };
+  return before == after || (std::ranges::none_of(after->claims, is_live) &&
+                             (!before || std::ranges::none_of(before->claims, is_live)));
+}
+
 void ChangeFeed::Waiting::Order(std::vector<Waiting>& batch) {
   std::ranges::stable_sort(batch, {}, [](const Waiting& one) { return one.after->revision; });
 }
@@ -33,7 +39,7 @@ void ChangeFeed::Receive(std::span<const StateChange> changes) {
     if (change.touches_live && takes(selection_.target.service, state.name) &&
         takes(selection_.target.filter.namespace_name, state.namespace_name) &&
         (namespaces.empty() || std::ranges::count(namespaces, state.namespace_name) > 0)) {
-      batch.push_back({change});
+      batch.push_back({change, &index_->liveness()});
     }
   }
   if (batch.empty()) return;

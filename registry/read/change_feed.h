@@ -54,8 +54,10 @@ class ChangeFeed {
  private:
   // As Backlog needs it.
   struct Waiting : StateChange {
+    const Liveness* liveness;
+
     std::string Key() const { return after->namespace_name + "/" + after->name; }
-    bool IsEmpty() const { return before ? before == after : after->claims.empty(); }
+    bool IsEmpty() const;
     static void Order(std::vector<Waiting>& batch);
   };
 

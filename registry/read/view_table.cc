@@ -104,10 +104,10 @@ absl::StatusOr<std::shared_ptr<Index>> ViewTable::Acquire(const std::string& nam
   const MutexLock lock(mutex_);
   if (!janitor_started_) {
     PODREG_RETURN_IF_ERROR(janitor_.Start([this](const std::stop_token& stop) {
-      const Duration period = std::max(options_.idle_timeout / 4, Duration(1));
+      const Duration period = std::clamp(options_.idle_timeout / 4, Duration(1), Duration(1000));
       while (Sleep(clock(), period, stop)) {
         EndIdleViews();
-        // Those that could not be ended while the wider view was stale.
+        // Those that differed from the wider view while it was stale.
         EndNamedViews(stop);
       }
     }));

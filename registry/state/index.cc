@@ -246,7 +246,13 @@ bool Index::HandOver(const std::string& name, const std::shared_ptr<Index>& wide
     ForEachChange(change.before.get(), change.after.get(), liveness_,
                   [&](NodeChange /*node*/) { different = true; });
   }
+  const bool late = std::exchange(hand_over_tried_, true);
   if (different && !even_if_different) return false;
+  // Those who watch every service may have looked the name up meanwhile, and found it behind.
+  const StateChange again{.after = Emptied({"", name, 0}, NextRevision()), .touches_live = false};
+  for (const Subscriber* subscriber : next.subscribers_of_all_) {
+    if (late) subscriber->on_states({&again, 1});
+  }
   KeyEntry& ours = keys_[KeyName(name)];
   ours.Outdate();
   for (Subscriber* subscriber : ours.subscribers) {

@@ -134,6 +134,7 @@ class Index {
 
   // Held while states are made from the present ones. Taken before the others.
   Mutex edit_mutex_;
+  bool hand_over_tried_ ABSL_GUARDED_BY(edit_mutex_) = false;
   bool handed_over_ ABSL_GUARDED_BY(edit_mutex_) = false;
 
   mutable Mutex mutex_;

@@ -2,6 +2,7 @@
 #include <future>
 
 #include "podreg/registry/follow.h"
+#include "registry/read/change_feed.h"
 #include "test/support/played_stores.h"
 #include "test/support/testing.h"
 
@@ -78,6 +79,51 @@ TEST_CASE_METHOD(TwoWatches,
   for (const std::string& line : expected) CHECK(NextLine(watcher) == line);
   all->Remove({"", "a"});
   CHECK(NextLine(watcher) == "delete s@ a=h:1");
+}
+
+TEST_CASE_METHOD(TwoWatches, "Follow hears of a name that joins the wider view after an outage") {
+  Resolve(*registry, "s");
+  Must(registry->ListServices());
+  all->MarkFailed(absl::UnavailableError("an outage"), {});
+  named->Put(Serving("b"));
+  Recorder<size_t> seen;
+  const Subscription following =
+      Must(Follow(registry, "", [&](const auto&) { seen.Add(Resolve(*registry, "s").size()); }));
+  CHECK(seen.Next() == 2);
+  all->Replace({Serving("a"), Serving("b"), Serving("c")});
+  all->MarkSynced();
+  CHECK(seen.Next() == 2);
+  named->Put(Serving("c"));
+  const Duration until_the_next_try = clock->AwaitSleeper();
+  CHECK(until_the_next_try <= 1s);
+  clock->Advance(until_the_next_try);
+  CHECK(seen.Next() == 3);
+}
+
+TEST_CASE("a feed that nobody reads keeps nothing of services that came and went") {
+  const auto index = std::make_shared<internal::Index>(internal::Liveness(),
+                                                       std::make_shared<internal::Counters>());
+  internal::ChangeFeed feed(index, {}, [] {});
+  feed.Follow({internal::kEveryKey}, false);
+  internal::EntryFactory factory;
+  std::vector<std::weak_ptr<const internal::Entry>> made;
+  for (int service = 0; service < 1000; ++service) {
+    // A pod starts, turns Ready, terminates and goes.
+    std::vector<internal::EntryChange> changes;
+    for (const bool ready : {false, true, false}) {
+      const auto entry = factory.Make(
+          {.name = Cat("s", service), .nodes = {{.id = "n", .address = "h:1", .metadata = {}}}},
+          {"ns", "p"});
+      entry->ready = ready;
+      made.push_back(entry);
+      changes.push_back({entry, true});
+      index->Apply(changes);
+      changes = {{entry, false}};
+    }
+    index->Apply(changes);
+  }
+  const auto kept = std::ranges::count_if(made, [](const auto& one) { return !one.expired(); });
+  CHECK(static_cast<size_t>(kept) <= 2 * internal::kExactBacklog);
 }
 
 TEST_CASE_METHOD(TwoWatches, "Follow hears of a service that came and went behind its callback") {
