@@ -2,7 +2,20 @@
 
 #include <algorithm>
 
+#include "client/base/status.h"
+
 namespace podreg::internal {
+namespace {
+
+void Sort(std::vector<NodeChange>& changes) {
+  std::ranges::sort(changes, {}, [](const NodeChange& change) {
+    const Entry& entry = *change.subject().entry;
+    return std::tuple(change.action(), entry.name(), entry.origin(),
+                      std::string_view(entry.version), change.subject().node->id());
+  });
+}
+
+}  // namespace
 
 Result ToResult(EntryUpdate update) {
   Result result{.action = update.front().action(),
@@ -22,10 +35,11 @@ void ChangeFeed::Waiting::Order(std::vector<Waiting>& batch) {
 }
 
 ChangeFeed::ChangeFeed(std::shared_ptr<Index> index, Selection selection,
-                       std::function<void()> wake)
+                       std::function<void()> wake, Replays* replays)
     : index_(std::move(index)),
       selection_(std::move(selection)),
       wake_(std::move(wake)),
+      replays_(replays),
       subscriber_{.on_states = [this](auto changes) { Receive(changes); }, .on_health = wake_} {}
 
 void ChangeFeed::Receive(std::span<const StateChange> changes) {
@@ -58,10 +72,10 @@ void ChangeFeed::Mark() {
 }
 
 EntryUpdate ChangeFeed::Next() {
-  while (given_ == ready_.size()) {
+  while (rest_.empty()) {
     if (!Refill()) return {};
   }
-  const EntryUpdate rest = std::span(ready_).subspan(given_);
+  const EntryUpdate rest = rest_;
   const Entry& entry = *rest.front().subject().entry;
   const auto end = std::ranges::find_if(rest, [&](const NodeChange& change) {
     const Entry& other = *change.subject().entry;
@@ -71,7 +85,7 @@ EntryUpdate ChangeFeed::Next() {
         (!entry.pod().empty() && other.dialect == entry.dialect && LookAlike(entry, other));
     return change.action() != rest.front().action() || !same_entry;
   });
-  given_ += static_cast<size_t>(end - rest.begin());
+  rest_ = {end, rest.end()};
   return {rest.begin(), end};
 }
 
@@ -80,13 +94,16 @@ bool ChangeFeed::Refill() {
   constexpr size_t kKeptCapacity = 64;
   ready_.clear();
   if (ready_.capacity() > kKeptCapacity) ready_.shrink_to_fit();
-  given_ = 0;
+  replay_ = nullptr;
   const auto together = [](const Waiting& a, const Waiting& b) {
     return a.after->revision == b.after->revision;
   };
   const bool more = compared_ < taken_.size();
   if (!deletes_.empty() && !(more && together(taken_[compared_ - 1], taken_[compared_]))) {
     ready_.swap(deletes_);
+    Sort(ready_);
+  } else if (more && replays_ != nullptr && !taken_[compared_].before) {
+    ShareReplay(taken_[compared_++]);
   } else if (more) {
     Compare(taken_[compared_++]);
   } else {
@@ -98,12 +115,17 @@ bool ChangeFeed::Refill() {
     backlog_.PopRun(taken_, together);
     return !taken_.empty();
   }
-  std::ranges::sort(ready_, {}, [](const NodeChange& change) {
-    const Entry& entry = *change.subject().entry;
-    return std::tuple(change.action(), entry.name(), entry.origin(),
-                      std::string_view(entry.version), change.subject().node->id());
-  });
+  rest_ = replay_ ? EntryUpdate(replay_->creates) : EntryUpdate(ready_);
   return true;
+}
+
+void ChangeFeed::ShareReplay(const StateChange& change) {
+  std::string text = Cat(absl::Hex(change.after.get()));
+  for (const Dialect dialect : selection_.dialects) text += Cat(" ", static_cast<int>(dialect));
+  replay_ = replays_->Find(text);
+  if (replay_) return;
+  Compare(change);
+  replay_ = replays_->Add({std::move(text), change.after, std::exchange(ready_, {})});
 }
 
 void ChangeFeed::Compare(const StateChange& change) {
@@ -120,6 +142,7 @@ void ChangeFeed::Compare(const StateChange& change) {
     liveness.dialects = {&dialect, 1};
     ForEachChange(change.before.get(), change.after.get(), liveness, keep);
   }
+  Sort(ready_);
 }
 
 }  // namespace podreg::internal

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "registry/format/interner.h"
 #include "registry/state/index.h"
 #include "watcher/delivery/backlog.h"
 
@@ -27,11 +28,21 @@ using EntryUpdate = std::span<const NodeChange>;
 
 Result ToResult(EntryUpdate update);
 
+// The creates of one state's nodes, in order. Its text says which state, and in which dialects.
+struct Replay {
+  std::string text;
+  StatePtr state;
+  std::vector<NodeChange> creates;
+};
+using Replays = Interner<Replay>;
+
 // It has no thread, and never waits. One thread at a time may call Next and Mark, and any Follow.
 class ChangeFeed {
  public:
   // `wake` runs with the index locked, when there may be more for Next, or the health has changed.
-  ChangeFeed(std::shared_ptr<Index> index, Selection selection, std::function<void()> wake);
+  // Feeds with no filter that take turns at Next may share `replays`, which must outlive them.
+  ChangeFeed(std::shared_ptr<Index> index, Selection selection, std::function<void()> wake,
+             Replays* replays = nullptr);
   ChangeFeed(const ChangeFeed&) = delete;
   ChangeFeed& operator=(const ChangeFeed&) = delete;
   ~ChangeFeed() { Follow({}, false); }
@@ -65,10 +76,12 @@ class ChangeFeed {
   // Returns false if nothing is waiting.
   bool Refill();
   void Compare(const StateChange& change);
+  void ShareReplay(const StateChange& change);
 
   const std::shared_ptr<Index> index_;
   const Selection selection_;
   const std::function<void()> wake_;
+  Replays* const replays_;
   Index::Subscriber subscriber_;
 
   Mutex mutex_;
@@ -79,7 +92,9 @@ class ChangeFeed {
   size_t compared_ = 0;
   // These point into those states.
   std::vector<NodeChange> ready_;
-  size_t given_ = 0;
+  std::shared_ptr<const Replay> replay_;
+  // What is left of one of those two.
+  EntryUpdate rest_;
   std::vector<NodeChange> deletes_;
   bool marked_ = false;
 };

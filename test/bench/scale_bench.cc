@@ -1,5 +1,7 @@
 // What must not make costs grow, each against its reference in the same run, on a real
 // API server. docs/performance.md has the method.
+#include <sys/socket.h>
+
 #include <list>
 #include <thread>
 
@@ -145,6 +147,58 @@ void DelayOfAnotherService(test::ControlPlane& cluster, int node_zones) {
   Row(Cat("its nodes are in ", node_zones, " zones"), beside, "ms", alone, "that with no load");
 }
 
+// Returns once each stream has had its replay. They are read in turn, a little at a time.
+void JoinAsReaders(int port, size_t count) {
+  std::list<internal::Descriptor> sockets;
+  std::map<int, std::string> tails;
+  while (sockets.size() < count) {
+    const int fd = sockets.emplace_back(test::Dial(port)).get();
+    test::SendAll(fd, "GET /v1/watch?protocol=1&dialect=micro.mu HTTP/1.0\r\n\r\n");
+    tails[fd];
+  }
+  std::string buffer(size_t{64} * 1024, '\0');
+  while (!tails.empty()) {
+    for (auto reader = tails.begin(); reader != tails.end();) {
+      const ssize_t size = recv(reader->first, buffer.data(), buffer.size(), 0);
+      if (size <= 0) throw std::runtime_error("a stream ended before its replay");
+      std::string& tail = reader->second.append(buffer, 0, static_cast<size_t>(size));
+      const bool replayed = tail.find("event: replayed") != std::string::npos;
+      tail = tail.substr(tail.size() - std::min<size_t>(tail.size(), 16));
+      reader = replayed ? tails.erase(reader) : std::next(reader);
+    }
+  }
+}
+
+void ReadersAllAtOnce(test::ControlPlane& cluster) {
+  const test::Space space(cluster);
+  const BenchDaemon daemon(space.kubeconfig());
+  const Served service(space, daemon, "large", {5000, 1});
+  struct Cost {
+    double cpu, peak, probe;
+  };
+  const auto cost = [&](size_t count) {
+    const double before = CpuOf(daemon.process());
+    auto joined = std::async(std::launch::async, [&] { JoinAsReaders(daemon.port(), count); });
+    std::chrono::duration<double, std::milli> longest(0);
+    while (joined.wait_for(10ms) != std::future_status::ready) {
+      const Deadline start = SteadyClock::now();
+      if (test::Fetch({.url = daemon.url() + "/readyz"}).code != 200) {
+        throw std::runtime_error("a probe failed");
+      }
+      longest = std::max<decltype(longest)>(longest, SteadyClock::now() - start);
+    }
+    joined.get();
+    return Cost{(CpuOf(daemon.process()) - before) / 1000, PeakMebibytes(daemon.process()),
+                longest.count()};
+  };
+  const Cost few = cost(200);
+  const Cost many = cost(2000);
+  std::printf("\n2000 readers of a service of 5000 nodes join at once\n");
+  Row("podregd's CPU", many.cpu, "ms", few.cpu, "200 readers");
+  Row("its peak memory", many.peak, "MiB", few.peak, "200 readers");
+  Row("the longest that /readyz takes", many.probe, "ms", few.probe, "200 readers");
+}
+
 // Each of them has an entry for each of the names "s0", "s1" and so on.
 void AddPods(const test::Space& space, int first_name, int names, int pods,
              const std::string& members) {
@@ -250,6 +304,7 @@ int main() {
         "\nthe longest that a change to a one-pod service takes to reach its client, while\n"
         "a service of 5000 nodes with clients in 300 zones changes 5 times a second\n");
     for (const int zones : {3, 300}) podreg::bench::DelayOfAnotherService(cluster, zones);
+    podreg::bench::ReadersAllAtOnce(cluster);
     podreg::bench::NamesOneAfterAnother(cluster);
     podreg::bench::MemoryForOneName(cluster);
     podreg::bench::ManyAnnouncements(cluster);

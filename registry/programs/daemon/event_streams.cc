@@ -65,7 +65,8 @@ class ReaderStreams::Stream {
       : owner_(owner),
         heartbeat_(heartbeat),
         wake_(std::move(wake)),
-        feed_(owner.index_, {.namespaces = scope.namespaces, .dialects = scope.dialects}, wake_) {}
+        feed_(owner.index_, {.namespaces = scope.namespaces, .dialects = scope.dialects}, wake_,
+              &owner.replays_) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() {

@@ -11,15 +11,13 @@
 
 namespace podreg::daemon {
 
-// It never waits.
-using EventStream = std::function<StreamPart()>;
-
 // For any client: the results of a watch. `wake` is called when a stream that gave nothing has
 // more.
 EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
                           std::function<void()> wake);
 
-// For registries that read through podregd. Thread-safe. It must outlive its streams.
+// For registries that read through podregd. Thread-safe, but its streams take turns. It must
+// outlive them.
 class ReaderStreams {
  public:
   explicit ReaderStreams(std::shared_ptr<internal::Index> index);
@@ -35,6 +33,7 @@ class ReaderStreams {
 
   const std::shared_ptr<internal::Index> index_;
   const std::string instance_;
+  internal::Replays replays_;
   internal::Mutex mutex_;
   std::map<std::string, std::weak_ptr<Stream>> streams_ ABSL_GUARDED_BY(mutex_);
 };

@@ -1,19 +1,17 @@
 #include "registry/programs/daemon/http_server.h"
 
-#include <microhttpd.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 
 #include <algorithm>
-#include <optional>
 
 #include "client/base/file.h"
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
 #include "client/base/sleep.h"
-#include "client/base/status.h"
+#include "registry/programs/daemon/http_call.h"
 
 namespace podreg::daemon {
 namespace {
@@ -25,7 +23,6 @@ using std::chrono::steady_clock;
 
 // For the request line and the headers; a request that needs more gets 414 or 431.
 constexpr size_t kMaxRequestBytes = size_t{32} * 1024;
-constexpr size_t kBlockBytes = size_t{16} * 1024;
 // What the kernel holds for a client that does not read.
 constexpr int kMaxUnsentBytes = 64 * 1024;
 // For connections that were told to make room and have yet to close.
@@ -45,13 +42,6 @@ HttpResponse Respond(const std::function<HttpResponse()>& route) {
   auto made = Guarded("an HTTP route", [&]() -> absl::StatusOr<HttpResponse> { return route(); });
   if (made.ok()) return *std::move(made);
   return JsonError(MHD_HTTP_INTERNAL_SERVER_ERROR, internal::ToStd(made.status().message()));
-}
-
-bool HasAlready(MHD_Connection* connection, const std::string& etag) {
-  const char* tags = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "If-None-Match");
-  if (tags == nullptr || etag.empty()) return false;
-  // A tag is in quotes, so this finds it in a list, and after "W/".
-  return std::string_view(tags) == "*" || std::string_view(tags).find(etag) != std::string::npos;
 }
 
 }  // namespace
@@ -75,128 +65,12 @@ HttpLimits HttpLimits::Within(size_t available) const {
   return lowered;
 }
 
-// One request, whose connection is suspended while it has nothing to send. libmicrohttpd neither
-// closes nor times out a suspended connection, and must have none when it stops. Thread-safe.
-class HttpServer::Call {
- public:
-  enum class News { kMore, kHeartbeat, kEnd };
-
-  explicit Call(MHD_Connection* connection) : connection_(connection) {}
-
-  // From libmicrohttpd's callbacks. Gives the weightiest news since it last did, or else suspends.
-  std::optional<News> TakeNewsOrSuspend(Deadline heartbeat_at = kNoDeadline) {
-    const MutexLock lock(mutex_);
-    if (news_) return *news_ == News::kEnd ? news_ : std::exchange(news_, std::nullopt);
-    MHD_suspend_connection(connection_);
-    suspended_ = true;
-    heartbeat_at_ = heartbeat_at;
-    return std::nullopt;
-  }
-
-  void Tell(News news) {
-    const MutexLock lock(mutex_);
-    news_ = std::max(news, news_.value_or(news));
-    if (std::exchange(suspended_, false)) MHD_resume_connection(connection_);
-  }
-
-  bool HeartbeatIsDue(Deadline now) {
-    const MutexLock lock(mutex_);
-    return suspended_ && now >= heartbeat_at_;
-  }
-
-  void SetResponse(HttpResponse response) {
-    const MutexLock lock(mutex_);
-    if (!finished_) response_ = std::move(response);
-  }
-
-  // A response that was never sent may hold a stream, which holds this call. It is destroyed with
-  // no lock held.
-  void Finish() {
-    std::optional<HttpResponse> unsent;
-    const MutexLock lock(mutex_);
-    finished_ = true;
-    unsent.swap(response_);
-  }
-
-  std::optional<HttpResponse> TakeResponse() {
-    const MutexLock lock(mutex_);
-    return std::exchange(response_, std::nullopt);
-  }
-
- private:
-  MHD_Connection* const connection_;
-  internal::Mutex mutex_;
-  bool suspended_ ABSL_GUARDED_BY(mutex_) = false;
-  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
-  std::optional<News> news_ ABSL_GUARDED_BY(mutex_);
-  Deadline heartbeat_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
-  std::optional<HttpResponse> response_ ABSL_GUARDED_BY(mutex_);
-};
-
 struct HttpServer::Callbacks {
   // Owned by libmicrohttpd from a request's headers to its end.
   struct Request {
-    std::shared_ptr<Call> call;
+    std::shared_ptr<HttpCall> call;
     bool dispatched = false;
   };
-
-  // Owned by libmicrohttpd while it is sent.
-  struct Body {
-    HttpResponse response;
-    std::shared_ptr<Call> call;
-    size_t offset = 0;
-
-    static ssize_t Read(void* context, uint64_t /*position*/, char* buffer, size_t room) {
-      auto& self = *static_cast<Body*>(context);
-      HttpResponse& response = self.response;
-      const std::string& pending = response.shared_body ? *response.shared_body : response.body;
-      while (self.offset == pending.size()) {
-        if (!response.stream) return MHD_CONTENT_READER_END_OF_STREAM;
-        auto next = Guarded("an HTTP stream",
-                            [&]() -> absl::StatusOr<StreamPart> { return response.stream(); });
-        if (!next.ok()) return MHD_CONTENT_READER_END_WITH_ERROR;
-        response.body = std::move(next->bytes);
-        self.offset = 0;
-        if (!response.body.empty()) break;
-        response.body.shrink_to_fit();
-        const auto news = self.call->TakeNewsOrSuspend(After(next->heartbeat));
-        if (!news) return 0;
-        if (*news == Call::News::kEnd) return MHD_CONTENT_READER_END_OF_STREAM;
-        if (*news == Call::News::kHeartbeat) response.body = ":\n\n";
-      }
-      const size_t count = pending.copy(buffer, std::min(room, kBlockBytes), self.offset);
-      self.offset += count;
-      return static_cast<ssize_t>(count);
-    }
-
-    static void Free(void* context) { delete static_cast<Body*>(context); }
-  };
-
-  static MHD_Result Send(MHD_Connection* connection, HttpResponse response,
-                         std::shared_ptr<Call> call = nullptr) {
-    const unsigned code =
-        HasAlready(connection, response.etag) ? MHD_HTTP_NOT_MODIFIED : response.code;
-    const size_t size = (response.shared_body ? *response.shared_body : response.body).size();
-    auto* body = new Body{.response = std::move(response), .call = std::move(call)};
-    const HttpResponse& sent = body->response;
-    MHD_Response* out = MHD_create_response_from_callback(
-        sent.stream ? MHD_SIZE_UNKNOWN : size, kBlockBytes, Body::Read, body, Body::Free);
-    MHD_add_response_header(out, "Content-Type", sent.content_type.c_str());
-    MHD_add_response_header(out, "Cache-Control", sent.etag.empty() ? "no-store" : "no-cache");
-    if (!sent.etag.empty()) MHD_add_response_header(out, "ETag", sent.etag.c_str());
-    // nginx would otherwise hold events back until its buffer is full.
-    if (sent.stream) MHD_add_response_header(out, "X-Accel-Buffering", "no");
-    MHD_add_response_header(out, "X-Content-Type-Options", "nosniff");
-    // Trusted types make the browser itself refuse to parse a string as markup.
-    MHD_add_response_header(
-        out, "Content-Security-Policy",
-        "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-        "connect-src 'self'; img-src data:; require-trusted-types-for 'script'");
-    if (code == MHD_HTTP_METHOD_NOT_ALLOWED) MHD_add_response_header(out, "Allow", "GET, HEAD");
-    const MHD_Result result = MHD_queue_response(connection, code, out);
-    MHD_destroy_response(out);
-    return result;
-  }
 
   static void OnConnection(void* server, MHD_Connection* connection, void** /*context*/,
                            MHD_ConnectionNotificationCode event) {
@@ -208,7 +82,7 @@ struct HttpServer::Callbacks {
   static void OnCompleted(void* server, MHD_Connection* connection, void** context,
                           MHD_RequestTerminationCode /*why*/) {
     const std::unique_ptr<Request> request(static_cast<Request*>(std::exchange(*context, nullptr)));
-    if (request) request->call->Finish();
+    if (request) request->call->End();
     static_cast<HttpServer*>(server)->SetActivity(SocketOf(connection), Activity::kWaiting);
   }
 
@@ -222,45 +96,41 @@ struct HttpServer::Callbacks {
                               const char* method, const char* /*version*/, const char* /*upload*/,
                               size_t* /*upload_size*/, void** context) {
     auto& self = *static_cast<HttpServer*>(server);
-    if (std::string_view(method) != "GET" && std::string_view(method) != "HEAD") {
-      return Send(connection, JsonError(MHD_HTTP_METHOD_NOT_ALLOWED, "podregd is read-only"));
+    const bool first = *context == nullptr;
+    if (first) *context = new Request{std::make_shared<HttpCall>(connection, self.streams_)};
+    Request& request = *static_cast<Request*>(*context);
+    const std::shared_ptr<HttpCall>& call = request.call;
+    const bool is_get = std::string_view(method) == "GET";
+    if (!is_get && std::string_view(method) != "HEAD") {
+      return call->Send(JsonError(MHD_HTTP_METHOD_NOT_ALLOWED, "podregd is read-only"));
     }
     const char* length = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
     if ((length != nullptr && std::string_view(length) != "0") ||
         MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Transfer-Encoding") != nullptr) {
-      return Send(connection, JsonError(413, "a request may have no body"));
+      return call->Send(JsonError(413, "a request may have no body"));
     }
     // An answer to the first call, which has only the headers, would close the connection.
-    if (*context == nullptr) {
-      *context = new Request{.call = std::make_shared<Call>(connection)};
-      return MHD_YES;
-    }
-    Request& request = *static_cast<Request*>(*context);
-    const std::shared_ptr<Call>& call = request.call;
+    if (first) return MHD_YES;
     if (!std::exchange(request.dispatched, true)) Dispatch(self, connection, path, call);
-    std::optional<HttpResponse> response;
-    while (!(response = call->TakeResponse())) {
-      const auto news = call->TakeNewsOrSuspend();
-      if (!news) return MHD_YES;
-      if (*news == Call::News::kEnd) return MHD_NO;
-    }
+    std::optional<HttpResponse> response = call->TakeResponseOrSuspend();
+    if (!response) return MHD_YES;
 
-    // libmicrohttpd would end an empty chunked body, and so corrupt the connection.
-    if (std::string_view(method) == "HEAD") response->stream = nullptr;
     const int fd = SocketOf(connection);
     self.SetActivity(fd, Activity::kResponding);
-    if (response->stream && !self.SetActivity(fd, Activity::kStreaming, call)) {
-      response =
-          JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
-                    Cat("podregd is at its limit of ", self.limits_.streams, " event streams"));
+    // For HEAD, libmicrohttpd would end an empty chunked body, and so corrupt the connection.
+    const bool with_stream = is_get && call->has_stream();
+    if (!with_stream || self.SetActivity(fd, Activity::kStreaming, call)) {
+      return call->Send(*std::move(response), with_stream);
     }
-    return Send(connection, *std::move(response), call);
+    return call->Send(
+        JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
+                  Cat("podregd is at its limit of ", self.limits_.streams, " event streams")));
   }
 
   // Gives the call its response, now or from a worker.
   static void Dispatch(HttpServer& self, MHD_Connection* connection, const char* path,
-                       const std::shared_ptr<Call>& call) {
-    HttpRequest request{.path = path, .wake = [call] { call->Tell(Call::News::kMore); }};
+                       const std::shared_ptr<HttpCall>& call) {
+    HttpRequest request{.path = path, .wake = [call] { call->Wake(); }};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     HttpResponse response = Respond([&] { return self.handler_(request); });
     if (!response.later) return call->SetResponse(std::move(response));
@@ -268,12 +138,8 @@ struct HttpServer::Callbacks {
       return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
                                          "podregd has too many requests waiting; try again"));
     }
-    const MutexLock lock(self.mutex_);
-    self.jobs_.emplace_back([call, later = std::move(response.later)] {
-      call->SetResponse(Respond(later));
-      call->Tell(Call::News::kMore);
-    });
-    self.has_jobs_.NotifyAll();
+    self.workers_.Add(
+        [call, later = std::move(response.later)] { call->SetResponse(Respond(later)); });
   }
 };
 
@@ -293,9 +159,8 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
   limits.streams = std::min(limits.streams, limits.connections / 2);
   auto server = std::make_unique<HttpServer>(limits, std::move(handler));
   HttpServer* self = server.get();
-  for (internal::Worker& worker : server->workers_) {
-    PODREG_RETURN_IF_ERROR(worker.Start([self](const auto& stop) { self->Work(stop); }));
-  }
+  PODREG_RETURN_IF_ERROR(server->workers_.Start(4));
+  PODREG_RETURN_IF_ERROR(server->streams_.Start(1));
   PODREG_RETURN_IF_ERROR(
       server->heart_.Start([self](const auto& stop) { self->SendHeartbeats(stop); }));
   unsigned flags = unsigned{MHD_USE_EPOLL_INTERNAL_THREAD} | unsigned{MHD_ALLOW_SUSPEND_RESUME};
@@ -315,12 +180,11 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
 }
 
 HttpServer::~HttpServer() {
-  for (const internal::Worker& worker : workers_) worker.Stop();
   heart_.Stop();
   MutexLock lock(mutex_);
   stopping_ = true;
   for (const auto& [fd, connection] : connections_) {
-    if (connection.call) connection.call->Tell(Call::News::kEnd);
+    if (connection.call) connection.call->End();
   }
   lock.Unlock();
   if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
@@ -330,30 +194,14 @@ int HttpServer::port() const {
   return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
 }
 
-void HttpServer::Work(const std::stop_token& stop) {
-  const auto wake = internal::WakeOnStop(stop, mutex_, has_jobs_);
-  while (true) {
-    MutexLock lock(mutex_);
-    while (jobs_.empty() && !stop.stop_requested()) has_jobs_.Wait(lock);
-    if (stop.stop_requested()) return;
-    const std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    lock.Unlock();
-    job();
-  }
-}
-
 void HttpServer::SendHeartbeats(const std::stop_token& stop) {
   while (internal::Sleep(*RealClock(), kHeartbeatCheck, stop)) {
     const MutexLock lock(mutex_);
     const Deadline now = steady_clock::now();
     for (const auto& [fd, connection] : connections_) {
-      if (connection.call && connection.call->HeartbeatIsDue(now)) {
-        connection.call->Tell(Call::News::kHeartbeat);
-      }
+      if (connection.call) connection.call->SendHeartbeatIfDue(now, false);
     }
-    // Only a write tells a client that has gone from one that has merely finished sending.
-    for (const int fd : HungUpStreams()) connections_.at(fd).call->Tell(Call::News::kHeartbeat);
+    for (const int fd : HungUpStreams()) connections_.at(fd).call->SendHeartbeatIfDue(now, true);
   }
 }
 
@@ -398,7 +246,7 @@ void HttpServer::Opened(int fd) {
 void HttpServer::Drop(int fd) {
   shutdown(fd, SHUT_RDWR);
   const auto dropped = connections_.extract(fd);
-  if (dropped.mapped().call) dropped.mapped().call->Tell(Call::News::kEnd);
+  if (dropped.mapped().call) dropped.mapped().call->End();
 }
 
 void HttpServer::Closed(int fd) {
@@ -411,7 +259,7 @@ size_t HttpServer::Count(Activity activity) const {
       connections_, activity, [](const auto& entry) { return entry.second.activity; }));
 }
 
-bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<Call> call) {
+bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call) {
   const MutexLock lock(mutex_);
   if (activity == Activity::kStreaming && Count(activity) >= limits_.streams) {
     // A reader that replaces its stream closes one just before it opens the next.
@@ -419,7 +267,7 @@ bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<Call> ca
     if (Count(activity) >= limits_.streams) return false;
   }
   // With the streams' half, that leaves a connection which can make room for a probe.
-  if (activity == Activity::kWorking && !jobs_.empty() &&
+  if (activity == Activity::kWorking && !workers_.empty() &&
       Count(activity) + 1 >= limits_.connections / 2) {
     return false;
   }

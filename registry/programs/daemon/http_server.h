@@ -1,9 +1,7 @@
-// A read-only HTTP server on libmicrohttpd. One thread serves every connection, and a few more do
-// the work that may take a while.
+// A read-only HTTP server on libmicrohttpd. One thread serves every connection, another makes what
+// streams send, and a few more do the work that may take a while.
 #pragma once
 
-#include <array>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,9 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/base/mutex.h"
-#include "client/base/worker.h"
 #include "podreg/client/clock.h"
+#include "registry/programs/daemon/job_queue.h"
 
 struct MHD_Daemon;
 
@@ -31,9 +28,12 @@ struct HttpRequest {
 struct StreamPart {
   // Empty if there is nothing for now.
   std::string bytes{};
-  // If so, and nothing wakes it for this long, the stream gets a comment and is asked again.
+  // A stream that has sent nothing for this long is asked again, and else sends a comment.
   Duration heartbeat = std::chrono::seconds(1);
 };
+
+// All of a server's are called and destroyed on one thread, so none may wait for long.
+using EventStream = std::function<StreamPart()>;
 
 struct HttpResponse {
   unsigned code = 200;
@@ -43,8 +43,8 @@ struct HttpResponse {
   std::shared_ptr<const std::string> shared_body{};
   // If set, a request that names it in If-None-Match gets 304.
   std::string etag{};
-  // If set, it gives the server-sent events that follow the body. It must not wait.
-  std::function<StreamPart()> stream{};
+  // If set, it gives the server-sent events that follow the body.
+  EventStream stream{};
   // If set, it gives the real response, on a thread where it may wait.
   std::function<HttpResponse()> later{};
 };
@@ -66,6 +66,8 @@ struct HttpLimits {
   HttpLimits Within(size_t available) const;
 };
 
+class HttpCall;
+
 class HttpServer {
  public:
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
@@ -84,25 +86,23 @@ class HttpServer {
 
  private:
   struct Callbacks;
-  class Call;
 
   // In the order in which they make room.
   enum class Activity { kWaiting, kResponding, kWorking, kStreaming };
   struct Connection {
     Activity activity;
     Deadline since;
-    std::shared_ptr<Call> call{};
+    std::shared_ptr<HttpCall> call{};
   };
 
   void Opened(int fd);
   void Closed(int fd);
   void Drop(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if there would be too many of that activity, or the server is stopping.
-  bool SetActivity(int fd, Activity activity, std::shared_ptr<Call> call = nullptr);
+  bool SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr);
   size_t Count(Activity activity) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The streams whose clients have closed their side.
   std::vector<int> HungUpStreams() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Work(const std::stop_token& stop);
   void SendHeartbeats(const std::stop_token& stop);
 
   const HttpLimits limits_;
@@ -111,10 +111,9 @@ class HttpServer {
   // Taken before a call's.
   internal::Mutex mutex_;
   std::map<int, Connection> connections_ ABSL_GUARDED_BY(mutex_);
-  std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  internal::Condition has_jobs_;
-  std::array<internal::Worker, 4> workers_;
+  JobQueue streams_;
+  JobQueue workers_;
   internal::Worker heart_;
 };
 

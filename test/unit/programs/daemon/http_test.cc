@@ -5,6 +5,7 @@
 
 #include <future>
 #include <list>
+#include <semaphore>
 
 #include "podreg/registry/memory.h"
 #include "test/support/played_stores.h"
@@ -143,6 +144,51 @@ TEST_CASE_METHOD(Serving, "a slow route keeps no probe waiting", "[http]") {
   CHECK(Contains(ReadUntil(waiting.back().get(), "}"), "too many requests waiting"));
   release.set_value();
   CHECK(Contains(ReadUntil(waiting.front().get(), "\r\n"), " 200 "));
+}
+
+TEST_CASE_METHOD(Serving, "a stream keeps no probe waiting, as it is asked or destroyed",
+                 "[http]") {
+  std::counting_semaphore<> entered(0);
+  std::counting_semaphore<> released(0);
+  const auto hold = [&] {
+    entered.release();
+    (void)released.try_acquire_for(60s);
+  };
+  Start({}, [&](const daemon::HttpRequest& request) -> daemon::HttpResponse {
+    if (request.path != "/slow") return routes.Handle(request);
+    const std::shared_ptr<void> last(nullptr, [&](void* /*nothing*/) { hold(); });
+    return {.stream = [&, last, asked = false]() mutable -> daemon::StreamPart {
+      if (std::exchange(asked, true)) return {};
+      hold();
+      return {.bytes = "data: late\n\n"};
+    }};
+  });
+  Descriptor client(Dial(server->port()));
+  SendAll(client.get(), "GET /slow HTTP/1.0\r\n\r\n");
+  const auto probe_while_held = [&] {
+    REQUIRE(entered.try_acquire_for(60s));
+    CHECK(Fetch({.url = Url("/readyz")}).code == 200);
+    released.release();
+  };
+  probe_while_held();
+  CHECK(ReadUntil(client.get(), "late").ends_with("data: late"));
+  client.Reset();
+  probe_while_held();
+  server.reset();
+}
+
+TEST_CASE_METHOD(Serving, "a stream that is woken for nothing still sends its heartbeat",
+                 "[http]") {
+  Start({}, [](const daemon::HttpRequest& request) -> daemon::HttpResponse {
+    return {.stream = [wake = request.wake] {
+      std::this_thread::sleep_for(1ms);
+      wake();
+      return daemon::StreamPart{.heartbeat = 50ms};
+    }};
+  });
+  Descriptor client(Dial(server->port()));
+  SendAll(client.get(), "GET / HTTP/1.0\r\n\r\n");
+  CHECK(ReadUntil(client.get(), ":\n\n").ends_with(":\n\n"));
 }
 
 TEST_CASE("no route makes a probe wait while a store is locked", "[http]") {

@@ -259,6 +259,24 @@ TEST_CASE_METHOD(Reading, "a reader that falls far behind gets the difference", 
   CHECK(index.Get("s").versions() == Must(writer->ListServices()));
 }
 
+TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and dialect", "[http]") {
+  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  std::vector<daemon::EventStream> open;
+  const auto first_part = [&](Dialect dialect) {
+    return open.emplace_back(streams.Open({}, {.dialects = {dialect}}, 1s, [] {}))().bytes;
+  };
+  Service service = Named("s");
+  // It fills a part, so each stream stays within its replay.
+  service.metadata["k"] = std::string(20'000, 'x') + "first";
+  Must(writer->Register(service));
+  CHECK(Contains(first_part(Dialect::kMicroMu), "xfirst"));
+  CHECK(Contains(first_part(Dialect::kMicroMu), "xfirst"));
+  CHECK_FALSE(Contains(first_part(Dialect::kKratos), "event: put"));
+  service.metadata["k"] = "second";
+  Must(writer->Register(service));
+  CHECK(Contains(first_part(Dialect::kMicroMu), "second"));
+}
+
 std::string Puts(const Lines& ids) {
   std::string events;
   for (const std::string& id : ids) {
