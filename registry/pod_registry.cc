@@ -3,9 +3,7 @@
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "registry/read/pod_views.h"
-#include "registry/write/announcer.h"
 #include "registry/write/writer.h"
-#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 namespace {
@@ -29,12 +27,7 @@ class PodRegistry final : public IndexedRegistry {
     return internal::Announce(writer_, service);
   }
 
-  HealthReport Health() override {
-    HealthReport whole = IndexedRegistry::Health();
-    if (const HealthReport writing = writer_->Health(); !writing.synced())
-      MergeHealth(writing, whole);
-    return whole;
-  }
+  HealthReport Health() override { return HealthWith(writer_->Health()); }
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {
     return source_->Explain(name, views_);
   }

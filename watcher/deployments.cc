@@ -3,7 +3,6 @@
 #include "client/base/fork.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
 #include "client/base/worker.h"
 #include "client/scope.h"

@@ -1,7 +1,6 @@
 #include "podreg/client/clock.h"
 
-#include "client/base/mutex.h"
-#include "client/base/sleep.h"
+#include <algorithm>
 
 namespace podreg {
 namespace {
@@ -31,17 +30,6 @@ std::shared_ptr<const Clock> RealClock() {
   // Never destroyed: the library's threads may outlive static destructors.
   static const auto* const clock = new std::shared_ptr<const Clock>(new SteadyClock);
   return *clock;
-}
-
-bool internal::Sleep(const Clock& clock, Duration duration, const std::stop_token& stop) {
-  Mutex mutex;
-  Condition stopped;
-  const auto wake = WakeOnStop(stop, mutex, stopped);
-  const Deadline until = After(duration, clock.Now());
-  MutexLock lock(mutex);
-  while (!stop.stop_requested() && stopped.Wait(lock, until, clock)) {
-  }
-  return !stop.stop_requested();
 }
 
 }  // namespace podreg

@@ -34,6 +34,17 @@ namespace {
 thread_local Worker::State* current_worker = nullptr;
 }  // namespace
 
+bool Sleep(const Clock& clock, Duration duration, const std::stop_token& stop) {
+  Mutex mutex;
+  Condition stopped;
+  const auto wake = WakeOnStop(stop, mutex, stopped);
+  const Deadline until = After(duration, clock.Now());
+  MutexLock lock(mutex);
+  while (!stop.stop_requested() && stopped.Wait(lock, until, clock)) {
+  }
+  return !stop.stop_requested();
+}
+
 Worker::Worker() : state_(std::make_shared<State>()) {}
 
 Worker::~Worker() {

@@ -1,4 +1,4 @@
-// A thread that can be stopped from anywhere, itself included.
+// A thread that can be stopped from anywhere, itself included, and a pause that a stop ends.
 #pragma once
 
 #include <functional>
@@ -7,8 +7,12 @@
 #include <thread>
 
 #include "absl/status/status.h"
+#include "podreg/client/clock.h"
 
 namespace podreg::internal {
+
+// Returns false if a stop was requested.
+bool Sleep(const Clock& clock, Duration duration, const std::stop_token& stop);
 
 class Worker {
  public:

@@ -1,8 +1,8 @@
 #include "podreg/registry/follow.h"
 
 #include "client/base/guarded.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "registry/api/watcher_feed.h"
 #include "watcher/cache/backoff.h"
 

@@ -2,7 +2,7 @@
 
 #include "client/base/guarded.h"
 #include "client/base/status.h"
-#include "watcher/cache/health_parts.h"
+#include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
 

@@ -36,6 +36,12 @@ class IndexedRegistry : public Registry {
   absl::StatusOr<std::shared_ptr<Index>> StartIndex() { return views_.StartAll(); }
 
  protected:
+  HealthReport HealthWith(const HealthReport& writing) {
+    HealthReport whole = views_.Health();
+    if (!writing.synced()) MergeHealth(writing, whole);
+    return whole;
+  }
+
   ViewTable views_;
 };
 

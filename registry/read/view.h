@@ -55,7 +55,7 @@ class ViewSource {
 // and passes its changes to `apply`. `explain` may reword an error.
 template <typename Item, typename Apply>
 std::shared_ptr<void> FeedFromStore(
-    std::shared_ptr<StoreOf<Item>> store, Index& index, Apply apply,
+    std::shared_ptr<StoreOf<Item>> store, Index& index, const Apply& apply,
     absl::Status (*explain)(const absl::Status&) = [](const absl::Status& same) { return same; }) {
   typename StoreOf<Item>::Listener listener;
   listener.on_changes = [&index, apply](auto changes, ChangeCause cause) {

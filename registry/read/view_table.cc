@@ -1,10 +1,9 @@
 #include "registry/read/view_table.h"
 
 #include "client/base/deferred_log.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
 #include "registry/state/snapshot_control.h"
-#include "watcher/cache/health_parts.h"
+#include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
 

@@ -159,7 +159,7 @@ absl::Status Mirror::HandleNodes(const StreamEvent& event) {
       if (next->second->replay != replays_) continue;
       if (!state) ++counters_->events;
       if (!state) state = editor.Share(NextRevision());
-      next->second->index.Put({&state, 1});
+      next->second->index.Put(state);
     }
   }
   if (editor.empty()) services_.erase(service);

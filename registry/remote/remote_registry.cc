@@ -7,7 +7,6 @@
 #include "client/scope.h"
 #include "registry/format/dialect.h"
 #include "registry/remote/link.h"
-#include "watcher/cache/health_parts.h"
 
 namespace podreg::internal {
 namespace {
@@ -97,13 +96,10 @@ class RemoteRegistry final : public IndexedRegistry {
   }
 
   HealthReport Health() override {
-    HealthReport whole = IndexedRegistry::Health();
     MutexLock lock(mutex_);
     const std::shared_ptr<Registry> writer = writer_;
     lock.Unlock();
-    const HealthReport writing = writer ? writer->Health() : HealthReport();
-    if (!writing.synced()) MergeHealth(writing, whole);
-    return whole;
+    return HealthWith(writer ? writer->Health() : HealthReport());
   }
 
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name) override {

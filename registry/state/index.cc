@@ -101,11 +101,10 @@ void Index::Apply(std::span<EntryChange> changes) {
   Publish(made);
 }
 
-void Index::Put(std::span<const StatePtr> states) {
-  absl::InlinedVector<StateChange, 1> changes;
-  for (const StatePtr& state : states) changes.push_back({.after = state});
+void Index::Put(StatePtr state) {
+  StateChange change{.after = std::move(state)};
   const MutexLock lock(mutex_);
-  Publish(changes);
+  Publish({&change, 1});
 }
 
 void Index::Replace(const std::vector<StatePtr>& states) {

@@ -82,9 +82,8 @@ class Index {
 
   // The changes of one event or list, in order. It reorders them.
   void Apply(std::span<EntryChange> changes);
-  // For an index's only source, if that makes states itself. They are sorted by name and namespace.
-  // After the second, the index has no other.
-  void Put(std::span<const StatePtr> states);
+  // For an index's only source, if that makes states itself. The second leaves it no other state.
+  void Put(StatePtr state);
   void Replace(const std::vector<StatePtr>& states);
 
   size_t AddSource() { return health_.Add(); }

@@ -1,10 +1,10 @@
-#include "registry/write/announcer.h"
-
+// The handles of a writer's announcements.
 #include <random>
 
 #include "absl/random/random.h"
 #include "client/base/fork.h"
 #include "client/base/status.h"
+#include "registry/write/writer.h"
 
 namespace podreg::internal {
 namespace {

@@ -6,7 +6,7 @@
 #include "client/base/digest.h"
 #include "client/base/status.h"
 #include "registry/format/fence.h"
-#include "watcher/cache/health_parts.h"
+#include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
 namespace {

@@ -84,4 +84,7 @@ class Writer {
   std::unique_ptr<Worker> loop_ ABSL_GUARDED_BY(mutex_);
 };
 
+// As Registry::Announce. The result keeps `writer` alive.
+absl::StatusOr<Announcement> Announce(std::shared_ptr<Writer> writer, const Service& service);
+
 }  // namespace podreg::internal

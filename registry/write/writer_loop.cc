@@ -3,8 +3,8 @@
 
 #include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "registry/write/writer.h"
 #include "watcher/cache/backoff.h"
 

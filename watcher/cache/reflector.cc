@@ -2,8 +2,8 @@
 
 #include "absl/strings/numbers.h"
 #include "client/base/guarded.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "client/scope.h"
 #include "podreg/client/log.h"
 

@@ -9,6 +9,15 @@
 
 namespace podreg::internal {
 
+// The report of a view that nothing feeds any more.
+HealthReport StoppedHealth();
+
+// As for a status: a copy to hand to another thread.
+HealthReport Unshared(const HealthReport& health);
+
+// Folds `part` into `whole`, which is as bad as its worst part.
+void MergeHealth(const HealthReport& part, HealthReport& whole);
+
 // Thread-safe. Its lock is held only for a moment, so that a probe never waits.
 class SourceHealth {
  public:

@@ -1,10 +1,11 @@
 #include "watcher/delivery/engine.h"
 
-#include "client/base/guarded.h"
-#include "client/base/status.h"
+#include "client/base/fork.h"
+#include "client/base/worker.h"
 #include "watcher/delivery/progress.h"
 
-namespace podreg::internal {
+namespace podreg {
+namespace internal {
 namespace {
 
 using Delivered = Feed::Delivered;
@@ -47,12 +48,67 @@ absl::Status Run(const Delivery& delivery, Progress& progress, const std::stop_t
 
 }  // namespace
 
+class SubscriptionState {
+ public:
+  // The worker may outlive the handle.
+  std::shared_ptr<Progress> progress = std::make_shared<Progress>();
+  std::function<HealthReport()> health;
+  Worker worker;
+  Origin origin;
+};
+
 absl::StatusOr<Subscription> Deliver(Delivery delivery) {
-  SubscriptionParts parts{.health = std::exchange(delivery.health, nullptr)};
-  parts.body = [delivery = std::move(delivery)](const std::stop_token& stop, Progress& progress) {
-    return Run(delivery, progress, stop);
-  };
-  return StartSubscription(std::move(parts));
+  auto state = std::make_unique<SubscriptionState>();
+  state->health = std::exchange(delivery.health, nullptr);
+  PODREG_RETURN_IF_ERROR(state->worker.Start(
+      [delivery = std::move(delivery), progress = state->progress](const std::stop_token& stop) {
+        progress->End(Run(delivery, *progress, stop));
+      }));
+  return Subscription(std::move(state));
 }
 
-}  // namespace podreg::internal
+}  // namespace internal
+
+Subscription::Subscription() = default;
+Subscription::Subscription(std::unique_ptr<internal::SubscriptionState> state)
+    : state_(std::move(state)) {}
+Subscription::Subscription(Subscription&& other) noexcept = default;
+
+Subscription& Subscription::operator=(Subscription&& other) noexcept {
+  if (this != &other) {
+    // Before the move: a callback that is still running may be using this handle.
+    Stop();
+    const Subscription replaced(std::exchange(state_, std::move(other.state_)));
+  }
+  return *this;
+}
+
+Subscription::~Subscription() {
+  if (state_ && state_->origin.forked()) std::ignore = state_.release();
+  Stop();
+}
+
+absl::Status Subscription::WaitForSync(Deadline deadline) const {
+  return state_ ? state_->progress->WaitForSync(deadline) : absl::CancelledError("stopped");
+}
+
+absl::Status Subscription::Wait(Deadline deadline) const {
+  return state_ ? state_->progress->WaitForEnd(deadline) : absl::OkStatus();
+}
+
+HealthReport Subscription::health() const {
+  return state_ ? state_->progress->Health(state_->health) : internal::StoppedHealth();
+}
+
+void Subscription::Cancel() const {
+  if (!state_ || state_->origin.forked()) return;
+  state_->progress->End(absl::OkStatus());
+  state_->worker.Cancel();
+}
+
+void Subscription::Stop() const {
+  Cancel();
+  if (state_ && !state_->origin.forked()) state_->worker.Stop();
+}
+
+}  // namespace podreg

@@ -5,7 +5,7 @@
 
 #include "client/base/guarded.h"
 #include "client/base/status.h"
-#include "watcher/cache/health_parts.h"
+#include "watcher/cache/source_health.h"
 #include "watcher/delivery/backlog.h"
 #include "watcher/delivery/engine.h"
 

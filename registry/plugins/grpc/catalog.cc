@@ -26,13 +26,8 @@ bool Adopt(const Parts& built, Parts& present) {
 
 }  // namespace
 
-Catalog::~Catalog() {
-  all_.Stop();
-  builder_.Stop();
-}
-
 absl::Status Catalog::Start() {
-  PODREG_RETURN_IF_ERROR(builder_.Start([this](const std::stop_token& stop) { Build(stop); }));
+  PODREG_RETURN_IF_ERROR(builder_.Start(1));
   if (!options_.follow_all) return absl::OkStatus();
   PODREG_ASSIGN_OR_RETURN(
       all_, Follow(registry_, "", [this](const auto& changed) { OnChange(changed); }));
@@ -110,38 +105,29 @@ void Catalog::OnChange(const std::set<std::string>& services) {
 void Catalog::Outdate(const std::string& service) {
   Followed& followed = services_.at(service);
   followed.outdated = true;
-  if (!followed.synced || std::exchange(followed.has_round, true)) return;
-  rounds_.push_back({service});
-  has_work_.NotifyAll();
+  if (followed.synced && !std::exchange(followed.has_round, true)) Queue({service});
 }
 
-void Catalog::Build(const std::stop_token& stop) {
-  const auto wake = WakeOnStop(stop, mutex_, has_work_);
-  MutexLock lock(mutex_);
-  while (!stop.stop_requested()) {
-    if (rounds_.empty()) {
-      has_work_.Wait(lock);
-      continue;
-    }
-    Round round = std::move(rounds_.front());
-    rounds_.pop_front();
-    if (round.keys.empty() && round.to_flush.empty()) {
-      const auto found = services_.find(round.service);
-      if (found == services_.end() || !found->second.synced) continue;
-      Followed& followed = found->second;
-      followed.has_round = std::exchange(followed.outdated, false);
-      if (!followed.has_round) continue;
-      round = {round.service, {followed.keys.begin(), followed.keys.end()}};
-    }
-    lock.Unlock();
-    if (round.to_flush.empty()) BuildNextKey(round);
-    for (int count = 0; count < kFlushesPerTurn && !round.to_flush.empty(); ++count) {
-      if (const auto client = round.to_flush.front().lock()) client->Flush();
-      round.to_flush.pop_front();
-    }
-    lock.Lock();
-    rounds_.push_back(std::move(round));
+void Catalog::Queue(Round round) {
+  builder_.Add([this, round = std::move(round)]() mutable { TakeTurn(round); });
+}
+
+void Catalog::TakeTurn(Round& round) {
+  if (round.keys.empty() && round.to_flush.empty()) {
+    const MutexLock lock(mutex_);
+    const auto found = services_.find(round.service);
+    if (found == services_.end() || !found->second.synced) return;
+    Followed& followed = found->second;
+    followed.has_round = std::exchange(followed.outdated, false);
+    if (!followed.has_round) return;
+    round = {round.service, {followed.keys.begin(), followed.keys.end()}};
   }
+  if (round.to_flush.empty()) BuildNextKey(round);
+  for (int count = 0; count < kFlushesPerTurn && !round.to_flush.empty(); ++count) {
+    if (const auto client = round.to_flush.front().lock()) client->Flush();
+    round.to_flush.pop_front();
+  }
+  Queue(std::move(round));
 }
 
 void Catalog::BuildNextKey(Round& round) {

@@ -7,8 +7,7 @@
 #include <set>
 #include <string>
 
-#include "client/base/mutex.h"
-#include "client/base/worker.h"
+#include "client/base/job_queue.h"
 #include "podreg/grpc/xds_server.h"
 #include "registry/plugins/grpc/answers.h"
 
@@ -36,7 +35,6 @@ class Catalog {
 
   Catalog(std::shared_ptr<Registry> registry, XdsServerOptions options)
       : registry_(std::move(registry)), options_(std::move(options)) {}
-  ~Catalog();
 
   absl::Status Start();
 
@@ -74,20 +72,19 @@ class Catalog {
 
   void OnChange(const std::set<std::string>& services);
   void Outdate(const std::string& service) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Build(const std::stop_token& stop);
+  void Queue(Round round);
+  void TakeTurn(Round& round);
   void BuildNextKey(Round& round);
 
   const std::shared_ptr<Registry> registry_;
   const XdsServerOptions options_;
   // Taken after a client's own.
   mutable Mutex mutex_;
-  Condition has_work_;
   std::map<Key, Resource> resources_ ABSL_GUARDED_BY(mutex_);
   std::map<std::string, Followed> services_ ABSL_GUARDED_BY(mutex_);
-  std::deque<Round> rounds_ ABSL_GUARDED_BY(mutex_);
   bool all_synced_ ABSL_GUARDED_BY(mutex_) = false;
+  JobQueue builder_;
   Subscription all_;
-  Worker builder_;
 };
 
 }  // namespace podreg::internal

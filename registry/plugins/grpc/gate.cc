@@ -16,7 +16,6 @@
 #include <optional>
 #include <vector>
 
-#include "client/base/sleep.h"
 #include "client/base/strings.h"
 #include "podreg/client/log.h"
 

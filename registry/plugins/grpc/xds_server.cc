@@ -8,8 +8,8 @@
 #include "client/base/fork.h"
 #include "client/base/json.h"
 #include "client/base/mutex.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "registry/plugins/grpc/ads_session.h"
 #include "registry/plugins/grpc/gate.h"
 

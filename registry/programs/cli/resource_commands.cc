@@ -5,8 +5,8 @@
 
 #include "absl/strings/str_join.h"
 #include "client/base/json.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "client/scope.h"
 #include "podreg/watcher/deployments.h"
 #include "podreg/watcher/events.h"

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
@@ -112,14 +113,7 @@ Route MakeRoute(const Snapshot& snapshot, const Target& target, const std::strin
   return route;
 }
 
-std::string Percent(double share) {
-  constexpr int kDigits = 4;
-  std::array<char, 32> text{};
-  char* end = std::to_chars(text.data(), text.data() + text.size(), share * 100,
-                            std::chars_format::general, kDigits)
-                  .ptr;
-  return std::string(text.data(), end) + "%";
-}
+std::string Percent(double share) { return absl::StrFormat("%.4g%%", share * 100); }
 
 std::string ToJson(std::span<const Part> parts) {
   JsonWriter out;

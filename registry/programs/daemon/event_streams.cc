@@ -106,7 +106,7 @@ class ReaderStreams::Stream {
       if (!at_mark_.empty()) feed_.Mark();
     }
     Fill(feed_, internal::NodesEvent, at_mark_, part.bytes);
-    if (!told_health_->first) part.heartbeat = std::min(heartbeat_, kCatchUpTime);
+    if (told_health_ && !told_health_->first) part.heartbeat = std::min(heartbeat_, kCatchUpTime);
     return part;
   }
 

@@ -14,7 +14,8 @@ namespace podreg::daemon {
 class HttpCall : public std::enable_shared_from_this<HttpCall> {
  public:
   // The response's stream is asked and destroyed by `jobs`, which has one thread.
-  HttpCall(MHD_Connection* connection, JobQueue& jobs) : connection_(connection), jobs_(jobs) {}
+  HttpCall(MHD_Connection* connection, internal::JobQueue& jobs)
+      : connection_(connection), jobs_(jobs) {}
 
   void SetResponse(HttpResponse response);
   // The stream may have more.
@@ -37,7 +38,7 @@ class HttpCall : public std::enable_shared_from_this<HttpCall> {
   void PullIfWanted() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   MHD_Connection* const connection_;
-  JobQueue& jobs_;
+  internal::JobQueue& jobs_;
   internal::Mutex mutex_;
   std::optional<HttpResponse> response_ ABSL_GUARDED_BY(mutex_);
   std::shared_ptr<EventStream> stream_ ABSL_GUARDED_BY(mutex_);

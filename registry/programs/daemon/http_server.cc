@@ -10,7 +10,7 @@
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
-#include "client/base/sleep.h"
+#include "client/base/worker.h"
 #include "registry/programs/daemon/http_call.h"
 
 namespace podreg::daemon {

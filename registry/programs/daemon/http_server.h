@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/base/job_queue.h"
 #include "podreg/client/clock.h"
-#include "registry/programs/daemon/job_queue.h"
 
 struct MHD_Daemon;
 
@@ -112,8 +112,8 @@ class HttpServer {
   internal::Mutex mutex_;
   std::map<int, Connection> connections_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
-  JobQueue streams_;
-  JobQueue workers_;
+  internal::JobQueue streams_;
+  internal::JobQueue workers_;
   internal::Worker heart_;
 };
 

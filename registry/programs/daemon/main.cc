@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "client/base/host_port.h"
-#include "client/base/sleep.h"
 #include "client/base/status.h"
+#include "client/base/worker.h"
 #include "registry/backends.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"

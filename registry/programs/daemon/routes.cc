@@ -83,9 +83,7 @@ std::string CacheKey(const HttpRequest& request) {
 }
 
 internal::KeyNames Keys(const HttpRequest& request, const std::string& name) {
-  const std::vector<std::string> keys =
-      absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
-  return {keys.begin(), keys.end()};
+  return absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
 }
 
 // The route of each service that has a matching node, for a caller in no zone.

@@ -1,36 +1,62 @@
 #include "podreg/watcher/notifier.h"
 
-#include <future>
+#include <deque>
 
+#include "client/base/mutex.h"
+#include "client/base/status.h"
 #include "test/support/testing.h"
-#include "watcher/delivery/progress.h"
+#include "watcher/delivery/engine.h"
 
 namespace podreg::test {
 namespace {
 
-// A source whose sync, events and end are all in the test's hands.
+// A source whose sync and end are in the test's hands. It heeds no stop until it is released.
+class PlayedFeed final : public internal::Feed {
+ public:
+  // The first is the outcome of the sync, and an error after an OK ends the source.
+  void Play(const absl::Status& outcome) {
+    const internal::MutexLock lock(mutex_);
+    outcomes_.push_back(internal::Unshared(outcome));
+    changed_.NotifyAll();
+  }
+  void Release() { Play(absl::CancelledError("released")); }
+
+  absl::Status Sync(const std::stop_token& /*stop*/) override { return Next(); }
+  absl::StatusOr<Delivered> DeliverNext(bool wait, const std::stop_token& /*stop*/) override {
+    if (wait) return Next();
+    return Delivered::kNothing;
+  }
+  void Interrupt() override {}
+
+ private:
+  absl::Status Next() {
+    internal::MutexLock lock(mutex_);
+    while (outcomes_.empty()) changed_.Wait(lock);
+    absl::Status next = internal::Unshared(outcomes_.front());
+    if (!absl::IsCancelled(next)) outcomes_.pop_front();
+    return next;
+  }
+
+  internal::Mutex mutex_;
+  internal::Condition changed_;
+  std::deque<absl::Status> outcomes_;
+};
+
 struct Notified {
   std::shared_ptr<ManualClock> clock = std::make_shared<ManualClock>();
-  std::shared_ptr<internal::Progress> source = std::make_shared<internal::Progress>();
-  std::promise<void> source_may_exit;
+  std::shared_ptr<PlayedFeed> source = std::make_shared<PlayedFeed>();
   std::function<void()> event;
   Notifier notifier = Must(Notifier::Start(
       [this](const Notifier::Trigger& trigger) {
         event = trigger;
-        return internal::StartSubscription(
-            {.body =
-                 [exit = source_may_exit.get_future().share()](const auto&, auto&) {
-                   exit.wait();
-                   return absl::OkStatus();
-                 },
-             .progress = source});
+        return internal::Deliver({.feed = source});
       },
       {.clock = clock}));
 
   Notified() = default;
   Notified(const Notified&) = delete;
   Notified& operator=(const Notified&) = delete;
-  ~Notified() { source_may_exit = {}; }
+  ~Notified() { source->Release(); }
 
   bool Signalled() const { return notifier.Next(Soon()).ok(); }
   bool Quiet() const { return absl::IsDeadlineExceeded(notifier.Next(After(20ms))); }
@@ -40,14 +66,14 @@ TEST_CASE_METHOD(Notified, "one signal follows the first sync, whatever came bef
   event();
   clock->Advance(1h);
   CHECK(Quiet());
-  source->Synced();
+  source->Play(absl::OkStatus());
   CHECK(Signalled());
   clock->Advance(1h);
   CHECK(Quiet());
 }
 
 TEST_CASE_METHOD(Notified, "a window opens at the first event, and later ones do not extend it") {
-  source->Synced();
+  source->Play(absl::OkStatus());
   REQUIRE(Signalled());
   clock->Advance(10s);
   event();
@@ -61,7 +87,7 @@ TEST_CASE_METHOD(Notified, "a window opens at the first event, and later ones do
 }
 
 TEST_CASE_METHOD(Notified, "at most one signal is pending, and none is lost") {
-  source->Synced();
+  source->Play(absl::OkStatus());
   REQUIRE(Signalled());
   for (int burst = 0; burst < 3; ++burst) {
     clock->Advance(1s);
@@ -78,27 +104,27 @@ TEST_CASE_METHOD(Notified, "at most one signal is pending, and none is lost") {
 }
 
 TEST_CASE_METHOD(Notified, "Kill returns while the source is still busy, and Wait gives OK") {
-  source->Synced();
+  source->Play(absl::OkStatus());
   CHECK(Fails(notifier.Wait(After(1ms)), Code::kDeadlineExceeded));
   notifier.Kill();
   notifier.Kill();
   CHECK(Fails(notifier.Next(), Code::kCancelled));
-  source_may_exit = {};
+  source->Release();
   CHECK(notifier.Wait().ok());
 }
 
 TEST_CASE_METHOD(Notified, "a source's failure is the final status") {
   if (GENERATE(false, true)) {
-    source->SetSyncError(absl::PermissionDeniedError("no"));
+    source->Play(absl::PermissionDeniedError("no"));
   } else {
-    source->Synced();
+    source->Play(absl::OkStatus());
     REQUIRE(Signalled());
     event();
-    source->End(absl::PermissionDeniedError("no"));
+    source->Play(absl::PermissionDeniedError("no"));
     CHECK(Signalled());
   }
   CHECK(Fails(notifier.Next(Soon()), Code::kPermissionDenied));
-  source_may_exit = {};
+  source->Release();
   notifier.Kill();
   CHECK(Fails(notifier.Wait(), Code::kPermissionDenied));
 }

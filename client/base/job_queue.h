@@ -8,7 +8,7 @@
 #include "client/base/status.h"
 #include "client/base/worker.h"
 
-namespace podreg::daemon {
+namespace podreg::internal {
 
 class JobQueue {
  public:
@@ -21,21 +21,21 @@ class JobQueue {
 
   // The job runs, and is destroyed, with no lock held.
   void Add(std::function<void()> job) {
-    const internal::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     jobs_.push_back(std::move(job));
     has_jobs_.NotifyAll();
   }
 
   bool empty() {
-    const internal::MutexLock lock(mutex_);
+    const MutexLock lock(mutex_);
     return jobs_.empty();
   }
 
  private:
   void Work(const std::stop_token& stop) {
-    const auto wake = internal::WakeOnStop(stop, mutex_, has_jobs_);
+    const auto wake = WakeOnStop(stop, mutex_, has_jobs_);
     while (true) {
-      internal::MutexLock lock(mutex_);
+      MutexLock lock(mutex_);
       while (jobs_.empty() && !stop.stop_requested()) has_jobs_.Wait(lock);
       if (stop.stop_requested()) return;
       const std::function<void()> job = std::exchange(jobs_.front(), nullptr);
@@ -45,10 +45,10 @@ class JobQueue {
     }
   }
 
-  internal::Mutex mutex_;
-  internal::Condition has_jobs_;
+  Mutex mutex_;
+  Condition has_jobs_;
   std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);
-  std::deque<internal::Worker> workers_;
+  std::deque<Worker> workers_;
 };
 
-}  // namespace podreg::daemon
+}  // namespace podreg::internal
