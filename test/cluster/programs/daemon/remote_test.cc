@@ -76,8 +76,9 @@ TEST_CASE_METHOD(Remote, "a killed podregd, and a next one that has not synced, 
   relay.Restore();
   CHECK(Lines{NextLine(watch), NextLine(watch)} ==
         Lines{"create s@1 " + NodeOf("comes"), "delete s@1 " + NodeOf("goes")});
+  // Names recover one after another.
+  REQUIRE(Becomes(*reader, State::kSynced));
   CHECK(Resolve(*reader, "t") == Lines{"t@1 " + NodeOf("other")});
-  CHECK(reader->Health().synced());
   CHECK(Fails(watch.Next(Deadline()), Code::kDeadlineExceeded));
 }
 
