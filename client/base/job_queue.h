@@ -21,9 +21,10 @@ class JobQueue {
 
   // The job runs, and is destroyed, with no lock held.
   void Add(std::function<void()> job) {
-    const MutexLock lock(mutex_);
+    MutexLock lock(mutex_);
     jobs_.push_back(std::move(job));
-    has_jobs_.NotifyAll();
+    lock.Unlock();
+    has_jobs_.NotifyOne();
   }
 
   bool empty() {

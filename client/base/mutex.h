@@ -47,6 +47,7 @@ class Condition {
     return true;
   }
 
+  void NotifyOne() { signal_.notify_one(); }
   void NotifyAll() { signal_.notify_all(); }
 
  private:

@@ -19,6 +19,7 @@ using internal::MutexLock;
 constexpr size_t kChunkBytes = 16384;
 // As much as one request can name.
 constexpr size_t kMaxKeyBytes = size_t{32} * 1024;
+constexpr size_t kMaxEncodedBytes = size_t{4} << 20U;
 // A watch that resumes is synced as it opens, and the events that it missed come only then.
 constexpr Duration kCatchUpTime = std::chrono::seconds(1);
 
@@ -29,12 +30,11 @@ std::string NewId() {
 }
 
 // Appends the feed's next changes. `at_mark` follows those before the feed's mark, and is cleared.
-void Fill(ChangeFeed& feed, std::string (*encode)(EntryUpdate), std::string& at_mark,
-          std::string& bytes) {
-  while (bytes.size() < kChunkBytes) {
+void Fill(ChangeFeed& feed, const auto& encode, std::string& at_mark, StreamPart& part) {
+  while (part.bytes.size() < kChunkBytes && !part.is_all) {
     const EntryUpdate update = feed.Next();
-    if (update.empty() && at_mark.empty()) return;
-    bytes += update.empty() ? std::exchange(at_mark, {}) : encode(update);
+    part.is_all = update.empty() && at_mark.empty();
+    part.bytes += update.empty() ? std::exchange(at_mark, {}) : encode(update);
   }
 }
 
@@ -53,7 +53,7 @@ EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& 
   if (replay) feed->Mark();
   return [feed, at_mark = std::string(replay ? internal::kReplayedEvent : "")]() mutable {
     StreamPart part;
-    Fill(*feed, ResultEvent, at_mark, part.bytes);
+    Fill(*feed, ResultEvent, at_mark, part);
     return part;
   };
 }
@@ -101,11 +101,13 @@ class ReaderStreams::Stream {
     if (!told_health_)
       part.bytes = Cat(internal::HelloEvent(owner_.instance_, id_), internal::kReplayEvent);
     // News is read first and sent last, so that it follows the changes that made it true.
-    if (at_mark_.empty()) {
+    const bool reads_news = at_mark_.empty();
+    if (reads_news) {
       at_mark_ = TakeNews();
       if (!at_mark_.empty()) feed_.Mark();
     }
-    Fill(feed_, internal::NodesEvent, at_mark_, part.bytes);
+    Fill(feed_, std::bind_front(&ReaderStreams::Encode, &owner_), at_mark_, part);
+    part.is_all &= reads_news;
     if (told_health_ && !told_health_->first) part.heartbeat = std::min(heartbeat_, kCatchUpTime);
     return part;
   }
@@ -147,6 +149,27 @@ class ReaderStreams::Stream {
 
 ReaderStreams::ReaderStreams(std::shared_ptr<internal::Index> index)
     : index_(std::move(index)), instance_(NewId()) {}
+
+std::string ReaderStreams::Encode(EntryUpdate update) {
+  const internal::EntryPtr& entry = update.front().subject().entry;
+  const auto is_its = [&](const auto& change) { return change.subject().entry == entry; };
+  if (update.size() != entry->nodes.size() || !std::ranges::all_of(update, is_its)) {
+    return internal::NodesEvent(update);
+  }
+  if (encoded_bytes_ > kMaxEncodedBytes || std::chrono::steady_clock::now() > forget_at_) {
+    encoded_ = {};
+    encoded_bytes_ = 0;
+    forget_at_ = After(std::chrono::seconds(1));
+  }
+  auto& [source, text] = encoded_[{entry.get(), update.front().action() == Action::kDelete}];
+  // Otherwise a new entry could pass for one that had its address.
+  if (source.expired()) {
+    source = entry;
+    text = internal::NodesEvent(update);
+    encoded_bytes_ += text.size();
+  }
+  return text;
+}
 
 EventStream ReaderStreams::Open(KeyNames keys, const internal::StreamScope& scope,
                                 Duration heartbeat, std::function<void()> wake) {

@@ -11,8 +11,7 @@
 
 namespace podreg::daemon {
 
-// For any client: the results of a watch. `wake` is called when a stream that gave nothing has
-// more.
+// For any client: the results of a watch. `wake` is called when the stream has more again.
 EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
                           std::function<void()> wake);
 
@@ -31,9 +30,18 @@ class ReaderStreams {
  private:
   class Stream;
 
+  // NodesEvent, which for a whole entry is written once for the readers that take it together.
+  std::string Encode(internal::EntryUpdate update);
+
   const std::shared_ptr<internal::Index> index_;
   const std::string instance_;
   internal::Replays replays_;
+  // By entry, and whether it is deleted.
+  absl::flat_hash_map<std::pair<const internal::Entry*, bool>,
+                      std::pair<std::weak_ptr<const internal::Entry>, std::string>>
+      encoded_;
+  size_t encoded_bytes_ = 0;
+  Deadline forget_at_;
   internal::Mutex mutex_;
   std::map<std::string, std::weak_ptr<Stream>> streams_ ABSL_GUARDED_BY(mutex_);
 };

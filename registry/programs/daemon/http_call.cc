@@ -117,7 +117,7 @@ void HttpCall::Pull() {
     end_ = MHD_CONTENT_READER_END_WITH_ERROR;
     return Resume();
   }
-  has_more_ |= !part->bytes.empty();
+  has_more_ |= !part->bytes.empty() && !part->is_all;
   if (part->bytes.empty() && now >= heartbeat_at_) part->bytes = ":\n\n";
   if (!part->bytes.empty()) {
     bytes_ = std::make_shared<std::string>(std::move(part->bytes));

@@ -28,6 +28,8 @@ struct HttpRequest {
 struct StreamPart {
   // Empty if there is nothing for now.
   std::string bytes{};
+  // Nothing more is waiting, so the stream need not be asked until it wakes.
+  bool is_all = false;
   // A stream that has sent nothing for this long is asked again, and else sends a comment.
   Duration heartbeat = std::chrono::seconds(1);
 };
