@@ -1,5 +1,6 @@
 #include "client/base/strings.h"
 
+#include <random>
 #include <system_error>
 
 #include "client/base/json.h"
@@ -48,5 +49,10 @@ std::string Printable(std::string_view text, size_t limit) {
 std::string Quote(std::string_view text) { return Cat("\"", Printable(text, 120), "\""); }
 
 std::string ErrnoText(int error) { return std::generic_category().message(error); }
+
+std::string RandomId() {
+  std::random_device random;
+  return Cat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
+}
 
 }  // namespace podreg::internal

@@ -46,4 +46,7 @@ std::string Quote(std::string_view text);
 
 std::string ErrnoText(int error);
 
+// 16 hex digits that cannot be guessed, also by a process that was forked from this one.
+std::string RandomId();
+
 }  // namespace podreg::internal

@@ -1,7 +1,4 @@
 // The handles of a writer's announcements.
-#include <random>
-
-#include "absl/random/random.h"
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "registry/write/writer.h"
@@ -9,17 +6,11 @@
 namespace podreg::internal {
 namespace {
 
-// Not from Abseil's pool, of which a forked process has a copy.
-std::string RandomOwner() {
-  std::random_device device;
-  return Cat(absl::Hex(absl::Uniform<uint64_t>(device), absl::kZeroPad16));
-}
-
 class Announcer final : public Announcement::Source {
  public:
   Announcer(std::shared_ptr<Writer> writer, const std::string& name)
       : writer_(std::move(writer)),
-        announced_(std::make_shared<Announced>(Announced{.name = name, .owner = RandomOwner()})) {}
+        announced_(std::make_shared<Announced>(Announced{.name = name, .owner = RandomId()})) {}
 
   AnnouncementReport report() const override { return writer_->Report(announced_, Deadline()); }
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <optional>
-#include <random>
 
 #include "client/base/status.h"
 #include "registry/programs/common/json_output.h"
@@ -22,12 +21,6 @@ constexpr size_t kMaxKeyBytes = size_t{32} * 1024;
 constexpr size_t kMaxEncodedBytes = size_t{4} << 20U;
 // A watch that resumes is synced as it opens, and the events that it missed come only then.
 constexpr Duration kCatchUpTime = std::chrono::seconds(1);
-
-// Whoever knows a stream's can change its keys, so it must not be guessed.
-std::string NewId() {
-  std::random_device random;
-  return Cat(absl::Hex(random(), absl::kZeroPad8), absl::Hex(random(), absl::kZeroPad8));
-}
 
 // Appends the feed's next changes. `at_mark` follows those before the feed's mark, and is cleared.
 void Fill(ChangeFeed& feed, const auto& encode, std::string& at_mark, StreamPart& part) {
@@ -130,7 +123,8 @@ class ReaderStreams::Stream {
   }
 
   ReaderStreams& owner_;
-  const std::string id_ = NewId();
+  // Whoever knows it can change the keys.
+  const std::string id_ = internal::RandomId();
   const Duration heartbeat_;
   const std::function<void()> wake_;
   ChangeFeed feed_;
@@ -148,7 +142,7 @@ class ReaderStreams::Stream {
 };
 
 ReaderStreams::ReaderStreams(std::shared_ptr<internal::Index> index)
-    : index_(std::move(index)), instance_(NewId()) {}
+    : index_(std::move(index)), instance_(internal::RandomId()) {}
 
 std::string ReaderStreams::Encode(EntryUpdate update) {
   const internal::EntryPtr& entry = update.front().subject().entry;
