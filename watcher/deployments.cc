@@ -2,11 +2,11 @@
 
 #include "client/base/fork.h"
 #include "client/base/json.h"
-#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/base/worker.h"
 #include "client/scope.h"
 #include "watcher/cache/pool.h"
+#include "watcher/delivery/progress.h"
 #include "watcher/delivery/store_feed.h"
 
 namespace podreg {
@@ -105,29 +105,18 @@ absl::StatusOr<Subscription> DeploymentCache::Watch(
 
 absl::Status DeploymentCache::WaitForReady(std::string_view name, int replicas, Deadline deadline,
                                            const std::stop_token& stop) const {
-  struct {
-    internal::Mutex mutex;
-    internal::Condition changed;
-    bool ready ABSL_GUARDED_BY(mutex) = false;
-  } seen;
+  internal::Progress ready;
   const auto look = [&](std::span<const ObjectChange> changes, internal::ChangeCause /*cause*/) {
-    for (const ObjectChange& change : changes) {
-      if (!change.after || !state_->IsNamed(*change.after, name)) continue;
-      const internal::MutexLock lock(seen.mutex);
-      seen.ready = seen.ready || change.after->ready_replicas() >= replicas;
-      seen.changed.NotifyAll();
+    for (const auto& [before, after] : changes) {
+      if (after && state_->IsNamed(*after, name) && after->ready_replicas() >= replicas)
+        ready.Synced();
     }
   };
-  {
-    // The present state and the changes after it come through one listener, so none slips between.
-    const Store::Attachment attachment(state_->store, {.on_changes = look});
-    const auto wake = internal::WakeOnStop(stop, seen.mutex, seen.changed);
-    internal::MutexLock lock(seen.mutex);
-    while (!seen.ready && !stop.stop_requested() && seen.changed.Wait(lock, deadline)) {
-    }
-    if (seen.ready) return absl::OkStatus();
-  }
-  if (stop.stop_requested()) return absl::CancelledError("cancelled");
+  // The present state and the changes after it come through one listener, so none slips between.
+  const Store::Attachment attachment(state_->store, {.on_changes = look});
+  const std::stop_callback cancel(stop, [&] { ready.End(absl::CancelledError("cancelled")); });
+  absl::Status waited = ready.WaitForSync(deadline);
+  if (!absl::IsDeadlineExceeded(waited)) return waited;
   const absl::StatusOr<Deployment> last = Get(name);
   const HealthReport report = health();
   return absl::DeadlineExceededError(

@@ -1,4 +1,4 @@
-// How far a subscription has come.
+// How far a subscription, or another wait for a store, has come.
 #pragma once
 
 #include <functional>
