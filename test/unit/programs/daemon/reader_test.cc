@@ -277,6 +277,27 @@ TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and d
   CHECK(Contains(first_part(Dialect::kMicroMu), "second"));
 }
 
+TEST_CASE_METHOD(Reading, "an event is shared only for one whole entry and action", "[http]") {
+  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  const auto open = [&] { return streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {}); };
+  const daemon::EventStream early = open();
+  Service service = Named("s", "kept");
+  // Entries are freed as they go, so later ones get the same places in memory.
+  for (int round = 0; round < 50; ++round) {
+    service.nodes.resize(1);
+    Must(writer->Register(service));
+    CHECK(Contains(early().bytes, "kept"));
+    service.nodes.push_back({.id = Cat("added", round, "."), .address = "h:2"});
+    Must(writer->Register(service));
+    CHECK_FALSE(Contains(early().bytes, "kept"));
+    const std::string replay = open()().bytes;
+    CHECK(Contains(replay, "kept"));
+    CHECK(Contains(replay, service.nodes.back().id));
+    Must(writer->Deregister({.name = "s"}));
+    CHECK(early().bytes.starts_with("event: delete"));
+  }
+}
+
 std::string Puts(const Lines& ids) {
   std::string events;
   for (const std::string& id : ids) {
