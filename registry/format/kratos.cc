@@ -1,7 +1,6 @@
 #include "registry/format/kratos.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <set>
 

@@ -91,9 +91,7 @@ EntryUpdate ChangeFeed::Next() {
 
 bool ChangeFeed::Refill() {
   // One large change must not cost its memory for good.
-  constexpr size_t kKeptCapacity = 64;
-  ready_.clear();
-  if (ready_.capacity() > kKeptCapacity) ready_.shrink_to_fit();
+  ready_ = std::vector<NodeChange>();
   replay_ = nullptr;
   const auto together = [](const Waiting& a, const Waiting& b) {
     return a.after->revision == b.after->revision;
@@ -107,8 +105,7 @@ bool ChangeFeed::Refill() {
   } else if (more) {
     Compare(taken_[compared_++]);
   } else {
-    taken_.clear();
-    if (taken_.capacity() > kKeptCapacity) taken_.shrink_to_fit();
+    taken_ = std::vector<Waiting>();
     compared_ = 0;
     if (std::exchange(marked_, false)) return false;
     const MutexLock lock(mutex_);

@@ -9,11 +9,11 @@
 
 namespace podreg::internal {
 
-absl::StatusOr<std::vector<Service>> IndexedRegistry::ListServices() {
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots, Snapshots(""));
+absl::StatusOr<std::vector<Service>> IndexedRegistry::ListMatching(const Target& target) {
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots, Snapshots(target.service));
   std::vector<Service> services;
   for (const Snapshot& snapshot : snapshots) {
-    std::ranges::move(ToVersions(SnapshotControl::Claims(snapshot)), std::back_inserter(services));
+    std::ranges::move(Select(snapshot, target.filter), std::back_inserter(services));
   }
   return services;
 }

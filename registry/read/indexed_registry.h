@@ -17,13 +17,16 @@ class IndexedRegistry : public Registry {
       : views_(std::move(source), options) {}
 
   absl::StatusOr<Snapshot> GetService(std::string_view name) final { return views_.Get(name); }
-  absl::StatusOr<std::vector<Service>> ListServices() final;
+  absl::StatusOr<std::vector<Service>> ListServices() final { return ListMatching({}); }
   absl::StatusOr<Watcher> Watch(const WatchOptions& options) final {
     return WatchMatching(options, {});
   }
   absl::Status WaitForSync(std::string_view name, const CallOptions& call) final;
   HealthReport Health() override { return views_.Health(); }
   RegistryStats Stats() final { return views_.Stats(); }
+
+  // The matching nodes of the target's service, or of every service if it names none.
+  absl::StatusOr<std::vector<Service>> ListMatching(const Target& target);
 
   // As Watch, but a node that starts to match is created, and one that stops is deleted, with the
   // last value that matched.

@@ -89,8 +89,7 @@ absl::Status WatchViews(internal::IndexedRegistry& registry, const Target& targe
   std::optional<std::vector<Service>> last;
   while (true) {
     PODREG_RETURN_IF_ERROR(notifier.Next());
-    PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view,
-                            program::ListMatching(registry, target));
+    PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view, registry.ListMatching(target));
     // The burst may have touched only what is not shown, or have undone itself.
     if (std::exchange(last, view) == view) continue;
     PODREG_RETURN_IF_ERROR(
@@ -142,8 +141,7 @@ absl::Status List(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   PODREG_ASSIGN_OR_RETURN(const auto registry,
                           internal::OpenBuiltIn(arguments.backend, arguments.registry));
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services,
-                          program::ListMatching(*registry, target));
+  PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, registry->ListMatching(target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
   if (services.empty()) {
     Log(LogLevel::kInfo,

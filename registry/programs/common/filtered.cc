@@ -1,7 +1,5 @@
 #include "registry/programs/common/filtered.h"
 
-#include <algorithm>
-
 #include "absl/strings/str_join.h"
 #include "client/base/status.h"
 
@@ -39,17 +37,6 @@ absl::StatusOr<Snapshot> GetMatching(Registry& registry, const Target& target) {
         Cat("no live node of ", Quote(target.service), " matches ", Describe(target.filter)));
   }
   return snapshot;
-}
-
-absl::StatusOr<std::vector<Service>> ListMatching(internal::IndexedRegistry& registry,
-                                                  const Target& target) {
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots,
-                          registry.Snapshots(target.service));
-  std::vector<Service> services;
-  for (const Snapshot& snapshot : snapshots) {
-    std::ranges::move(Select(snapshot, target.filter), std::back_inserter(services));
-  }
-  return services;
 }
 
 std::string UnclosedFilterHint(std::string_view name) {

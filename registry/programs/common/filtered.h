@@ -3,10 +3,9 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "podreg/registry/registry.h"
 #include "podreg/registry/target.h"
-#include "registry/read/indexed_registry.h"
 
 namespace podreg::program {
 
@@ -15,10 +14,6 @@ absl::Status AddPair(std::string_view option, const std::string& pair, Filter& f
 
 // The snapshot of the target's service. NotFound, which says why, unless a live node matches.
 absl::StatusOr<Snapshot> GetMatching(Registry& registry, const Target& target);
-
-// The matching nodes of the target's service, or of every service if it names none. May be empty.
-absl::StatusOr<std::vector<Service>> ListMatching(internal::IndexedRegistry& registry,
-                                                  const Target& target);
 
 // To append to a message: a name may hold a '(', but more often a filter has lost its end.
 std::string UnclosedFilterHint(std::string_view name);

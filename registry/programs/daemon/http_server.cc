@@ -2,7 +2,6 @@
 
 #include <netdb.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 
 #include <algorithm>
 
@@ -76,7 +75,9 @@ struct HttpServer::Callbacks {
                            MHD_ConnectionNotificationCode event) {
     auto& self = *static_cast<HttpServer*>(server);
     const int fd = SocketOf(connection);
-    event == MHD_CONNECTION_NOTIFY_STARTED ? self.Opened(fd) : self.Closed(fd);
+    if (event == MHD_CONNECTION_NOTIFY_STARTED) return self.Opened(fd);
+    const MutexLock lock(self.mutex_);
+    self.connections_.erase(fd);
   }
 
   static void OnCompleted(void* server, MHD_Connection* connection, void** context,
@@ -201,21 +202,19 @@ void HttpServer::SendHeartbeats(const std::stop_token& stop) {
     for (const auto& [fd, connection] : connections_) {
       if (connection.call) connection.call->SendHeartbeatIfDue(now, false);
     }
-    for (const int fd : HungUpStreams()) connections_.at(fd).call->SendHeartbeatIfDue(now, true);
+    for (const pollfd& gone : HungUpStreams())
+      connections_.at(gone.fd).call->SendHeartbeatIfDue(now, true);
   }
 }
 
-std::vector<int> HttpServer::HungUpStreams() const {
+std::vector<pollfd> HttpServer::HungUpStreams() const {
   std::vector<pollfd> streams;
   for (const auto& [fd, connection] : connections_) {
     if (connection.activity == Activity::kStreaming) streams.push_back({fd, POLLRDHUP, 0});
   }
   poll(streams.data(), streams.size(), 0);
-  std::vector<int> hung_up;
-  for (const pollfd& stream : streams) {
-    if (stream.revents != 0) hung_up.push_back(stream.fd);
-  }
-  return hung_up;
+  std::erase_if(streams, [](const pollfd& stream) { return stream.revents == 0; });
+  return streams;
 }
 
 void HttpServer::Opened(int fd) {
@@ -249,11 +248,6 @@ void HttpServer::Drop(int fd) {
   if (dropped.mapped().call) dropped.mapped().call->End();
 }
 
-void HttpServer::Closed(int fd) {
-  const MutexLock lock(mutex_);
-  connections_.erase(fd);
-}
-
 size_t HttpServer::Count(Activity activity) const {
   return static_cast<size_t>(std::ranges::count(
       connections_, activity, [](const auto& entry) { return entry.second.activity; }));
@@ -263,7 +257,7 @@ bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall
   const MutexLock lock(mutex_);
   if (activity == Activity::kStreaming && Count(activity) >= limits_.streams) {
     // A reader that replaces its stream closes one just before it opens the next.
-    for (const int gone : HungUpStreams()) Drop(gone);
+    for (const pollfd& gone : HungUpStreams()) Drop(gone.fd);
     if (Count(activity) >= limits_.streams) return false;
   }
   // With the streams' half, that leaves a connection which can make room for a probe.

@@ -2,6 +2,8 @@
 // streams send, and a few more do the work that may take a while.
 #pragma once
 
+#include <poll.h>
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -98,13 +100,12 @@ class HttpServer {
   };
 
   void Opened(int fd);
-  void Closed(int fd);
   void Drop(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // False if there would be too many of that activity, or the server is stopping.
   bool SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr);
   size_t Count(Activity activity) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The streams whose clients have closed their side.
-  std::vector<int> HungUpStreams() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  std::vector<pollfd> HungUpStreams() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void SendHeartbeats(const std::stop_token& stop);
 
   const HttpLimits limits_;

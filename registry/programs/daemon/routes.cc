@@ -137,7 +137,7 @@ absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
   if (path == "/v1/services") {
     return Cached(request, [&]() -> Json {
       PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
-      PODREG_ASSIGN_OR_RETURN(const auto services, program::ListMatching(registry, target));
+      PODREG_ASSIGN_OR_RETURN(const auto services, registry.ListMatching(target));
       return ToJson(services);
     });
   }
