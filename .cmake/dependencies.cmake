@@ -32,6 +32,13 @@ if(PODREG_BUILD_BRPC)
   if(NOT TARGET brpc::brpc)
     message(FATAL_ERROR "The brpc plugin needs brpc; add its prefix to CMAKE_PREFIX_PATH")
   endif()
+  # brpc's headers have no version, so this looks for the comparison that came with 1.14.
+  file(STRINGS ${PODREG_BRPC_INCLUDE_DIR}/brpc/policy/consistent_hashing_load_balancer.h
+    podreg_brpc_compares_tags REGEX "\\.tag *[<>]")
+  if(NOT podreg_brpc_compares_tags)
+    message(FATAL_ERROR "The brpc plugin needs brpc 1.14 or later. In the one at "
+      "${PODREG_BRPC_INCLUDE_DIR}, consistent hashing loses each server whose share changes.")
+  endif()
 endif()
 if(PODREG_BUILD_WORKFLOW)
   include(${CMAKE_CURRENT_LIST_DIR}/find-workflow.cmake)

@@ -13,6 +13,7 @@ rows=(
   'registry/read registry/write registry/balance'
   'registry/sources'
   'registry/state'
+  'registry/dialects'
   'registry/format'
   'registry/api'
   'watcher'

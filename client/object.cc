@@ -73,8 +73,11 @@ Object::Object(const ObjectFields& fields)
       annotation_count_(static_cast<uint32_t>(fields.annotations.size())),
       replicas_(fields.replicas),
       ready_replicas_(fields.ready_replicas),
+      created_(fields.created),
+      pod_stopped_containers_(fields.pod_stopped_containers),
       deleting_(fields.deleting),
-      pod_ready_(fields.pod_ready) {}
+      pod_ready_(fields.pod_ready),
+      pod_silent_(fields.pod_silent) {}
 
 std::string_view Object::Piece(size_t index) const {
   return block_[0] == sizeof(uint16_t) ? PieceOf<uint16_t>(block_.get(), index)
@@ -85,7 +88,8 @@ bool Object::SameState(const Object& other) const {
   const auto scalars = [](const Object& object) {
     return std::tie(object.pod_restarts_, object.pod_containers_, object.pod_last_start_,
                     object.label_count_, object.annotation_count_, object.replicas_,
-                    object.ready_replicas_, object.deleting_, object.pod_ready_);
+                    object.ready_replicas_, object.created_, object.pod_stopped_containers_,
+                    object.deleting_, object.pod_ready_, object.pod_silent_);
   };
   if (scalars(*this) != scalars(other)) return false;
   const size_t pieces = kFixedPieces + (2 * (size_t{label_count_} + annotation_count_));

@@ -1,4 +1,4 @@
-podreg_sources(sources . remote services read write balance sources state format api)
+podreg_sources(sources . remote services read write balance sources state dialects format api)
 podreg_add_library(registry ${sources})
 target_include_directories(podreg_registry SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(podreg_registry

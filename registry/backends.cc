@@ -16,7 +16,7 @@ namespace {
 
 absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenDirectly(RegistryOptions options) {
   PODREG_RETURN_IF_ERROR(SetUpClient(options));
-  return MakePodRegistry(MakeApiServerPods(options), options);
+  return MakePodRegistry(MakeApiServerPods(options), options, OpenDirectly);
 }
 
 }  // namespace

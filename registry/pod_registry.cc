@@ -11,8 +11,8 @@ namespace {
 class PodRegistry final : public IndexedRegistry {
  public:
   PodRegistry(const std::shared_ptr<PodAccess>& pods, const std::shared_ptr<PodViews>& source,
-              const RegistryOptions& options)
-      : IndexedRegistry(source, options),
+              const RegistryOptions& options, BackendFactory open)
+      : IndexedRegistry(source, options, std::move(open)),
         source_(source),
         writer_(MakeForkSafe<Writer>(pods, options)) {}
 
@@ -40,9 +40,10 @@ class PodRegistry final : public IndexedRegistry {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakePodRegistry(
-    const std::shared_ptr<PodAccess>& pods, RegistryOptions options) {
+    const std::shared_ptr<PodAccess>& pods, RegistryOptions options, BackendFactory open) {
   PODREG_RETURN_IF_ERROR(CheckOptions(options));
-  return MakeForkSafe<PodRegistry>(pods, std::make_shared<PodViews>(pods, options), options);
+  return MakeForkSafe<PodRegistry>(pods, std::make_shared<PodViews>(pods, options), options,
+                                   std::move(open));
 }
 
 }  // namespace podreg::internal

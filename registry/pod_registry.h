@@ -9,6 +9,6 @@
 namespace podreg::internal {
 
 absl::StatusOr<std::shared_ptr<IndexedRegistry>> MakePodRegistry(
-    const std::shared_ptr<PodAccess>& pods, RegistryOptions options);
+    const std::shared_ptr<PodAccess>& pods, RegistryOptions options, BackendFactory open = {});
 
 }  // namespace podreg::internal

@@ -38,7 +38,8 @@ EndpointSlice ReadEndpointSlice(const Json& slice) {
          .zone = TextAt(endpoint, "zone"),
          // An absent condition means ready.
          .ready = !Member(conditions, "ready").IsFalse(),
-         .terminating = Member(conditions, "terminating").IsTrue()});
+         .terminating = Member(conditions, "terminating").IsTrue(),
+         .serving = !Member(conditions, "serving").IsFalse()});
   }
   return read;
 }

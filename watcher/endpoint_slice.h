@@ -29,6 +29,7 @@ struct SliceEndpoint {
   std::string zone{};
   bool ready = true;
   bool terminating = false;
+  bool serving = true;
 
   bool operator==(const SliceEndpoint&) const = default;
 };

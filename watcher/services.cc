@@ -14,16 +14,24 @@ namespace podreg {
 namespace internal {
 namespace {
 
+// If the slice has a port, the first has no IP, and says so.
 std::vector<ServiceEndpoint> ReadReadyEndpoints(const Object& /*object*/, const Json& json) {
   EndpointSlice slice = ReadEndpointSlice(json);
-  if (slice.ports.empty()) slice.ports.emplace_back();
   std::vector<ServiceEndpoint> endpoints;
+  if (slice.ports.empty()) slice.ports.emplace_back();
+  if (slice.ports.back().port.number != 0) endpoints.emplace_back();
   for (const SliceEndpoint& endpoint : slice.endpoints) {
     if (!endpoint.ready) continue;
     for (const SlicePort& offered : slice.ports)
       endpoints.push_back({.ip = endpoint.host, .port = offered.port});
   }
   return endpoints;
+}
+
+// Kubernetes puts a selected pod that lacks the Service's named ports into a slice with no port.
+void DropThoseWithoutThePort(std::vector<ServiceEndpoint>& all) {
+  if (all.empty() || !all.front().ip.empty()) return;
+  std::erase_if(all, [](const ServiceEndpoint& one) { return one.port.number == 0; });
 }
 
 std::vector<KubernetesService> ReadService(const Object& object, const Json& json) {
@@ -37,10 +45,11 @@ std::vector<KubernetesService> ReadService(const Object& object, const Json& jso
   return {std::move(service)};
 }
 
-// Publishes the union of what `read` finds in each object.
+// Publishes the union of what `read` finds in each object, sorted, as `finish` leaves it.
 template <typename Item>
 absl::StatusOr<Subscription> WatchUnion(const std::shared_ptr<Client>& client, Query query,
                                         std::vector<Item> (*read)(const Object&, const Json&),
+                                        void (*finish)(std::vector<Item>&),
                                         std::function<void(const std::vector<Item>&)> callback) {
   if (!callback) return Invalid("the callback is empty");
   struct State {
@@ -54,11 +63,12 @@ absl::StatusOr<Subscription> WatchUnion(const std::shared_ptr<Client>& client, Q
       state->items_by_uid[std::string(object->uid())] = read(*object, **json);
     }
   };
-  const auto publish = [state, callback = std::move(callback)] {
+  const auto publish = [state, finish, callback = std::move(callback)] {
     std::set<Item> distinct;
     for (const auto& [uid, items] : state->items_by_uid)
       distinct.insert(items.begin(), items.end());
     std::vector<Item> all(distinct.begin(), distinct.end());
+    if (finish != nullptr) finish(all);
     if (all != state->published) callback(state->published.emplace(std::move(all)));
   };
   query.representation = Representation::kWhole;
@@ -85,18 +95,20 @@ absl::StatusOr<Subscription> WatchEndpoints(
     const std::string& service, std::function<void(const std::vector<ServiceEndpoint>&)> callback) {
   PODREG_RETURN_IF_ERROR(internal::CheckName("Service", service));
   return internal::WatchUnion(client, internal::SlicesOf(namespace_name, service),
-                              internal::ReadReadyEndpoints, std::move(callback));
+                              internal::ReadReadyEndpoints, internal::DropThoseWithoutThePort,
+                              std::move(callback));
 }
 
 absl::StatusOr<Subscription> WatchServices(
     const std::shared_ptr<Client>& client, const std::string& namespace_name,
     const std::string& label_selector,
     std::function<void(const std::vector<KubernetesService>&)> callback) {
-  return internal::WatchUnion(client,
-                              {.resource = Resource::Services(),
-                               .namespace_name = namespace_name,
-                               .label_selector = label_selector},
-                              internal::ReadService, std::move(callback));
+  return internal::WatchUnion<KubernetesService>(client,
+                                                 {.resource = Resource::Services(),
+                                                  .namespace_name = namespace_name,
+                                                  .label_selector = label_selector},
+                                                 internal::ReadService, nullptr,
+                                                 std::move(callback));
 }
 
 }  // namespace podreg

@@ -53,8 +53,13 @@ class JsonParser {
 
   // The value's strings point into `text`, each where it started.
   absl::StatusOr<const Json*> ParseInPlace(std::string& text);
+  // The same, but each number becomes a string, as it was written.
+  absl::StatusOr<const Json*> ParseWithNumbersAsText(std::string& text);
 
  private:
+  template <unsigned kFlags>
+  absl::StatusOr<const Json*> ParseWith(std::string& text);
+
   using Pool = rapidjson::MemoryPoolAllocator<>;
   static constexpr size_t kStackBytes = 512;
 

@@ -1,5 +1,7 @@
 #include "client/decode/decoder.h"
 
+#include <algorithm>
+
 #include "client/base/hash.h"
 #include "client/base/status.h"
 #include "client/decode/limits.h"
@@ -20,8 +22,23 @@ void AddContainer(const ContainerStatus& container, ObjectFields& pod) {
   if (!container.id.empty() && (!container.init || container.started)) {
     pod.pod_containers += StableHash(container.id);
   }
+  if (container.stopped && !container.init && !container.id.empty()) ++pod.pod_stopped_containers;
   pod.pod_last_start =
       std::max(pod.pod_last_start, static_cast<uint32_t>(container.started.value_or(0)));
+}
+
+void SetReadiness(std::span<const PodCondition> conditions,
+                  const std::function<std::vector<std::string_view>()>& gates, ObjectFields& pod) {
+  const auto find = [&](std::string_view type) {
+    const auto found = std::ranges::find(conditions, type, &PodCondition::type);
+    return found == conditions.end() ? PodCondition() : *found;
+  };
+  const PodCondition ready = find("Ready");
+  pod.pod_ready = ready.holds;
+  // The kubelet gives this reason until it has seen the last gate pass.
+  pod.pod_silent = !ready.holds && ready.reason != "ReadinessGatesNotReady" &&
+                   find("ContainersReady").holds &&
+                   std::ranges::all_of(gates(), [&](auto gate) { return find(gate).holds; });
 }
 
 void AddPort(int32_t number, std::string_view protocol, std::string_view name, std::string& ports) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -64,8 +65,18 @@ struct ContainerStatus {
   std::string_view id{};
   // In Unix seconds. Unset unless it is running.
   std::optional<int64_t> started{};
+  // Whether its state is waiting or terminated.
+  bool stopped = false;
 };
 void AddContainer(const ContainerStatus& container, ObjectFields& pod);
+struct PodCondition {
+  std::string_view type{};
+  bool holds = false;
+  std::string_view reason{};
+};
+// `gates` gives the condition types of the pod's readiness gates. It is seldom called.
+void SetReadiness(std::span<const PodCondition> conditions,
+                  const std::function<std::vector<std::string_view>()>& gates, ObjectFields& pod);
 // Appends to the text of Object::pod_ports().
 void AddPort(int32_t number, std::string_view protocol, std::string_view name, std::string& ports);
 absl::StatusOr<WatchEventType> ParseEventType(std::string_view type);

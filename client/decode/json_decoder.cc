@@ -14,30 +14,47 @@ std::vector<KeyValue> Pairs(const Json& map) {
   return pairs;
 }
 
-std::optional<int64_t> StartOf(const Json& running) {
-  if (!running.IsObject()) return std::nullopt;
-  absl::Time start = absl::UnixEpoch();
-  absl::ParseTime(absl::RFC3339_full, ToAbsl(Text(Member(running, "startedAt"))), &start, nullptr);
-  return absl::ToUnixSeconds(start);
+int64_t UnixSeconds(const Json& text) {
+  absl::Time time = absl::UnixEpoch();
+  absl::ParseTime(absl::RFC3339_full, ToAbsl(Text(text)), &time, nullptr);
+  return absl::ToUnixSeconds(time);
 }
 
-void ReadPodStatus(const Json& status, ObjectFields& fields) {
+std::optional<int64_t> StartOf(const Json& running) {
+  if (!running.IsObject()) return std::nullopt;
+  return UnixSeconds(Member(running, "startedAt"));
+}
+
+std::vector<std::string_view> GatesIn(const Json& spec) {
+  std::vector<std::string_view> gates;
+  for (const Json& gate : Items(Member(spec, "readinessGates")))
+    gates.push_back(Text(Member(gate, "conditionType")));
+  return gates;
+}
+
+void ReadPodStatus(const Json& status, const Json& spec, ObjectFields& fields) {
   fields.pod_phase = Text(Member(status, "phase"));
   fields.pod_ip = Text(Member(status, "podIP"));
+  std::vector<PodCondition> conditions;
   for (const Json& condition : Items(Member(status, "conditions"))) {
-    if (Text(Member(condition, "type")) != "Ready") continue;
-    fields.pod_ready = Text(Member(condition, "status")) == "True";
+    conditions.push_back({.type = Text(Member(condition, "type")),
+                          .holds = Text(Member(condition, "status")) == "True",
+                          .reason = Text(Member(condition, "reason"))});
   }
+  SetReadiness(conditions, [&] { return GatesIn(spec); }, fields);
   if (const auto ips = Items(Member(status, "podIPs")); ips.size() > 1) {
     fields.pod_second_ip = Text(Member(ips[1], "ip"));
   }
   for (const bool init : {false, true}) {
     for (const Json& container :
          Items(Member(status, init ? "initContainerStatuses" : "containerStatuses"))) {
+      const Json& state = Member(container, "state");
       AddContainer({.init = init,
                     .restarts = Int32(Member(container, "restartCount")),
                     .id = Text(Member(container, "containerID")),
-                    .started = StartOf(Member(Member(container, "state"), "running"))},
+                    .started = StartOf(Member(state, "running")),
+                    .stopped = Member(state, "waiting").IsObject() ||
+                               Member(state, "terminated").IsObject()},
                    fields);
     }
   }
@@ -106,12 +123,14 @@ class JsonDecoder final : public Decoder {
   absl::Status Decode(WatchEventType type, std::string_view json) {
     PODREG_ASSIGN_OR_RETURN(const Json* root, parser_.Parse(json));
     const Json& metadata = Member(*root, "metadata");
-    ObjectFields fields{.namespace_name = Text(Member(metadata, "namespace")),
-                        .name = Text(Member(metadata, "name")),
-                        .uid = Text(Member(metadata, "uid")),
-                        .resource_version = Text(Member(metadata, "resourceVersion")),
-                        .deleting = Member(metadata, "deletionTimestamp").IsString(),
-                        .labels = Pairs(Member(metadata, "labels"))};
+    ObjectFields fields{
+        .namespace_name = Text(Member(metadata, "namespace")),
+        .name = Text(Member(metadata, "name")),
+        .uid = Text(Member(metadata, "uid")),
+        .resource_version = Text(Member(metadata, "resourceVersion")),
+        .deleting = Member(metadata, "deletionTimestamp").IsString(),
+        .labels = Pairs(Member(metadata, "labels")),
+        .created = static_cast<uint32_t>(UnixSeconds(Member(metadata, "creationTimestamp")))};
     const Resource& resource = options_.resource;
     std::string ports;
     if (options_.representation != Representation::kMetadata) {
@@ -120,7 +139,7 @@ class JsonDecoder final : public Decoder {
       fields.replicas = Int32(Member(Member(*root, "spec"), "replicas"));
       fields.ready_replicas = Int32(Member(status, "readyReplicas"));
       if (resource.plural == "pods" && resource.group.empty()) {
-        ReadPodStatus(status, fields);
+        ReadPodStatus(status, Member(*root, "spec"), fields);
         if (options_.pod_ports) ports = PortsIn(Member(*root, "spec"));
         fields.pod_ports = ports;
       }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/container/inlined_vector.h"
 #include "client/base/status.h"
 #include "client/decode/decoder.h"
 #include "client/decode/limits.h"
@@ -58,6 +59,12 @@ std::string_view Unwrap(std::string_view body) {
   return BytesField(body.substr(kProtobufMagic.size()), 2);
 }
 
+// Time{seconds=1}
+int64_t UnixSeconds(std::string_view time) {
+  pbf_reader reader = Reader(time);
+  return reader.next(1, protozero::pbf_wire_type::varint) ? reader.get_int64() : 0;
+}
+
 void ReadMetadata(std::string_view message, ObjectFields& fields) {
   for (pbf_reader reader = Reader(message); reader.next();) {
     switch (reader.tag_and_type()) {
@@ -65,6 +72,7 @@ void ReadMetadata(std::string_view message, ObjectFields& fields) {
       case Bytes(3): fields.namespace_name = View(reader); break;
       case Bytes(5): fields.uid = View(reader); break;
       case Bytes(6): fields.resource_version = View(reader); break;
+      case Bytes(8): fields.created = static_cast<uint32_t>(UnixSeconds(View(reader))); break;
       case Bytes(9): fields.deleting = !View(reader).empty(); break;
       case Bytes(11): fields.labels.push_back(FirstTwo(View(reader))); break;
       case Bytes(12): fields.annotations.push_back(FirstTwo(View(reader))); break;
@@ -73,19 +81,39 @@ void ReadMetadata(std::string_view message, ObjectFields& fields) {
   }
 }
 
-// ContainerState{running=2{startedAt=1{seconds=1}}}
-std::optional<int64_t> StartOf(std::string_view state) {
-  pbf_reader reader = Reader(state);
-  if (!reader.next(2, protozero::pbf_wire_type::length_delimited)) return std::nullopt;
-  pbf_reader time = Reader(BytesField(View(reader), 1));
-  return time.next(1, protozero::pbf_wire_type::varint) ? time.get_int64() : 0;
+// ContainerState{waiting=1, running=2{startedAt=1}, terminated=3}
+void ReadState(std::string_view state, ContainerStatus& container) {
+  for (pbf_reader reader = Reader(state); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case Bytes(2): container.started = UnixSeconds(BytesField(View(reader), 1)); break;
+      case Bytes(1):
+      case Bytes(3): container.stopped = true; [[fallthrough]];
+      default: reader.skip();
+    }
+  }
+}
+
+// PodCondition{type=1, status=2, reason=5}
+PodCondition ReadCondition(std::string_view message) {
+  const auto [type, status] = FirstTwo(message);
+  if (status == "True") return {.type = type, .holds = true};
+  return {.type = type, .reason = BytesField(message, 5)};
+}
+
+// PodSpec{readinessGates=28{conditionType=1}}
+std::vector<std::string_view> GatesIn(std::string_view spec) {
+  std::vector<std::string_view> gates;
+  for (pbf_reader reader = Reader(spec);
+       reader.next(28, protozero::pbf_wire_type::length_delimited);)
+    gates.push_back(BytesField(View(reader), 1));
+  return gates;
 }
 
 void ReadContainer(std::string_view message, bool init, ObjectFields& fields) {
   ContainerStatus container{.init = init};
   for (pbf_reader reader = Reader(message); reader.next();) {
     switch (reader.tag_and_type()) {
-      case Bytes(2): container.started = StartOf(View(reader)); break;
+      case Bytes(2): ReadState(View(reader), container); break;
       case Varint(5): container.restarts = reader.get_int32(); break;
       case Bytes(8): container.id = View(reader); break;
       default: reader.skip();
@@ -94,16 +122,13 @@ void ReadContainer(std::string_view message, bool init, ObjectFields& fields) {
   AddContainer(container, fields);
 }
 
-void ReadPodStatus(std::string_view message, ObjectFields& fields) {
+void ReadPodStatus(std::string_view pod, ObjectFields& fields) {
   int ips = 0;
-  for (pbf_reader reader = Reader(message); reader.next();) {
+  absl::InlinedVector<PodCondition, 8> conditions;
+  for (pbf_reader reader = Reader(BytesField(pod, 3)); reader.next();) {
     switch (reader.tag_and_type()) {
       case Bytes(1): fields.pod_phase = View(reader); break;
-      case Bytes(2):
-        if (const auto [type, status] = FirstTwo(View(reader)); type == "Ready") {
-          fields.pod_ready = status == "True";
-        }
-        break;
+      case Bytes(2): conditions.push_back(ReadCondition(View(reader))); break;
       case Bytes(6): fields.pod_ip = View(reader); break;
       case Bytes(8): ReadContainer(View(reader), false, fields); break;
       case Bytes(10): ReadContainer(View(reader), true, fields); break;
@@ -114,6 +139,7 @@ void ReadPodStatus(std::string_view message, ObjectFields& fields) {
       default: reader.skip();
     }
   }
+  SetReadiness(conditions, [&] { return GatesIn(BytesField(pod, 2)); }, fields);
 }
 
 // PodSpec{containers=2{ports=6{name=1, containerPort=3, protocol=4}}}
@@ -250,7 +276,7 @@ class ProtobufDecoder final : public Decoder {
     fields_.annotations.clear();
     fields_ = {.labels = std::move(fields_.labels), .annotations = std::move(fields_.annotations)};
     ReadMetadata(BytesField(pod, 1), fields_);
-    ReadPodStatus(BytesField(pod, 3), fields_);
+    ReadPodStatus(pod, fields_);
     if (options_.pod_ports) {
       ports_ = PortsIn(BytesField(pod, 2));
       fields_.pod_ports = ports_;

@@ -1,6 +1,7 @@
 // The operations that every backend gets for free.
 #include "podreg/registry/registry.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "client/base/mutex.h"
@@ -77,6 +78,17 @@ absl::StatusOr<Subscription> Registry::Subscribe(const WatchOptions& options,
   return internal::Deliver({.feed = std::make_shared<internal::WatcherFeed>(
                                 weak_from_this().lock(), std::move(watcher), std::move(callback)),
                             .health = internal::HealthOf(weak_from_this())});
+}
+
+bool NamespaceScope::Reads(std::string_view namespace_name) const {
+  return read.empty() || std::ranges::any_of(read, [&](const std::string& one) {
+           return one == kAllNamespaces || one == namespace_name;
+         });
+}
+
+absl::StatusOr<std::shared_ptr<Registry>> Registry::OpenNamespace(const std::string& name) {
+  return absl::UnimplementedError("this registry cannot read the namespace " +
+                                  internal::Quote(name));
 }
 
 HealthReport Registry::Health() { return {}; }

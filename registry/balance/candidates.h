@@ -62,12 +62,15 @@ class CandidateList {
 
   void Append(ChunkedList<Candidate>::Chunk candidates, double weight) {
     const size_t added = candidates->size();
+    even_ = empty() || (even_ && weight == rows_.back().weight);
     rows_.push_back({std::move(candidates), weight, size() + added,
                      total_weight() + (weight * static_cast<double>(added))});
   }
 
   const std::vector<Row>& rows() const { return rows_; }
   bool empty() const { return rows_.empty(); }
+  // Whether all have one weight.
+  bool even() const { return even_; }
   size_t size() const { return empty() ? 0 : rows_.back().total_size; }
   double total_weight() const { return empty() ? 0 : rows_.back().total_weight; }
 
@@ -76,26 +79,44 @@ class CandidateList {
     return (*row.candidates)[row.candidates->size() - (row.total_size - index)];
   }
 
+  // The candidate at this fraction of the total weight, and its own weight.
+  std::pair<const Candidate*, double> At(double fraction) const {
+    const double point = fraction * total_weight();
+    const auto row =
+        std::ranges::upper_bound(rows_.begin(), rows_.end() - 1, point, {}, &Row::total_weight);
+    const auto last = static_cast<double>(row->candidates->size() - 1);
+    const auto above =
+        static_cast<size_t>(std::min(last, (row->total_weight - point) / row->weight));
+    return {&(*row->candidates)[above], row->weight};
+  }
+
  private:
   std::vector<Row> rows_;
+  bool even_ = true;
 };
 
-// A group of the plan that takes calls.
+// A group of the plan.
 struct CandidateGroup {
   double share = 0;
-  // Never empty.
+  bool is_base = false;
+  // Never empty. Each has its part of the group's calls for a weight.
   CandidateList active{};
+  // Those in other zones.
   CandidateList standing_by{};
 };
 
 // The plan as a picker needs it. Immutable; it shares most of its memory with the one before.
 struct PickTable {
   Snapshot snapshot;
-  // None if no node passes the filters.
-  std::vector<CandidateGroup> groups;
+  // Those that have a part, and those that have none.
+  std::vector<CandidateGroup> groups{};
+  std::vector<CandidateGroup> waiting{};
+  // Why there is none, as a code and a message: a status must not be shared between threads.
+  absl::StatusCode error_code{};
+  std::string error{};
   // It is outdated once the selector's epoch differs, or an ejected node is due back.
-  uint64_t epoch;
-  Deadline expiry;
+  uint64_t epoch = 0;
+  Deadline expiry{};
 };
 
 }  // namespace podreg::internal

@@ -13,9 +13,9 @@
 namespace podreg::internal {
 namespace {
 
-auto PlaceInSnapshot(const Claim& claim) {
-  return std::tuple(std::string_view(claim.entry->version), claim.node->id(),
-                    claim.entry->namespace_name());
+auto PlaceOf(const std::pair<Standing, Claim>& ranked) {
+  const auto& [standing, claim] = ranked;
+  return std::tuple(standing, std::string_view(claim.entry->version), claim.node->id());
 }
 
 }  // namespace
@@ -34,31 +34,42 @@ absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address) {
 }
 
 bool NodeClasses::MoveTo(const Snapshot& snapshot) {
-  Snapshot next = SnapshotControl::Narrowed(snapshot, target_.filter.namespace_name);
+  const auto sums = [this] {
+    return std::tuple(fleet_.home, fleet_.has_live_node(), fleet_.all_pods_are_at_zero(),
+                      fleet_.is_mostly_silent());
+  };
+  const auto old_sums = sums();
+  fleet_.home = SnapshotControl::HomeFor(snapshot, fleet_.target());
+  Snapshot next = SnapshotControl::Narrowed(snapshot, fleet_.home);
   std::vector<NodeKey> touched;
+  const auto note = [&](const Claim* claim, const Snapshot& of, bool added) {
+    if (claim != nullptr) Note(*claim, SnapshotControl::StandingIn(of, *claim), added, touched);
+  };
   SnapshotControl::ForEachChange(snapshot_, next, [&](NodeChange change) {
-    if (change.after != nullptr) Note(*change.after, true, touched);
-    if (change.before != nullptr) Note(*change.before, false, touched);
+    note(change.after, next, true);
+    note(change.before, snapshot_, false);
   });
   snapshot_ = std::move(next);
-  for (const NodeKey& key : touched) {
-    const auto member = members_.find(key);
-    if (member == members_.end()) continue;
-    const auto& claims = member->second.claims;
-    if (claims.empty() || claims.front() != member->second.counted) Recount(member);
-  }
+  std::ranges::sort(touched);
+  touched.erase(std::ranges::unique(touched).begin(), touched.end());
+  for (const NodeKey& key : touched) Recount(members_.find(key));
   ForgetSolvedProblems();
-  return !touched.empty();
+  return !touched.empty() || sums() != old_sums;
 }
 
-void NodeClasses::Note(const Claim& claim, bool added, std::vector<NodeKey>& touched) {
-  if (!Matches(target_.filter, claim) || (admits_ && !admits_(claim))) return;
+void NodeClasses::Note(const Claim& claim, Standing standing, bool added,
+                       std::vector<NodeKey>& touched) {
+  fleet_.CountInService(claim, standing, added ? 1 : -1);
+  if (standing == Standing::kDown || !Matches(fleet_.target().filter, claim) ||
+      (admits_ && !admits_(claim)))
+    return;
   absl::StatusOr<NodeKey> key = key_of_(claim);
   if (!key.ok()) return CountProblem(std::string(key.status().message()), added ? 1 : -1);
   auto& claims = members_[*key].claims;
   // A claim is found by its node: a later one that looked the same was never added.
-  const auto same = std::ranges::equal_range(claims, PlaceInSnapshot(claim), {}, PlaceInSnapshot);
-  added ? claims.insert(same.end(), claim) : claims.erase(same.begin());
+  const std::pair ranked(standing, claim);
+  const auto same = std::ranges::equal_range(claims, PlaceOf(ranked), {}, PlaceOf);
+  added ? claims.insert(same.end(), ranked) : claims.erase(same.begin());
   touched.push_back(*std::move(key));
 }
 
@@ -69,26 +80,28 @@ void NodeClasses::SetEjected(const NodeKey& key, bool ejected) {
 
 void NodeClasses::Recount(Members::iterator member) {
   Member& node = member->second;
-  const auto from = node.counted.entry ? node.in : counts_.end();
+  const EntryPtr old_entry = node.counted.entry;
+  const auto from = node.in;
   const std::vector<std::string> old_problems = std::exchange(node.problems, {});
-  node.in = counts_.end();
   if (!node.claims.empty()) {
-    node.counted = node.claims.front();
-    const NodeClass of{ReadTraffic(node.counted, node.problems), node.counted.entry, node.ejected};
-    node.in = counts_.try_emplace(of, 0).first;
-    ++node.in->second;
+    const Standing standing = node.claims.front().first;
+    node.counted = node.claims.front().second;
+    node.in = fleet_.Add(NodeClass::Of(node.counted, standing, node.ejected, node.problems));
   }
   for (const std::string& problem : node.problems) CountProblem(problem, 1);
   for (const std::string& problem : old_problems) CountProblem(problem, -1);
-  const auto class_at = [this](auto at) { return at == counts_.end() ? nullptr : &at->first; };
-  if (on_move_) on_move_(member->first, node.counted, class_at(from), class_at(node.in));
-  if (from != counts_.end() && --from->second == 0) counts_.erase(from);
+  if (on_move_) {
+    on_move_(member->first, node.counted, old_entry ? &from->first : nullptr,
+             node.claims.empty() ? nullptr : &node.in->first);
+  }
+  if (old_entry) fleet_.Remove(from, *old_entry);
   if (node.claims.empty()) members_.erase(member);
 }
 
 void NodeClasses::CountProblem(const std::string& problem, int change) {
   const auto [known, fresh] = problems_.try_emplace(problem, 0);
-  if (fresh) Log(LogLevel::kWarning, Cat("service ", Quote(target_.service), ": ", problem));
+  if (fresh)
+    Log(LogLevel::kWarning, Cat("service ", Quote(fleet_.target().service), ": ", problem));
   known->second += change;
   if (known->second == 0) solved_.push_back(problem);
 }

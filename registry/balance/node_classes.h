@@ -9,11 +9,11 @@
 #include "absl/container/btree_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
-#include "registry/balance/rules.h"
+#include "registry/balance/fleet.h"
 
 namespace podreg::internal {
 
-// Nodes with equal keys count as one: the first in the order of a snapshot.
+// Nodes with equal keys count as one: the first that is live, in the order of a snapshot.
 struct NodeKey {
   std::string host{};
   uint16_t port = 0;
@@ -29,11 +29,11 @@ absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address);
 class NodeClasses {
  public:
   struct Member {
-    // In the order of a snapshot.
-    absl::InlinedVector<Claim, 1> claims;
+    // The live ones first, and then in the order of a snapshot.
+    absl::InlinedVector<std::pair<Standing, Claim>, 1> claims;
     // The first of those, and its class. Unset only within MoveTo.
     Claim counted;
-    ClassCounts::iterator in;
+    Fleet::Classes::iterator in;
     bool ejected = false;
     std::vector<std::string> problems;
   };
@@ -48,34 +48,33 @@ class NodeClasses {
   // `admits` is a further filter, and may be empty.
   NodeClasses(Target target, std::function<bool(const Claim&)> admits, KeyOf key_of,
               OnMove on_move = {})
-      : target_(std::move(target)),
+      : fleet_(std::move(target)),
         admits_(std::move(admits)),
         key_of_(std::move(key_of)),
         on_move_(std::move(on_move)) {}
 
-  // Returns whether a member changed. With a built-in backend, it takes time in proportion to the
-  // nodes that did.
+  // Returns whether the plan may have changed. With a built-in backend, it takes time in proportion
+  // to the nodes that did.
   bool MoveTo(const Snapshot& snapshot);
   // The key must be a member's.
   void SetEjected(const NodeKey& key, bool ejected);
 
-  const ClassCounts& counts() const { return counts_; }
+  const Fleet& fleet() const { return fleet_; }
   const Members& members() const { return members_; }
   // That of the last MoveTo, narrowed to the target's namespace.
   const Snapshot& snapshot() const { return snapshot_; }
 
  private:
-  void Note(const Claim& claim, bool added, std::vector<NodeKey>& touched);
+  void Note(const Claim& claim, Standing standing, bool added, std::vector<NodeKey>& touched);
   void Recount(Members::iterator member);
   void CountProblem(const std::string& problem, int change);
   void ForgetSolvedProblems();
 
-  const Target target_;
+  Fleet fleet_;
   const std::function<bool(const Claim&)> admits_;
   const KeyOf key_of_;
   const OnMove on_move_;
   Snapshot snapshot_;
-  ClassCounts counts_;
   Members members_;
   // How many nodes have each.
   std::map<std::string, int> problems_;

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <span>
 #include <utility>
 
 #include "absl/random/random.h"
 #include "client/base/hash.h"
+#include "registry/balance/retries.h"
 #include "registry/balance/selector_state.h"
 
 namespace podreg::internal {
@@ -31,7 +34,7 @@ class alignas(64) PickerState {
 
   // It must have a table.
   absl::StatusOr<Choice> Pick(std::string_view key, std::span<const Node> tried) {
-    if (table_->groups.empty()) return absl::FailedPreconditionError(selector_->none_matches);
+    if (table_->groups.empty()) return absl::Status(table_->error_code, table_->error);
     return tried.empty() ? ChoiceOf(ChooseAmong(table_->groups, key)) : ChooseUntried(key, tried);
   }
 
@@ -40,8 +43,7 @@ class alignas(64) PickerState {
   void Adopt(std::shared_ptr<const PickTable> table) {
     if (table == table_) return;
     // Clients that start together must not all begin with the same node.
-    while (turns_.size() < table->groups.size())
-      turns_.push_back(Below(table->groups[turns_.size()].active.size()));
+    while (turns_.size() < table->groups.size()) turns_.push_back(Random() >> 1U);
     table_ = std::move(table);
   }
 
@@ -58,13 +60,14 @@ class alignas(64) PickerState {
   }
 
   const Candidate& ChooseAmong(const std::vector<CandidateGroup>& groups, std::string_view key) {
-    const size_t group = groups.size() == 1 ? 0 : ChooseGroup(groups, key);
+    const size_t group = groups.size() == 1 ? 0 : ChooseGroup(groups, key, group_turn_);
     return Choose(groups[group].active, key, turns_[group]);
   }
 
-  size_t ChooseGroup(const std::vector<CandidateGroup>& groups, std::string_view key) {
-    // Steps of the golden ratio spread round robin's calls evenly over any shares.
-    uint64_t bits = group_turn_ += kGoldenRatio;
+  size_t ChooseGroup(const std::vector<CandidateGroup>& groups, std::string_view key,
+                     uint64_t& turn) {
+    // Steps of the golden ratio spread round robin's calls evenly over any parts.
+    uint64_t bits = turn += kGoldenRatio;
     if (strategy_ == Strategy::kConsistentHash) {
       bits = Scramble(StableHash(key) + kGoldenRatio);
     } else if (strategy_ != Strategy::kRoundRobin) {
@@ -79,85 +82,51 @@ class alignas(64) PickerState {
     return index;
   }
 
-  CandidateList Without(const CandidateList& all, std::span<const Node> tried) const {
-    std::vector<uint64_t> hashes;
-    for (const Node& node : tried) hashes.push_back(HashForRank(node.id));
-    const auto was_tried = [&](const Candidate& candidate) {
-      return std::ranges::find(hashes, candidate.hash) != hashes.end() &&
-             std::ranges::any_of(tried, [&](const Node& node) {
-               return node.id == candidate.tracked->node.id &&
-                      node.address == candidate.tracked->node.address;
-             });
-    };
-    CandidateList rest;
-    for (const CandidateList::Row& row : all.rows()) {
-      ChunkedList<Candidate>::Chunk candidates = row.candidates;
-      if (std::ranges::any_of(*candidates, was_tried)) {
-        auto untried = std::make_shared<std::vector<Candidate>>(*candidates);
-        std::erase_if(*untried, was_tried);
-        candidates = std::move(untried);
-      }
-      if (!candidates->empty()) rest.Append(std::move(candidates), row.weight);
-    }
-    return rest;
-  }
-
   Choice ChooseUntried(std::string_view key, std::span<const Node> tried) {
-    std::vector<CandidateGroup> rest;
-    for (const CandidateGroup& group : table_->groups) {
-      CandidateList left = Without(group.active, tried);
-      if (left.empty()) left = Without(group.standing_by, tried);
-      if (!left.empty()) rest.push_back({.share = group.share, .active = std::move(left)});
-    }
-    if (rest.empty()) return ChoiceOf(ChooseAmong(table_->groups, key));
+    const std::vector<CandidateGroup> next = GroupsForRetry(*table_, tried);
+    if (next.empty()) return ChoiceOf(ChooseAmong(table_->groups, key));
     // A retry must not move the turns, or the failing node would come up more often.
-    const std::vector<size_t> turns = turns_;
-    const uint64_t group_turn = std::exchange(group_turn_, Random());
-    for (size_t group = 0; group < rest.size(); ++group)
-      turns_[group] = Below(rest[group].active.size());
-    const Candidate& chosen = ChooseAmong(rest, key);
-    turns_ = turns;
-    group_turn_ = group_turn;
-    return ChoiceOf(chosen);
+    uint64_t turn = Random();
+    const CandidateGroup& group = next[ChooseGroup(next, key, turn)];
+    turn = Random();
+    return ChoiceOf(Choose(group.active, key, turn));
   }
 
-  const Candidate& Choose(const CandidateList& all, std::string_view key, size_t& turn) {
+  const Candidate& Choose(const CandidateList& all, std::string_view key, uint64_t& turn) {
     switch (strategy_) {
-      case Strategy::kRandom: return all[Below(all.size())];
-      case Strategy::kWeighted: return Weighted(all);
+      case Strategy::kRandom: return *all.At(Fraction(Random())).first;
       case Strategy::kLeastInFlight: return LessBusyOfTwo(all);
       case Strategy::kConsistentHash: return Rendezvous(all, key);
       case Strategy::kRoundRobin: break;
     }
-    if (++turn >= all.size()) turn = 0;
-    return all[turn];
-  }
-
-  const Candidate& Weighted(const CandidateList& all) {
-    const double point = Fraction(Random()) * all.total_weight();
-    const auto& rows = all.rows();
-    const auto row = std::ranges::upper_bound(rows.begin(), rows.end() - 1, point, {},
-                                              &CandidateList::Row::total_weight);
-    const auto above = static_cast<size_t>((row->total_weight - point) / row->weight);
-    return (*row->candidates)[std::min(above, row->candidates->size() - 1)];
+    ++turn;
+    return all.even() ? all[turn % all.size()] : *all.At(Fraction(turn * kGoldenRatio)).first;
   }
 
   const Candidate& LessBusyOfTwo(const CandidateList& all) {
-    const size_t first = Below(all.size());
-    const Candidate& a = all[first];
-    const Candidate& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
-    return b.tracked->history->in_flight < a.tracked->history->in_flight ? b : a;
+    const auto in_flight = [](const Candidate& one) {
+      return one.tracked->history->in_flight.load();
+    };
+    if (all.even()) {
+      const size_t first = Below(all.size());
+      const Candidate& a = all[first];
+      const Candidate& b = all[(first + 1 + Below(all.size() - 1)) % all.size()];
+      return in_flight(b) < in_flight(a) ? b : a;
+    }
+    const auto [a, weight_of_a] = all.At(Fraction(Random()));
+    const auto [b, weight_of_b] = all.At(Fraction(Random()));
+    return in_flight(*b) * weight_of_a < in_flight(*a) * weight_of_b ? *b : *a;
   }
 
   // Each key ranks the nodes and takes its highest, so a change moves only that node's keys. A
   // rank is Scramble of the two stable hashes' XOR; most nodes need only its middle step.
-  static const Candidate& Rendezvous(const CandidateList& all, std::string_view key) {
+  static std::pair<const Candidate*, uint64_t> Highest(std::span<const CandidateList::Row> rows,
+                                                       uint64_t hash) {
     constexpr uint64_t kTopBits = ~uint64_t{0} << 33U;
-    const uint64_t hash = HashForRank(key);
-    const Candidate* best = &all[0];
+    const Candidate* best = &rows.front().candidates->front();
     uint64_t highest = 0;
     uint64_t bar = 0;
-    for (const CandidateList::Row& row : all.rows()) {
+    for (const CandidateList::Row& row : rows) {
       for (const Candidate& candidate : *row.candidates) {
         const uint64_t mixed = ScrambleMiddle(hash ^ candidate.hash);
         if (mixed < bar || ScrambleLast(mixed) <= highest) [[likely]]
@@ -166,6 +135,21 @@ class alignas(64) PickerState {
         bar = highest & kTopBits;
         best = &candidate;
       }
+    }
+    return {best, highest};
+  }
+
+  // Of the ranks taken as fractions, the highest log(rank) / weight wins in proportion to its
+  // weight.
+  static const Candidate& Rendezvous(const CandidateList& all, std::string_view key) {
+    const uint64_t hash = HashForRank(key);
+    if (all.even()) return *Highest(all.rows(), hash).first;
+    const Candidate* best = &all[0];
+    double best_score = -std::numeric_limits<double>::infinity();
+    for (const CandidateList::Row& row : all.rows()) {
+      const auto [candidate, rank] = Highest({&row, 1}, hash);
+      const double score = std::log(Fraction(rank)) / row.weight;
+      if (score > best_score) std::tie(best, best_score) = std::pair(candidate, score);
     }
     return *best;
   }
@@ -181,7 +165,7 @@ class alignas(64) PickerState {
   uint64_t random_;
   uint64_t group_turn_ = Random();
   // One for each group.
-  std::vector<size_t> turns_;
+  std::vector<uint64_t> turns_;
   // By the candidate's number, each from its first pick.
   std::vector<std::shared_ptr<const NodeHandle>> handles_;
 };

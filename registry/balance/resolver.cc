@@ -4,7 +4,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "client/base/status.h"
+#include "registry/api/other_reader.h"
 #include "registry/balance/node_classes.h"
+#include "registry/balance/rules.h"
 
 namespace podreg {
 
@@ -33,11 +35,13 @@ absl::StatusOr<Resolution> TargetResolver::Resolve(Registry& registry) {
 }
 
 absl::StatusOr<bool> TargetResolver::Refresh(Registry& registry) {
-  absl::StatusOr<Snapshot> snapshot = registry.GetService(target_.service);
+  PODREG_ASSIGN_OR_RETURN(other_reader_, internal::OtherReader(registry, target_));
+  absl::StatusOr<Snapshot> snapshot =
+      (other_reader_ ? *other_reader_ : registry).GetForCalls(target_.service);
   if (absl::IsNotFound(snapshot.status())) snapshot = Snapshot();
   PODREG_RETURN_IF_ERROR(snapshot.status());
   const bool changed = nodes_->MoveTo(*snapshot);
-  if (nodes_->counts().empty() &&
+  if (nodes_->members().empty() &&
       (target_.service + target_.filter.version).find('(') != std::string::npos &&
       !std::exchange(has_hinted_, true)) {
     Log(LogLevel::kWarning,
@@ -49,32 +53,39 @@ absl::StatusOr<bool> TargetResolver::Refresh(Registry& registry) {
 }
 
 bool TargetResolver::HasNodeIn(std::string_view zone) const {
-  return std::ranges::any_of(nodes_->counts(),
+  return std::ranges::any_of(nodes_->fleet().classes(),
                              [&](const auto& one) { return one.first.zone == zone; });
 }
 
 Resolution TargetResolver::ResolveFor(std::string_view zone) const {
-  const internal::ClassPlan plan = internal::ApplyRules(nodes_->counts(), zone);
-  Resolution resolution{.policy = plan.policy};
-  // With the number of its group.
-  absl::flat_hash_map<const internal::NodeClass*, std::pair<const internal::PlannedClass*, size_t>>
-      parts;
+  const internal::ClassPlan plan = internal::ApplyRules(nodes_->fleet(), zone);
+  Resolution resolution{.policy = plan.policy, .why_empty = plan.why_empty};
+  // All of an endpoint but its address, with the number of its group.
+  absl::flat_hash_map<const internal::NodeClass*, std::pair<IpEndpoint, size_t>> parts;
   for (const internal::ClassGroup& group : plan.groups) {
-    if (group.share == 0) continue;
-    size_t count = 0;
+    const bool by_zone = group.zoning == internal::Zoning::kApplies;
     for (const internal::PlannedClass& one : group.classes) {
-      parts[one.nodes] = {&one, resolution.groups.size()};
-      count += one.count;
+      const int priority = group.PriorityOf(one);
+      parts[one.nodes] = {{.weight = one.weight,
+                           .priority = priority,
+                           .share = group.share * one.part,
+                           .zone = std::string(by_zone && priority == 0 ? one.nodes->zone : "")},
+                          resolution.groups.size()};
     }
-    resolution.groups.emplace_back(EndpointGroup{group.version, group.share})
-        .endpoints.reserve(count);
+    resolution.groups.push_back({.version = group.version,
+                                 .share = group.share,
+                                 .is_base = group.is_base(),
+                                 .stands_by = group.role == internal::Role::kStandsBy ||
+                                              group.role == internal::Role::kUnreadable});
+    resolution.groups.back().endpoints.reserve(group.count);
   }
   for (const auto& [key, member] : nodes_->members()) {
     const auto found = parts.find(&member.in->first);
     if (found == parts.end()) continue;
-    const auto [part, group] = found->second;
-    resolution.groups[group].endpoints.push_back(
-        {key.host, key.port, part->weight, part->priority, part->share});
+    const auto& [alike, group] = found->second;
+    IpEndpoint& endpoint = resolution.groups[group].endpoints.emplace_back(alike);
+    endpoint.ip = key.host;
+    endpoint.port = key.port;
   }
   return resolution;
 }

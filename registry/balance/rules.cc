@@ -3,51 +3,132 @@
 #include <algorithm>
 #include <cmath>
 
+#include "client/base/status.h"
+#include "registry/balance/ports.h"
+#include "registry/balance/shares.h"
+
 namespace podreg::internal {
 namespace {
 
-template <typename Predicate>
-void LeaveOutUnlessAll(std::vector<PlannedClass>& classes, const Predicate& unwanted) {
-  if (!std::ranges::all_of(classes, unwanted)) std::erase_if(classes, unwanted);
-}
+// How far above the mean a node's load may go, so that calls stay in their zone.
+constexpr double kZoneHeadroom = 1.2;
 
-// The classes are in the order of their versions and shares, so a version's smallest share counts.
-std::vector<ClassGroup> Group(const std::vector<PlannedClass>& classes) {
-  std::vector<ClassGroup> groups;
-  ClassGroup others;
-  double total = 0;
-  for (const PlannedClass& one : classes) {
-    const std::optional<double>& share = one.nodes->share;
-    if (share && (groups.empty() || groups.back().version != one.nodes->version())) {
-      groups.push_back({.version = one.nodes->version(), .asked = *share / 100, .share = *share});
-      total += *share;
+// Takes the classes that get no calls out of the others, and notes why.
+class Sieve {
+ public:
+  Sieve(const Fleet& fleet, ClassPlan& plan) : plan_(plan) {
+    rest.reserve(fleet.classes().size());
+    for (const auto& [nodes, tally] : fleet.classes()) {
+      rest.push_back({&nodes, tally.count, tally.by_creation.begin()->first, nodes.weight});
     }
-    (share ? groups.back() : others).classes.push_back(one);
   }
-  if (!others.classes.empty()) {
-    // 33.3, 33.3 and 33.4 must leave nothing.
-    constexpr double kRounding = 1e-9;
-    others.share = total > 100 - kRounding ? 0 : 100 - total;
-    total += others.share;
-    groups.push_back(std::move(others));
+
+  bool Has(const auto& test) const {
+    return std::ranges::any_of(rest,
+                               [&](const auto& one) { return std::invoke(test, *one.nodes); });
   }
-  if (total == 0) return {{.share = 1, .classes = classes}};
-  for (ClassGroup& group : groups) group.share /= total;
-  return groups;
+
+  void Drop(Exclusion reason, const auto& unwanted) {
+    std::erase_if(rest, [&](const PlannedClass& one) {
+      const bool drops = std::invoke(unwanted, *one.nodes);
+      if (drops) plan_.left_out.emplace_back(one, reason);
+      return drops;
+    });
+  }
+
+  void DropUnlessAll(Exclusion reason, const auto& unwanted) {
+    if (Has(std::not_fn(unwanted))) Drop(reason, unwanted);
+  }
+
+  PlannedClasses rest;
+
+ private:
+  ClassPlan& plan_;
+};
+
+void DropThoseNotLive(const Fleet& fleet, Sieve& sieve) {
+  const bool any_live = sieve.Has([](const auto& one) { return one.standing == Standing::kLive; });
+  sieve.Drop(Exclusion::kNotLive, [&](const NodeClass& one) {
+    return (one.standing == Standing::kSilent && !fleet.is_mostly_silent()) ||
+           (one.standing == Standing::kDraining && any_live);
+  });
 }
 
-void Divide(ClassGroup& group, std::string_view zone) {
-  const auto is_near = [&](const PlannedClass& one) { return one.nodes->zone == zone; };
-  const bool any_near = !zone.empty() && std::ranges::any_of(group.classes, is_near);
+// An error says why no class is left.
+absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
+  PODREG_RETURN_IF_ERROR(fleet.home.status());
+  const auto& [service, filter] = fleet.target();
+  const auto has = [&, &name = service](std::string_view what) {
+    return Cat("the service ", Quote(name), " has ", what);
+  };
+  DropThoseNotLive(fleet, sieve);
+  if (sieve.rest.empty() && !fleet.has_live_node()) {
+    const std::string where = fleet.home->empty() ? "" : " in namespace " + Printable(*fleet.home);
+    return absl::NotFoundError(has("no live node" + where));
+  }
+  if (sieve.rest.empty()) {
+    return absl::FailedPreconditionError(has("live nodes, but none matches the filters"));
+  }
+  if (!filter.metadata.contains("family")) {
+    sieve.DropUnlessAll(Exclusion::kSecondFamily, &NodeClass::second_family);
+  }
+  const auto is_not_tcp = [](const NodeClass& one) { return one.port.other_transport; };
+  sieve.DropUnlessAll(Exclusion::kOtherTransport, is_not_tcp);
+  if (!NamesAPort(filter) && !filter.metadata.contains("transport") && sieve.Has(is_not_tcp)) {
+    sieve.Drop(Exclusion::kOtherTransport, is_not_tcp);
+    return Invalid(has("no TCP port; to call another, name it with port=NAME or port=NUMBER"));
+  }
+  if (!fleet.all_pods_are_at_zero()) sieve.Drop(Exclusion::kAtZero, &NodeClass::at_zero);
+  if (sieve.rest.empty()) {
+    return absl::FailedPreconditionError(
+        has("no node for these calls but those at the share 0, which get none while it has other "
+            "pods; podreg explain shows those"));
+  }
+  if (!NamesAPort(filter)) {
+    const auto takes_calls = ChoosePort(sieve.rest, service);
+    sieve.Drop(Exclusion::kOtherPort,
+               [&](const NodeClass& one) { return !takes_calls.ok() || !(*takes_calls)(one); });
+    PODREG_RETURN_IF_ERROR(takes_calls.status());
+  }
+  sieve.DropUnlessAll(Exclusion::kWeightZero, [](const NodeClass& one) { return one.weight == 0; });
+  sieve.DropUnlessAll(Exclusion::kEjected, &NodeClass::ejected);
+  return absl::OkStatus();
+}
+
+Zoning ZoningOf(const std::map<std::string_view, double>& weights, std::string_view near) {
+  if (near.empty()) return Zoning::kCallerHasNone;
+  if (weights.contains("")) return Zoning::kSomeNodeHasNone;
+  return weights.contains(near) ? Zoning::kApplies : Zoning::kNoNodeIsNear;
+}
+
+// Gives each node its part of the group's calls.
+void Divide(ClassGroup& group, std::string_view near) {
+  std::map<std::string_view, double> weights;
   double total = 0;
   for (PlannedClass& one : group.classes) {
     // It is here only because every node has the weight 0.
     if (one.weight == 0) one.weight = 1;
-    one.priority = any_near && !is_near(one) ? 1 : 0;
-    if (one.priority == 0) total += one.weight * static_cast<double>(one.count);
+    weights[one.nodes->zone] += one.weight * static_cast<double>(one.count);
+    total += one.weight * static_cast<double>(one.count);
   }
+  group.zoning = ZoningOf(weights, near);
+  if (group.zoning != Zoning::kApplies) {
+    for (PlannedClass& one : group.classes) one.part = one.weight / total;
+    return;
+  }
+  const auto room = [&](std::string_view zone) {
+    return kZoneHeadroom * static_cast<double>(weights.size()) * (weights[zone] / total);
+  };
+  const auto spare = [&](std::string_view zone) { return std::max(room(zone) - 1, 0.0); };
+  double all_spare = 0;
+  for (const auto& [zone, weight] : weights) all_spare += spare(zone);
+  // A room of exactly 1 must send nothing away.
+  group.kept_near = room(near) > 1 - 1e-9 ? 1 : room(near);
   for (PlannedClass& one : group.classes) {
-    if (one.priority == 0) one.share = group.share * (one.weight / total);
+    const std::string_view zone = one.nodes->zone;
+    const double of_zone =
+        zone == near ? group.kept_near : (1 - group.kept_near) * spare(zone) / all_spare;
+    one.part = of_zone * (one.weight / weights[zone]);
   }
 }
 
@@ -57,7 +138,7 @@ CallPolicy PolicyOfLargest(const std::vector<ClassGroup>& groups) {
   std::map<std::pair<std::string_view, CallPolicy>, double> parts;
   for (const ClassGroup& group : groups) {
     for (const PlannedClass& one : group.classes) {
-      const double part = one.share * static_cast<double>(one.count);
+      const double part = group.share * one.part * static_cast<double>(one.count);
       versions[one.nodes->version()] += part;
       parts[{one.nodes->version(), one.nodes->policy}] += part;
     }
@@ -72,15 +153,12 @@ CallPolicy PolicyOfLargest(const std::vector<ClassGroup>& groups) {
 
 }  // namespace
 
-ClassPlan ApplyRules(const ClassCounts& counts, std::string_view zone) {
+ClassPlan ApplyRules(const Fleet& fleet, std::string_view zone) {
   ClassPlan plan;
-  if (counts.empty()) return plan;
-  std::vector<PlannedClass> classes;
-  classes.reserve(counts.size());
-  for (const auto& [nodes, count] : counts) classes.push_back({&nodes, count, nodes.weight});
-  LeaveOutUnlessAll(classes, [](const PlannedClass& one) { return one.weight == 0; });
-  LeaveOutUnlessAll(classes, [](const PlannedClass& one) { return one.nodes->ejected; });
-  plan.groups = Group(classes);
+  Sieve sieve(fleet, plan);
+  plan.why_empty = Sift(fleet, sieve);
+  if (!plan.why_empty.ok()) return plan;
+  plan.groups = DivideAmongGroups(sieve.rest);
   for (ClassGroup& group : plan.groups) Divide(group, zone);
   plan.policy = PolicyOfLargest(plan.groups);
   return plan;

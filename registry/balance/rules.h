@@ -2,59 +2,77 @@
 // for each, and so cost no more in a large service than in a small one.
 #pragma once
 
-#include <map>
 #include <optional>
+#include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
-#include "registry/format/traffic.h"
+#include "absl/status/status.h"
+#include "registry/balance/fleet.h"
 
 namespace podreg::internal {
 
-struct NodeClass : Traffic {
-  // That of some node that is or was in the class. It owns the text of the version and the zone.
-  EntryPtr entry;
-  bool ejected = false;
-
-  const std::string& version() const { return entry->version; }
-
-  bool operator<(const NodeClass& other) const { return Key() < other.Key(); }
-
- private:
-  auto Key() const -> std::tuple<const std::string&, std::optional<double>, double,
-                                 std::string_view, bool, const CallPolicy&> {
-    return {version(), share, weight, zone, ejected, policy};
-  }
+// Why a class is in no group.
+enum class Exclusion {
+  kNotLive,
+  kOtherTransport,
+  kSecondFamily,
+  kAtZero,
+  kOtherPort,
+  kWeightZero,
+  kEjected
 };
-
-// No count is 0.
-using ClassCounts = std::map<NodeClass, size_t>;
 
 struct PlannedClass {
   const NodeClass* nodes;
   size_t count;
-  // Of each of its nodes, as in PlannedNode.
+  // When its oldest pod was created.
+  uint32_t oldest;
+  // Of each of its nodes: its weight, which is positive in a group, and its part of that group's
+  // calls.
   double weight;
-  int priority = 0;
-  double share = 0;
+  double part = 0;
 };
 
-// As PlanGroup and Plan. They point into the counts that they were made from; a class that is in no
-// group is left out.
+using PlannedClasses = std::vector<PlannedClass>;
+
+// Which rule gives a group its part. All but the first two make it the base.
+enum class Role { kStatesShare, kStandsBy, kNoShare, kLeftOver, kUnreadable, kAllAtZero };
+
+// What the caller's zone means to a group.
+enum class Zoning { kCallerHasNone, kSomeNodeHasNone, kNoNodeIsNear, kApplies };
+
+// As PlanGroup. Its parts are of all calls, from 0 to 1.
 struct ClassGroup {
   std::optional<std::string> version{};
+  Role role = Role::kNoShare;
+  PlannedClasses classes{};
+  size_t count = 0;
   double asked = 0;
+  // Before the load limit, and after it.
+  double due = 0;
   double share = 0;
-  std::vector<PlannedClass> classes{};
+  Zoning zoning = Zoning::kCallerHasNone;
+  // The part of its calls that stays in the caller's zone.
+  double kept_near = 0;
+
+  bool is_base() const { return role != Role::kStatesShare && role != Role::kStandsBy; }
+  // As in PlannedNode.
+  int PriorityOf(const PlannedClass& one) const {
+    if (share == 0) return 2;
+    return one.part > 0 ? 0 : 1;
+  }
 };
 
+// As Plan. It points into the fleet that it was made from.
 struct ClassPlan {
   std::vector<ClassGroup> groups{};
+  std::vector<std::pair<PlannedClass, Exclusion>> left_out{};
   CallPolicy policy{};
+  absl::Status why_empty{};
 };
 
 // Pure. `zone` is the caller's, and may be empty. docs/traffic.md states the rules.
-ClassPlan ApplyRules(const ClassCounts& counts, std::string_view zone);
+ClassPlan ApplyRules(const Fleet& fleet, std::string_view zone);
 
 }  // namespace podreg::internal

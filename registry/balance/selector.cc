@@ -2,6 +2,7 @@
 
 #include "client/base/mutex.h"
 #include "client/base/status.h"
+#include "registry/api/other_reader.h"
 #include "registry/balance/picker_state.h"
 
 namespace podreg {
@@ -73,6 +74,8 @@ absl::StatusOr<Selector> Selector::Create(std::shared_ptr<Registry> registry,
                           ParseTarget(target, {.version = options.version,
                                                .namespace_name = options.namespace_name,
                                                .metadata = options.metadata}));
+  PODREG_ASSIGN_OR_RETURN(auto other, internal::OtherReader(*registry, dialled));
+  if (other) registry = std::move(other);
   return Selector(std::make_shared<Shared>(
       std::make_shared<internal::SelectorState>(std::move(registry), std::move(dialled), options)));
 }

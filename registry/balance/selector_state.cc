@@ -5,6 +5,7 @@
 
 #include "client/base/deferred_log.h"
 #include "client/base/status.h"
+#include "registry/balance/rules.h"
 
 namespace podreg::internal {
 namespace {
@@ -41,8 +42,6 @@ SelectorState::SelectorState(std::shared_ptr<Registry> source, Target dialled,
     : registry(std::move(source)),
       target(std::move(dialled)),
       options(std::move(settings)),
-      none_matches(Cat("the service ", Quote(target.service),
-                       " has live nodes, but none matches the filters")),
       classes_(
           target,
           [this](const Claim& claim) {
@@ -64,7 +63,7 @@ absl::StatusOr<std::shared_ptr<const PickTable>> SelectorState::CurrentTable(
     absl::Status synced = registry->WaitForSync(target.service, call);
     if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
   }
-  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetService(target.service));
+  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetForCalls(target.service));
   // Read first, so that an ejection from now on outdates the table.
   const uint64_t seen_epoch = epoch;
   const Deadline now = options.clock->Now();
@@ -79,9 +78,10 @@ absl::StatusOr<std::shared_ptr<const PickTable>> SelectorState::CurrentTable(
       now < latest_->expiry) {
     return latest_;
   }
-  const Deadline expiry = ApplyEjections(now);
-  return latest_ = std::make_shared<const PickTable>(
-             PickTable{std::move(snapshot), Groups(), seen_epoch, expiry});
+  PickTable table{
+      .snapshot = std::move(snapshot), .epoch = seen_epoch, .expiry = ApplyEjections(now)};
+  FillGroups(table);
+  return latest_ = std::make_shared<const PickTable>(std::move(table));
 }
 
 void SelectorState::Move(const NodeKey& key, const Claim& claim, const NodeClass* from,
@@ -121,18 +121,19 @@ Deadline SelectorState::ApplyEjections(Deadline now) {
   return next_return;
 }
 
-std::vector<CandidateGroup> SelectorState::Groups() {
-  std::vector<CandidateGroup> groups;
-  for (const ClassGroup& planned : ApplyRules(classes_.counts(), options.zone).groups) {
-    if (planned.share == 0) continue;
-    CandidateGroup& group = groups.emplace_back(CandidateGroup{.share = planned.share});
+void SelectorState::FillGroups(PickTable& table) {
+  const ClassPlan plan = ApplyRules(classes_.fleet(), options.zone);
+  table.error_code = plan.why_empty.code();
+  table.error = std::string(plan.why_empty.message());
+  for (const ClassGroup& planned : plan.groups) {
+    CandidateGroup group{.share = planned.share, .is_base = planned.is_base()};
     for (const PlannedClass& one : planned.classes) {
-      CandidateList& list = one.priority == 0 ? group.active : group.standing_by;
+      CandidateList& list = one.part > 0 ? group.active : group.standing_by;
       for (const auto& chunk : candidates_.at(one.nodes).Share().chunks())
-        list.Append(chunk, one.weight);
+        list.Append(chunk, one.part > 0 ? one.part : one.weight);
     }
+    (group.share > 0 ? table.groups : table.waiting).push_back(std::move(group));
   }
-  return groups;
 }
 
 const Service& SelectorState::VersionOf(const TrackedNode& tracked,

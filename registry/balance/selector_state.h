@@ -31,19 +31,18 @@ struct SelectorState {
            (table.expiry == kNoDeadline || options.clock->Now() < table.expiry);
   }
 
+  // It reads the target's namespace.
   const std::shared_ptr<Registry> registry;
   // It has the filters of the options too.
   const Target target;
   const SelectorOptions options;
-  // For when no node passes the filters.
-  const std::string none_matches;
   std::atomic<uint64_t> epoch = 0;
 
  private:
   void Move(const NodeKey& key, const Claim& claim, const NodeClass* from, const NodeClass* to);
   // Returns when the next ejected node is due back.
   Deadline ApplyEjections(Deadline now) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<CandidateGroup> Groups() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void FillGroups(PickTable& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   Mutex mutex_;
   NodeClasses classes_ ABSL_GUARDED_BY(mutex_);

@@ -4,6 +4,7 @@
 
 #include "client/base/status.h"
 #include "registry/balance/pairs.h"
+#include "registry/format/port.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg {
@@ -26,7 +27,8 @@ bool Filter::Matches(const Service& service, const Node& node) const {
     const Metadata& source =
         node.metadata.contains(wanted.first) ? node.metadata : service.metadata;
     const auto found = source.find(wanted.first);
-    return found != source.end() && found->second == wanted.second;
+    return (found != source.end() && found->second == wanted.second) ||
+           (wanted.first == "port" && internal::PortNumber(node.address) == wanted.second);
   };
   return (version.empty() || version == service.version) &&
          (namespace_name.empty() || namespace_name == node.namespace_name) &&

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
 
@@ -30,10 +31,17 @@ std::span<const Json::Member> Fields(const Json& value, std::string_view what) {
 }
 
 std::string_view String(const Json::Member& member) {
+  if (member.value.IsBool()) return member.value.IsTrue() ? "true" : "false";
   if (!member.value.IsString() && !member.value.IsNull()) {
     Refuse(Quote(Text(member.name)), "a string");
   }
   return Text(member.value);
+}
+
+template <typename Integer>
+std::optional<Integer> IntegerIn(const Json& value) {
+  Integer number = 0;
+  return absl::SimpleAtoi(ToAbsl(Text(value)), &number) ? std::optional(number) : std::nullopt;
 }
 
 void Read(const Json::Member& member, std::string& out) {
@@ -95,7 +103,7 @@ void ReadNode(const Json& json, PackedNode& node) {
     if (Is(field, "id")) Read(field, node.id);
     if (Is(field, "address")) Read(field, node.address);
     if (Is(field, "metadata")) Read(field, node.metadata);
-    if (Is(field, "port")) port = Int32(field.value);
+    if (Is(field, "port")) port = IntegerIn<int32_t>(field.value).value_or(0);
   }
   node.metadata.Normalize();
   // go-micro 1.7 and older keep the port apart.
@@ -106,10 +114,11 @@ void ReadNode(const Json& json, PackedNode& node) {
 
 // Go readers ignore this member, so what makes no sense in it counts as absent.
 void ReadOurMember(const Json& json, PackedRecord& record) {
-  if (const Json& restarts = Member(json, "restarts"); restarts.IsInt64()) {
-    record.stamp = Stamp{.restarts = restarts.GetInt64(),
+  if (const auto restarts = IntegerIn<int64_t>(Member(json, "restarts"))) {
+    record.stamp = Stamp{.restarts = *restarts,
                          .owner = std::string(Text(Member(json, "owner"))),
-                         .containers = std::string(Text(Member(json, "containers")))};
+                         .containers = std::string(Text(Member(json, "containers"))),
+                         .stopped = IntegerIn<int>(Member(json, "stopped")).value_or(0)};
   }
   const std::string_view wildcards = Text(Member(json, "wildcards"));
   if (wildcards.size() != record.nodes.size()) return;
@@ -145,7 +154,7 @@ void ReplaceLoneSurrogates(std::string& text) {
 absl::StatusOr<const Json*> RecordDecoder::Parse(std::string_view text) {
   text_.assign(text);
   ReplaceLoneSurrogates(text_);
-  return parser_.ParseInPlace(text_);
+  return parser_.ParseWithNumbersAsText(text_);
 }
 
 absl::StatusOr<Metadata> RecordDecoder::DecodeStrings(std::string_view text) {
@@ -193,7 +202,12 @@ void RecordDecoder::ReadRecord(const Json& json, std::string_view text) {
       ReadList(field, record_.nodes, ReadNode);
       has_nodes = true;
     }
-    if (Is(field, "podreg")) ours = &field.value;
+    if (Is(field, "podreg")) {
+      ours = &field.value;
+    } else if (field.value.IsString() && Text(field.name).starts_with("podreg")) {
+      // A share that is one level too high must not pass for no share.
+      record_.metadata.Append(Text(field.name), Text(field.value));
+    }
   }
   if (!has_nodes) record_.nodes.clear();
   if (ours != nullptr) ReadOurMember(*ours, record_);

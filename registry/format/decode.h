@@ -53,8 +53,8 @@ struct PackedRecord {
 class RecordDecoder {
  public:
   // Reads as Go's decoder does: keys in any letter case, unknown fields ignored, null as empty, and
-  // a value of the wrong type an error. Nodes are as they were written. The caller may change the
-  // result, which lasts until the next call.
+  // a value of the wrong type an error; but a number or a boolean is text, as it was written. So
+  // are nodes. The caller may change the result, which lasts until the next call.
   absl::StatusOr<PackedRecord*> Decode(std::string_view text);
 
   // Makes `record` the result, as if it had been decoded.

@@ -67,6 +67,7 @@ std::string EncodeRecord(const Record& record) {
     if (const std::optional<Stamp>& stamp = record.stamp) {
       out.Key("restarts").Int(stamp->restarts).Field("owner", stamp->owner);
       if (!stamp->containers.empty()) out.Field("containers", stamp->containers);
+      if (stamp->stopped > 0) out.Key("stopped").Int(stamp->stopped);
     }
     if (filled_in) out.Field("wildcards", wildcards);
     out.EndObject();

@@ -1,5 +1,7 @@
 #include "registry/format/entry.h"
 
+#include "registry/format/port.h"
+
 namespace podreg::internal {
 
 Service Entry::ToService() const {
@@ -18,9 +20,10 @@ Node Claim::ToNode() const {
           .pod_zone = std::string(entry->pod_zone())};
 }
 
-std::optional<std::string_view> Claim::FindMetadata(std::string_view key) const {
-  const std::optional<std::string_view> own = node->metadata->Find(key);
-  return own ? own : entry->metadata->Find(key);
+std::optional<std::string_view> Entry::FindMetadata(const EntryNode& node,
+                                                    std::string_view key) const {
+  const std::optional<std::string_view> own = node.metadata->Find(key);
+  return own ? own : metadata->Find(key);
 }
 
 bool LookAlike(const Entry& a, const Entry& b) {
@@ -68,6 +71,7 @@ std::shared_ptr<Entry> EntryFactory::Make(const PackedRecord& record, const Entr
     kept.address_size = keep(node.address);
     kept.metadata = Share(node.metadata);
   }
+  entry->facts.several_ports = HasSeveralPorts(*entry);
   return entry;
 }
 

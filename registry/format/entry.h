@@ -26,7 +26,33 @@ struct EntryNode {
   std::string_view address() const { return {text + id_size, address_size}; }
 };
 
-// Why an entry is not live, beside a pod that is not Ready. Each is empty unless it applies.
+// What an entry is to a plan. Of two claims to a node, the one that comes first here counts.
+enum class Standing : uint8_t {
+  kLive,
+  // Unready only because its kubelet has stopped reporting.
+  kSilent,
+  // A Service's endpoint that is terminating, but serving.
+  kDraining,
+  // It does not serve, but may come back.
+  kDown,
+  kGone
+};
+
+// What only plans read of an entry. No lookup or result shows it.
+struct PlanFacts {
+  // When its pod was created, in Unix seconds. 0 if that is not known.
+  uint32_t created = 0;
+  Standing unless_live = Standing::kDown;
+  bool several_ports = false;
+  // It is the IPv6 address of a pod that its Service lists at an IPv4 address too.
+  bool second_family = false;
+  // Kratos's clients find its service on its pod, in whichever dialect this entry is.
+  bool in_kratos = false;
+
+  bool operator==(const PlanFacts&) const = default;
+};
+
+// What is wrong with an entry, beside a pod that is not Ready. Each is empty unless it applies.
 struct EntryFaults {
   // If it cannot be read, the entry's name is as its key spells it.
   bool readable = true;
@@ -36,11 +62,13 @@ struct EntryFaults {
   std::string stopped{};
   // The cordon's reason.
   std::string cordon{};
-  // Why none of its nodes is left: the fence, or no IP.
-  std::string no_nodes{};
+  // Why nothing serves its nodes: the fence, or no IP.
+  std::string unserved{};
   // For the log, once for each `stored_digest`.
   std::string warning{};
   size_t stored_digest = 0;
+  // Its pod's labels and annotations that seem meant for an entry's metadata.
+  PackedMetadata pod_keys{};
 };
 
 // Immutable once it is shared.
@@ -50,6 +78,7 @@ struct Entry {
   std::array<uint32_t, 4> piece_ends;
   Dialect dialect;
   bool ready = true;
+  PlanFacts facts;
   std::string version;
   // Sorted by id.
   absl::InlinedVector<EntryNode, 1> nodes;
@@ -69,6 +98,12 @@ struct Entry {
 
   auto origin() const { return std::tuple(namespace_name(), pod(), dialect); }
 
+  // The node's value, else that of its version.
+  std::optional<std::string_view> FindMetadata(const EntryNode& node, std::string_view key) const;
+  std::string_view pod_keys() const {
+    return faults ? std::string_view(faults->pod_keys.text) : "";
+  }
+
   // Without its nodes.
   Service ToService() const;
 };
@@ -82,10 +117,8 @@ struct Claim {
 
   bool operator==(const Claim&) const = default;
 
-  // These need a node.
+  // It needs a node.
   Node ToNode() const;
-  // The node's value, else that of its own pod's version.
-  std::optional<std::string_view> FindMetadata(std::string_view key) const;
 };
 
 // Whether a reader could tell the two apart: entries by all but their nodes, and claims by all.

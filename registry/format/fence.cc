@@ -12,8 +12,10 @@ std::string ContainersOf(const Object& pod) {
 }  // namespace
 
 Stamp StampFor(const Object& pod, std::string owner) {
-  return {
-      .restarts = pod.pod_restarts(), .owner = std::move(owner), .containers = ContainersOf(pod)};
+  return {.restarts = pod.pod_restarts(),
+          .owner = std::move(owner),
+          .containers = ContainersOf(pod),
+          .stopped = pod.pod_stopped_containers()};
 }
 
 std::string WhyFenced(const Stamp& stamp, const Object& pod) {
@@ -21,6 +23,10 @@ std::string WhyFenced(const Stamp& stamp, const Object& pod) {
   if (stamp.restarts != pod.pod_restarts()) {
     return Cat("it was announced at ", stamp.restarts, " container restarts, and the pod has had ",
                pod.pod_restarts(), kRest);
+  }
+  // While a container waits to restart, as in CrashLoopBackOff, it keeps its id and its count.
+  if (pod.pod_stopped_containers() > stamp.stopped) {
+    return Cat("a container has stopped since it was announced", kRest);
   }
   // A restart count can fall back to what it was.
   if (stamp.containers.empty() || stamp.containers == ContainersOf(pod)) return "";

@@ -1,4 +1,4 @@
-// The fence: an announcement's entry counts only while the pod has the containers that it had when
+// The fence: an announcement's entry counts only while the pod runs the containers that it ran when
 // the entry was written. A live process stamps it again after a restart; a dead one cannot.
 #pragma once
 

@@ -20,6 +20,8 @@ struct Stamp {
   std::string owner{};
   // The pod's digest of container ids, in hex. Empty if it had none, and in what 0.1 wrote.
   std::string containers{};
+  // How many of them had stopped, and were yet to restart.
+  int stopped = 0;
 };
 
 // What a node's host was, before a writer put the pod's IP in its place.

@@ -1,6 +1,7 @@
 #include "registry/format/traffic.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <set>
 
@@ -8,86 +9,141 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "client/base/status.h"
+#include "registry/format/traffic_keys.h"
 
 namespace podreg::internal {
 namespace {
 
-struct NumberKey {
-  const char* name;
-  int least;
-  int most;
-  bool whole;
-};
-
-constexpr NumberKey kWeight{"weight", 0, 1'000'000, false};
-constexpr NumberKey kShare{"podreg.share", 0, 100, false};
-constexpr NumberKey kRetries{"podreg.retries", 0, 4, true};
-constexpr NumberKey kEject{"podreg.eject", 1, 100, true};
+constexpr int kMaxWeight = 1'000'000;
+constexpr int kMaxRetries = 4;
+constexpr double kKratosWeight = 100;
 // The only codes on which gRPC's xDS clients retry.
 constexpr std::array kRetryCodes{"cancelled", "deadline-exceeded", "internal", "resource-exhausted",
                                  "unavailable"};
 
-// The metadata of a node or a version.
-struct Source {
-  const PackedMetadata& metadata;
-  const char* kind;
-  std::string_view name;
-  std::vector<std::string>& problems;
+// Finite and not negative. It may have a '%'.
+std::optional<double> NumberIn(std::string_view value) {
+  const absl::string_view text = absl::StripSuffix(absl::StripAsciiWhitespace(ToAbsl(value)), "%");
+  double number = 0;
+  if (!absl::SimpleAtod(text, &number) || !std::isfinite(number) || number < 0) return std::nullopt;
+  // "-0" must not be shown as a negative share.
+  return std::abs(number);
+}
 
-  void Refuse(std::string_view key, std::string_view value, std::string_view expected) const {
-    problems.push_back(Cat(kind, " ", Quote(name), " has the ", key, " ", Quote(value),
-                           ", which is not ", expected, "; it is ignored"));
+// Reads one place that has keys: a pod's labels and annotations, a version or a node.
+class Reader {
+ public:
+  Reader(const char* kind, std::string_view name, Traffic& traffic,
+         std::vector<std::string>& problems)
+      : kind_(kind), name_(name), traffic_(traffic), problems_(problems) {}
+
+  // A key that only looks like the share's sets `mistyped_zero`, to whether its value is 0.
+  void Read(const PackedMetadata& metadata, std::optional<bool>& mistyped_zero) {
+    metadata.ForEach([&](std::string_view key, std::string_view value) {
+      key_ = key;
+      value_ = value;
+      if (key == "weight") traffic_.weight = AtMost(kMaxWeight).value_or(traffic_.weight);
+      if (key == "zone" && !value.empty()) traffic_.zone = value;
+      const KeyMeaning meaning = MeaningOf(key);
+      if (meaning.kind == KeyMeaning::Kind::kKnown) ReadKnown(meaning.key);
+      if (meaning.kind == KeyMeaning::Kind::kUnknown)
+        SayOfKey("podreg does not know; it is ignored");
+      if (meaning.kind != KeyMeaning::Kind::kMistypedShare) return;
+      SayOfKey(Cat("looks like ", kShareKey, "; without that key, its nodes stand by"));
+      mistyped_zero = mistyped_zero.value_or(false) || NumberIn(value) == 0.0;
+    });
   }
 
-  std::optional<double> Number(const NumberKey& key) const {
-    const std::optional<std::string_view> value = metadata.Find(key.name);
-    if (!value) return std::nullopt;
-    double number = 0;
-    if (absl::SimpleAtod(ToAbsl(*value), &number) && number >= key.least && number <= key.most &&
-        (!key.whole || number == std::floor(number))) {
-      // "-0" must not be shown as a negative share.
-      return std::abs(number);
+ private:
+  void SayOfKey(std::string_view rest) {
+    problems_.push_back(
+        Cat(kind_, " ", Quote(name_), " has the key ", Quote(key_), ", which ", rest));
+  }
+
+  void SayOfValue(std::string_view rest) {
+    problems_.push_back(Cat(kind_, " ", Quote(name_), " has the ", Printable(key_), " ",
+                            Quote(value_), ", which ", rest));
+  }
+
+  void ReadKnown(std::string_view key) {
+    if (key != key_) SayOfKey(Cat("is read as ", key));
+    CallPolicy& policy = traffic_.policy;
+    if (key == kShareKey) ReadShare();
+    if (key == kRetryOnKey) ReadRetryCodes();
+    if (key == kRetriesKey) policy.retries = Whole(kMaxRetries).value_or(policy.retries);
+    if (key == kEjectKey) policy.eject_percent = Whole(100).value_or(policy.eject_percent);
+  }
+
+  // Of several, the smallest counts.
+  void ReadShare() {
+    const std::optional<double> share = NumberIn(value_);
+    if (share && *share <= 100) {
+      traffic_.share = std::min(*share, traffic_.share.value_or(100));
+    } else {
+      SayOfValue("is not a number from 0 to 100; its nodes stand by");
+      traffic_.share_is_unreadable = true;
     }
-    Refuse(key.name, *value,
-           Cat(key.whole ? "a whole number" : "a number", " from ", key.least, " to ", key.most));
-    return std::nullopt;
   }
 
-  std::optional<std::string> RetryCodes() const {
-    constexpr std::string_view kKey = "podreg.retry-on";
-    const std::optional<std::string_view> value = metadata.Find(kKey);
-    if (!value) return std::nullopt;
-    // gRPC's own spelling is DEADLINE_EXCEEDED.
-    std::string text = absl::AsciiStrToLower(ToAbsl(*value));
-    std::ranges::replace(text, '_', '-');
-    const std::set<std::string> codes =
-        absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
-    const auto known = [](const std::string& code) {
-      return std::ranges::count(kRetryCodes, code) > 0;
-    };
-    if (!codes.empty() && std::ranges::all_of(codes, known)) return absl::StrJoin(codes, ",");
-    Refuse(kKey, *value, "a list from " + absl::StrJoin(kRetryCodes, ", "));
-    return std::nullopt;
+  std::optional<double> AtMost(int most) {
+    const std::optional<double> number = NumberIn(value_);
+    if (!number) SayOfValue(Cat("is not a number from 0 to ", most, "; it is ignored"));
+    if (!number || *number <= most) return number;
+    SayOfValue(Cat("is more than is allowed; it counts as ", most));
+    return most;
   }
+
+  std::optional<int> Whole(int most) {
+    const std::optional<double> number = AtMost(most);
+    if (!number) return std::nullopt;
+    const auto whole = static_cast<int>(std::ceil(*number));
+    if (whole != *number) SayOfValue(Cat("is not a whole number; it counts as ", whole));
+    return whole;
+  }
+
+  void ReadRetryCodes() {
+    // gRPC's own spellings are DEADLINE_EXCEEDED and, in Go, Canceled.
+    std::string text = absl::AsciiStrToLower(ToAbsl(value_));
+    std::ranges::replace(text, '_', '-');
+    std::set<std::string> codes =
+        absl::StrSplit(text, absl::ByAnyChar(",;| \t\n"), absl::SkipEmpty());
+    if (codes.erase("canceled") > 0) codes.insert("cancelled");
+    const size_t unknown = std::erase_if(
+        codes, [](const std::string& code) { return std::ranges::count(kRetryCodes, code) == 0; });
+    if (!codes.empty()) traffic_.policy.retry_on = absl::StrJoin(codes, ",");
+    if (unknown == 0 && !codes.empty()) return;
+    SayOfValue(Cat("is not a list from ", absl::StrJoin(kRetryCodes, ", "), "; it counts as ",
+                   traffic_.policy.retry_on));
+  }
+
+  const char* const kind_;
+  const std::string_view name_;
+  Traffic& traffic_;
+  std::vector<std::string>& problems_;
+  std::string_view key_;
+  std::string_view value_;
 };
 
 }  // namespace
 
 Traffic ReadTraffic(const Claim& claim, std::vector<std::string>& problems) {
-  const EntryNode& own = *claim.node;
-  const Source version{*claim.entry->metadata, "version", claim.entry->version, problems};
-  const Source node{*own.metadata, "node", own.id().empty() ? own.address() : own.id(), problems};
-  Traffic traffic{.weight = version.Number(kWeight).value_or(1), .zone = claim.entry->pod_zone()};
-  traffic.share = version.Number(kShare);
-  traffic.policy = {.retries = static_cast<int>(version.Number(kRetries).value_or(0)),
-                    .retry_on = version.RetryCodes().value_or(CallPolicy().retry_on),
-                    .eject_percent = static_cast<int>(version.Number(kEject).value_or(0))};
-  traffic.weight = node.Number(kWeight).value_or(traffic.weight);
-  for (const Source* source : {&version, &node}) {
-    const std::string_view zone = source->metadata.Find("zone").value_or("");
-    if (!zone.empty()) traffic.zone = zone;
-  }
+  const Entry& entry = *claim.entry;
+  const EntryNode& node = *claim.node;
+  Traffic traffic{.weight = entry.facts.in_kratos ? kKratosWeight : 1, .zone = entry.pod_zone()};
+  std::optional<bool> mistyped_zero;
+  const auto read = [&](const char* kind, std::string_view name, const PackedMetadata& metadata) {
+    Reader(kind, name, traffic, problems).Read(metadata, mistyped_zero);
+  };
+  if (entry.faults) read("pod", entry.pod(), entry.faults->pod_keys);
+  read("version", entry.version, *entry.metadata);
+  read("node", node.id().empty() ? node.address() : node.id(), *node.metadata);
+  if (mistyped_zero && !traffic.share) traffic.share_is_unreadable = true;
+  // A rollback holds, whatever else is wrong.
+  if (mistyped_zero.value_or(false)) traffic.share = 0;
+  if (traffic.share == 0.0) traffic.share_is_unreadable = false;
+  if (traffic.share_is_unreadable) traffic.share.reset();
   return traffic;
 }
 

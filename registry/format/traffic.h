@@ -1,7 +1,6 @@
 // The metadata that says where calls go.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,21 +11,18 @@
 
 namespace podreg::internal {
 
-// Those that mean something in a version's metadata.
-inline constexpr std::array kTrafficKeys{
-    "weight", "zone", "podreg.share", "podreg.retries", "podreg.retry-on", "podreg.eject"};
-
 // What a node's own pod states.
 struct Traffic {
-  // In percent.
+  // In percent. Unset if it states none, or one that cannot be read.
   std::optional<double> share{};
+  bool share_is_unreadable = false;
   double weight = 1;
   // It points into the node's entry. Empty if nothing gives it.
   std::string_view zone{};
   CallPolicy policy{};
 };
 
-// A value that makes no sense counts as absent, and adds a sentence to `problems`.
+// Each key or value that it does not take as written adds a sentence to `problems`.
 Traffic ReadTraffic(const Claim& claim, std::vector<std::string>& problems);
 
 }  // namespace podreg::internal

@@ -25,9 +25,11 @@ Result ToResult(EntryUpdate update) {
 }
 
 bool ChangeFeed::Waiting::IsEmpty() const {
-  const auto is_live = [this](const Claim& claim) { return liveness->Admits(*claim.entry); };
-  return before == after || (std::ranges::none_of(after->claims, is_live) &&
-                             (!before || std::ranges::none_of(before->claims, is_live)));
+  const auto is_seen = [this](const Claim& claim) {
+    return liveness->StandingOf(*claim.entry) != Standing::kGone;
+  };
+  return before == after || (std::ranges::none_of(after->claims, is_seen) &&
+                             (!before || std::ranges::none_of(before->claims, is_seen)));
 }
 
 void ChangeFeed::Waiting::Order(std::vector<Waiting>& batch) {
@@ -38,6 +40,7 @@ ChangeFeed::ChangeFeed(std::shared_ptr<Index> index, Selection selection,
                        std::function<void()> wake, Replays* replays)
     : index_(std::move(index)),
       selection_(std::move(selection)),
+      liveness_(index_->liveness().With(selection_.reach)),
       wake_(std::move(wake)),
       replays_(replays),
       subscriber_{.on_states = [this](auto changes) { Receive(changes); }, .on_health = wake_} {}
@@ -50,10 +53,11 @@ void ChangeFeed::Receive(std::span<const StateChange> changes) {
   absl::InlinedVector<Waiting, 1> batch;
   for (const StateChange& change : changes) {
     const ServiceState& state = *change.after;
-    if (change.touches_live && takes(selection_.target.service, state.name) &&
+    if ((change.touches_live || liveness_.reach == Reach::kPlan) &&
+        takes(selection_.target.service, state.name) &&
         takes(selection_.target.filter.namespace_name, state.namespace_name) &&
         (namespaces.empty() || std::ranges::count(namespaces, state.namespace_name) > 0)) {
-      batch.push_back({change, &index_->liveness()});
+      batch.push_back({change, &liveness_});
     }
   }
   if (batch.empty()) return;
@@ -81,8 +85,8 @@ EntryUpdate ChangeFeed::Next() {
     const Entry& other = *change.subject().entry;
     // podregd's stream gives a pod's entry in parts. A Service's endpoints need have no pod.
     const bool same_entry =
-        &other == &entry ||
-        (!entry.pod().empty() && other.dialect == entry.dialect && LookAlike(entry, other));
+        &other == &entry || (!entry.pod().empty() && other.dialect == entry.dialect &&
+                             LookAlike(entry, other) && liveness_.RanksAlike(entry, other));
     return change.action() != rest.front().action() || !same_entry;
   });
   rest_ = {end, rest.end()};
@@ -130,9 +134,12 @@ void ChangeFeed::Compare(const StateChange& change) {
     for (const Claim** side : {&node.before, &node.after}) {
       if (*side != nullptr && !Matches(selection_.target.filter, **side)) *side = nullptr;
     }
-    if (node.before != node.after) (node.after != nullptr ? ready_ : deletes_).push_back(node);
+    if (node.before == node.after) return;
+    const bool goes =
+        node.before != nullptr && (node.after == nullptr || !liveness_.Admits(*node.after->entry));
+    (goes ? deletes_ : ready_).push_back(node);
   };
-  Liveness liveness = index_->liveness();
+  Liveness liveness = liveness_;
   if (selection_.dialects.empty())
     ForEachChange(change.before.get(), change.after.get(), liveness, keep);
   for (const Dialect& dialect : selection_.dialects) {

@@ -21,6 +21,7 @@ struct Selection {
   std::vector<std::string> namespaces{};
   // If there are any, only their claims count, and they compete only within each.
   std::vector<Dialect> dialects{};
+  Reach reach = Reach::kLookup;
 };
 
 // The nodes of one entry that changed together, and in the same way.
@@ -55,8 +56,8 @@ class ChangeFeed {
     index_->Subscribe(subscriber_, std::move(keys), catch_up);
   }
 
-  // Empty if nothing is waiting. It lasts until the next call. Of one event or list, the deletes
-  // come last.
+  // Empty if nothing is waiting. It lasts until the next call. Of one event or list, the changes
+  // after which a node is not live come last.
   EntryUpdate Next();
 
   // Next gives nothing once, after all that is waiting now, even if more has come meanwhile.
@@ -80,6 +81,7 @@ class ChangeFeed {
 
   const std::shared_ptr<Index> index_;
   const Selection selection_;
+  const Liveness liveness_;
   const std::function<void()> wake_;
   Replays* const replays_;
   Index::Subscriber subscriber_;

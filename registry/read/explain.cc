@@ -5,10 +5,8 @@
 #include <set>
 
 #include "client/base/strings.h"
-#include "podreg/registry/plan.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/traffic.h"
-#include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
@@ -19,11 +17,13 @@ std::string WhyNotLive(const Entry& entry, const Liveness& liveness) {
   if (!faults.malformed.empty()) return faults.malformed;
   std::string of_pod = faults.stopped;
   if (of_pod.empty() && !entry.ready && !liveness.include_not_ready)
-    of_pod = "the pod is not Ready";
+    of_pod = Cat("the pod is not Ready", entry.facts.unless_live == Standing::kSilent
+                                             ? ", as its kubelet has stopped reporting"
+                                             : "");
   if (!faults.cordon.empty() && !liveness.include_cordoned) {
     return Cat("it is cordoned: ", faults.cordon, of_pod.empty() ? "" : "; ", of_pod);
   }
-  return of_pod.empty() ? faults.no_nodes : of_pod;
+  return of_pod.empty() ? faults.unserved : of_pod;
 }
 
 // For the entries of one state.
@@ -32,15 +32,13 @@ class Explainer {
   Explainer(const StatePtr& state, const RegistryOptions& options)
       : liveness_{options.include_not_ready, options.include_cordoned, options.dialects},
         state_(*state) {
-    std::map<std::optional<std::string>, double> asked;
-    for (const PlanGroup& group : MakePlan(SnapshotControl::Make({state}, liveness_)).groups)
-      asked[group.version] = group.asked;
     ForEachLiveNode(state_, liveness_, [&](const Claim& claim) {
       std::vector<std::string> ignored;
-      const std::optional<double> share = ReadTraffic(claim, ignored).share;
-      const auto group = asked.find(claim.entry->version);
-      if (share && group != asked.end() && group->second == *share / 100)
-        smallest_shares_.try_emplace(claim.entry->version, *share, claim.entry->pod());
+      const Traffic traffic = ReadTraffic(claim, ignored);
+      if (traffic.share.value_or(0) == 0 || traffic.weight == 0) return;
+      const std::pair stated(traffic.share.value_or(0), claim.entry->pod());
+      auto& smallest = smallest_shares_.try_emplace(claim.entry->version, stated).first->second;
+      smallest = std::min(smallest, stated);
     });
   }
 

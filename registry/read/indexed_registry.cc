@@ -4,23 +4,33 @@
 #include <set>
 
 #include "client/base/status.h"
+#include "client/scope.h"
 #include "registry/read/watchers.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 
 absl::StatusOr<std::vector<Service>> IndexedRegistry::ListMatching(const Target& target) {
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots, Snapshots(target.service));
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Index> index, views_.Open(target.service, {}));
   std::vector<Service> services;
-  for (const Snapshot& snapshot : snapshots) {
+  for (const Snapshot& snapshot :
+       SnapshotControl::MakeEach(index->States(target.service), index->liveness())) {
     std::ranges::move(Select(snapshot, target.filter), std::back_inserter(services));
   }
   return services;
 }
 
-absl::StatusOr<std::vector<Snapshot>> IndexedRegistry::Snapshots(const std::string& name) {
-  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Index> index, views_.Open(name, {}));
-  return SnapshotControl::MakeEach(index->States(name), index->liveness());
+absl::StatusOr<std::shared_ptr<Registry>> IndexedRegistry::OpenNamespace(const std::string& name) {
+  if (!open_) return Registry::OpenNamespace(name);
+  PODREG_RETURN_IF_ERROR(CheckName("namespace", name));
+  const MutexLock lock(mutex_);
+  if (std::shared_ptr<Registry> other = others_[name].lock()) return other;
+  std::erase_if(others_, [](const auto& one) { return one.second.expired(); });
+  RegistryOptions options = views_.options();
+  options.namespaces = {name};
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Registry> other, open_(options));
+  others_[name] = other;
+  return other;
 }
 
 absl::StatusOr<Watcher> IndexedRegistry::WatchMatching(const WatchOptions& options,
@@ -33,6 +43,12 @@ absl::StatusOr<Watcher> IndexedRegistry::WatchMatching(const WatchOptions& optio
 
 absl::Status IndexedRegistry::WaitForSync(std::string_view name, const CallOptions& call) {
   return views_.Open(std::string(name), call).status();
+}
+
+NamespaceScope ScopeOf(std::vector<std::string> read, const std::string& own) {
+  std::string home = own.empty() && !read.empty() ? kAllNamespaces : own;
+  if (read.size() == 1 && read.front() != kAllNamespaces) home = read.front();
+  return {std::move(read), std::move(home)};
 }
 
 absl::Status CheckOptions(RegistryOptions& options) {

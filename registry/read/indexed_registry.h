@@ -1,6 +1,7 @@
 // The reading half of a built-in registry, over any source of views.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -13,10 +14,20 @@ namespace podreg::internal {
 // A backend derives from it, and adds the writes.
 class IndexedRegistry : public Registry {
  public:
-  IndexedRegistry(std::shared_ptr<ViewSource> source, const RegistryOptions& options)
-      : views_(std::move(source), options) {}
+  // `open` makes another registry of the same kind. It may be empty if the source names no
+  // namespace.
+  IndexedRegistry(std::shared_ptr<ViewSource> source, const RegistryOptions& options,
+                  BackendFactory open)
+      : views_(std::move(source), options), open_(std::move(open)) {}
 
-  absl::StatusOr<Snapshot> GetService(std::string_view name) final { return views_.Get(name); }
+  absl::StatusOr<Snapshot> GetService(std::string_view name) final {
+    return views_.Get(name, Reach::kLookup);
+  }
+  absl::StatusOr<Snapshot> GetForCalls(std::string_view name) final {
+    return views_.Get(name, Reach::kPlan);
+  }
+  NamespaceScope Namespaces() final { return views_.namespaces(); }
+  absl::StatusOr<std::shared_ptr<Registry>> OpenNamespace(const std::string& name) final;
   absl::StatusOr<std::vector<Service>> ListServices() final { return ListMatching({}); }
   absl::StatusOr<Watcher> Watch(const WatchOptions& options) final {
     return WatchMatching(options, {});
@@ -32,9 +43,6 @@ class IndexedRegistry : public Registry {
   // last value that matched.
   absl::StatusOr<Watcher> WatchMatching(const WatchOptions& options, const Filter& filter);
 
-  // One for each service that has a live node, by name; only that of `name`, unless it is empty.
-  absl::StatusOr<std::vector<Snapshot>> Snapshots(const std::string& name);
-
   // The index of every service. It does not wait for the first sync.
   absl::StatusOr<std::shared_ptr<Index>> StartIndex() { return views_.StartAll(); }
 
@@ -46,7 +54,16 @@ class IndexedRegistry : public Registry {
   }
 
   ViewTable views_;
+
+ private:
+  const BackendFactory open_;
+  Mutex mutex_;
+  // By namespace. Each lasts while something uses it.
+  std::map<std::string, std::weak_ptr<Registry>> others_ ABSL_GUARDED_BY(mutex_);
 };
+
+// `read` is as ScopedNamespaces gives it. `own` is this process's namespace, or empty.
+NamespaceScope ScopeOf(std::vector<std::string> read, const std::string& own);
 
 // InvalidArgument if no backend can work with them. It sorts the dialects, and drops repeats.
 absl::Status CheckOptions(RegistryOptions& options);

@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "client/scope.h"
-#include "registry/read/view_table.h"
+#include "registry/read/indexed_registry.h"
+#include "registry/sources/own_pod.h"
 #include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
@@ -15,6 +16,7 @@ class PodViews final : public ViewSource {
  public:
   PodViews(std::shared_ptr<PodAccess> pods, RegistryOptions options)
       : ViewSource(
+            ScopeOf(options.namespaces, options.client ? FindOwnPod(options).namespace_name : ""),
             options.namespaces.empty() ? "in memory" : DescribeNamespaces(options.namespaces),
             std::max<size_t>(options.namespaces.size(), 1) * options.dialects.size()),
         pods_(std::move(pods)),

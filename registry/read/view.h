@@ -31,8 +31,8 @@ inline Liveness LivenessOf(const RegistryOptions& options) {
 // Thread-safe.
 class ViewSource {
  public:
-  ViewSource(std::string where, size_t watches)
-      : scope(std::move(where)), watches_per_view(watches) {}
+  ViewSource(NamespaceScope read, std::string where, size_t watches)
+      : namespaces(std::move(read)), scope(std::move(where)), watches_per_view(watches) {}
   virtual ~ViewSource() = default;
 
   // Starts to fill `index` with at least `service`, or with every service if that is empty. It must
@@ -45,6 +45,7 @@ class ViewSource {
   // Ends whatever else the source keeps, once it has been idle for RegistryOptions::idle_timeout.
   virtual void EndIdle() {}
 
+  const NamespaceScope namespaces;
   // Such as "in namespace shop".
   const std::string scope;
   // What one view counts for, against RegistryOptions::max_named_views.

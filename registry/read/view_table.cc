@@ -13,24 +13,25 @@ std::shared_ptr<View> ViewTable::Binding::Lease() const {
       view.get()};
 }
 
-absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name) {
+absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name, Reach reach) {
   {
     const MutexLock lock(mutex_);
     if (const auto found = bindings_.find(ToAbsl(name)); found != bindings_.end()) {
       const std::optional<Snapshot>& snapshot = found->second.snapshot;
-      if (snapshot && snapshot->IsCurrent()) return *snapshot;
+      if (snapshot && snapshot->IsCurrent() && (reach == Reach::kPlan || !snapshot->empty()))
+        return *snapshot;
     }
   }
-  return Rebuild(std::string(name));
+  return Rebuild(std::string(name), reach);
 }
 
-absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name) {
+absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach) {
   if (const absl::Status invalid = CheckName(name); !invalid.ok()) {
     return absl::NotFoundError(invalid.message());
   }
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, AcquireSynced(name, {}));
   Snapshot snapshot = index->Get(name);
-  if (snapshot.empty()) {
+  if (reach == Reach::kPlan ? SnapshotControl::NameOf(snapshot).empty() : snapshot.empty()) {
     index.reset();
     ReleaseIfEmpty(name);
     return absl::NotFoundError(
@@ -128,6 +129,7 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
                        !EveryServiceIsWatched());
   if (binding.has_own_view) {
     binding.view = std::make_shared<View>(LivenessOf(options_), counters_);
+    binding.view->index.SetHome(source_->namespaces.home);
     PODREG_ASSIGN_OR_RETURN(binding.view->feeds, source_->Feed(binding.view->index, name));
     if (!name.empty()) ++named_views_;
   } else {

@@ -20,7 +20,8 @@ class ViewTable {
   ViewTable(std::shared_ptr<ViewSource> source, RegistryOptions options)
       : source_(std::move(source)), options_(std::move(options)) {}
 
-  absl::StatusOr<Snapshot> Get(std::string_view name);
+  // As GetService, or with Reach::kPlan as GetForCalls.
+  absl::StatusOr<Snapshot> Get(std::string_view name, Reach reach);
 
   // Waits for the first sync. While the result is held, this index goes on serving the name, so
   // that a name's results and snapshots agree.
@@ -32,6 +33,8 @@ class ViewTable {
   // name, so that no lookup is behind its results.
   void EndNamedViews(const std::stop_token& stop);
 
+  const NamespaceScope& namespaces() const { return source_->namespaces; }
+  const RegistryOptions& options() const { return options_; }
   HealthReport Health();
   RegistryStats Stats();
   const std::shared_ptr<Counters>& counters() const { return counters_; }
@@ -52,7 +55,7 @@ class ViewTable {
   };
 
   absl::Status CheckName(std::string_view name) const;
-  absl::StatusOr<Snapshot> Rebuild(const std::string& name);
+  absl::StatusOr<Snapshot> Rebuild(const std::string& name, Reach reach);
   // These give a lease. The first waits for the first sync.
   absl::StatusOr<std::shared_ptr<Index>> AcquireSynced(const std::string& name,
                                                        const CallOptions& call);

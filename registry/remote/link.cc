@@ -27,7 +27,8 @@ std::shared_ptr<void> Link::Follow(const std::string& service, Index& index) {
     link->mirror_.Remove(*gone);
     link->changed_.NotifyAll();
   };
-  const std::shared_ptr<Mirror::Follower> follower(new Mirror::Follower{service, index}, leave);
+  const std::shared_ptr<Mirror::Follower> follower(
+      new Mirror::Follower{service, index, daemon_.scope().namespaces.empty()}, leave);
   const MutexLock lock(mutex_);
   mirror_.Add(*follower);
   has_new_name_ = true;

@@ -27,6 +27,16 @@ void ReportFailure(const absl::Status& cause, Mirror::Follower& follower) {
          follower);
 }
 
+EntryPtr EntryOf(const StreamEvent& put, EntryFactory& factory) {
+  std::shared_ptr<Entry> entry = factory.Make(*put.record, put.site);
+  entry->facts = put.facts;
+  if (!put.live || !put.pod_keys.text.empty()) {
+    entry->faults = std::make_unique<const EntryFaults>(
+        EntryFaults{.stopped = put.live ? "" : "podregd says so", .pod_keys = put.pod_keys});
+  }
+  return entry;
+}
+
 KeyNames Without(const KeyNames& keys, const KeyNames& others) {
   KeyNames rest;
   std::ranges::set_difference(keys, others, std::inserter(rest, rest.end()));
@@ -109,6 +119,7 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
     case kHello:
       instance_ = event.instance;
       stream_ = event.stream;
+      several_namespaces_ = event.several_namespaces;
       break;
     case kHealth: source_health_ = *event.health; break;
     case kFollowed:
@@ -149,7 +160,7 @@ absl::Status Mirror::HandleNodes(const StreamEvent& event) {
     if (editor.RemoveNode(record.version, node.id, event.site.dialect)) --nodes_;
   }
   if (event.kind == StreamEvent::Kind::kPut) {
-    editor.Add(factory_.Make(record, event.site));
+    editor.Add(EntryOf(event, factory_));
     nodes_ += record.nodes.size();
   }
   StatePtr state;
@@ -179,6 +190,7 @@ void Mirror::Offer(Follower& follower) {
       if (!follower.name.empty() && next->first.first != follower.name) break;
       states.push_back(next->second.Share(revision));
     }
+    if (follower.homeless) follower.index.SetHome(several_namespaces_ ? kAllNamespaces : "");
     follower.index.Replace(states);
     follower.replay = replays_;
     follower.instance = instance_;

@@ -23,6 +23,8 @@ class Mirror {
     // Empty for every service.
     const std::string name;
     Index& index;
+    // Whether the reader has no namespace of its own, and takes whatever podregd has.
+    const bool homeless = false;
     const size_t source = index.AddSource();
     HealthReport health = index.health().report();
     // The number of the replay that the index holds, and the podregd that sent it. 0 for none.
@@ -72,6 +74,7 @@ class Mirror {
 
   std::string instance_;
   std::string stream_;
+  bool several_namespaces_ = false;
   HealthReport source_health_;
   // The keys of which the stream has sent everything, and those that it will have after `request_`.
   KeyNames keys_;

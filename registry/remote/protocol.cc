@@ -4,7 +4,7 @@
 
 #include "client/base/status.h"
 #include "client/http/destination.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
 
 namespace podreg::internal {
@@ -38,6 +38,47 @@ HealthReport ReadHealth(const Json& json) {
               "podregd is stale: " + Printable(Text(Member(json, "error")), kMaxErrorBytes))};
 }
 
+// By Standing, from kSilent on.
+constexpr std::array<std::string_view, 3> kStandings{"silent", "draining", "down"};
+constexpr std::array kFlags{std::pair("several_ports", &PlanFacts::several_ports),
+                            std::pair("second_family", &PlanFacts::second_family),
+                            std::pair("in_kratos", &PlanFacts::in_kratos)};
+
+void WritePairs(const PackedMetadata& pairs, JsonWriter& out) {
+  out.BeginObject();
+  pairs.ForEach([&](std::string_view key, std::string_view value) { out.Field(key, value); });
+  out.EndObject();
+}
+
+void WriteFacts(const Entry& entry, bool live, JsonWriter& out) {
+  const PlanFacts& facts = entry.facts;
+  out.BeginObject();
+  if (facts.created != 0) out.Key("created").Int(facts.created);
+  if (!live) out.Field("standing", kStandings.at(static_cast<size_t>(facts.unless_live) - 1));
+  for (const auto& [name, flag] : kFlags) {
+    if (facts.*flag) out.Key(name).Bool(true);
+  }
+  if (!entry.pod_keys().empty()) WritePairs(entry.faults->pod_keys, out.Key("pod_keys"));
+  out.EndObject();
+}
+
+void ReadFacts(const Json& json, StreamEvent& event) {
+  PlanFacts& facts = event.facts;
+  if (const Json& created = Member(json, "created"); created.IsUint())
+    facts.created = created.GetUint();
+  for (const auto& [name, flag] : kFlags) facts.*flag = Member(json, name).IsTrue();
+  for (const auto& pair : Members(Member(json, "pod_keys")))
+    event.pod_keys.Append(Text(pair.name), Text(pair.value));
+  event.pod_keys.Normalize();
+  const std::string_view standing = Text(Member(json, "standing"));
+  if (standing.empty()) return;
+  event.kind = Kind::kPut;
+  event.live = false;
+  // One that is not known is the last.
+  const auto* const known = std::find(kStandings.begin(), kStandings.end() - 1, standing);
+  facts.unless_live = static_cast<Standing>(known - kStandings.begin() + 1);
+}
+
 }  // namespace
 
 std::string ScopeQuery(const StreamScope& scope) {
@@ -49,10 +90,12 @@ std::string ScopeQuery(const StreamScope& scope) {
   return query;
 }
 
-std::string HelloEvent(std::string_view instance, std::string_view stream) {
+std::string HelloEvent(std::string_view instance, std::string_view stream,
+                       bool several_namespaces) {
   JsonWriter out;
-  out.BeginObject().Field("instance", instance).Field("stream", stream).EndObject();
-  return Cat("event: hello\ndata: ", out.str(), kEventEnd);
+  out.BeginObject().Field("instance", instance).Field("stream", stream);
+  if (several_namespaces) out.Key("several_namespaces").Bool(true);
+  return Cat("event: hello\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
 std::string FollowedEvent(uint64_t serial) {
@@ -70,22 +113,18 @@ std::string HealthEvent(const HealthReport& health) {
   return Cat("event: health\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
-std::string NodesEvent(EntryUpdate update) {
+std::string NodesEvent(EntryUpdate update, const Liveness& liveness) {
   const Entry& entry = *update.front().subject().entry;
   const bool put = update.front().action() != Action::kDelete;
+  const bool live = put && liveness.Admits(entry);
   JsonWriter site;
   site.BeginArray().String(FormatOf(entry.dialect).name()).String(entry.namespace_name());
-  site.String(entry.pod()).String(entry.pod_zone()).EndArray();
+  site.String(entry.pod()).String(entry.pod_zone());
+  if (put) WriteFacts(entry, live, site);
   JsonWriter record;
-  const auto write_metadata = [&](const PackedMetadata& metadata) {
-    record.Key("metadata").BeginObject();
-    metadata.ForEach(
-        [&](std::string_view key, std::string_view value) { record.Field(key, value); });
-    record.EndObject();
-  };
   record.BeginObject().Field("name", entry.name()).Field("version", entry.version);
   if (put) {
-    write_metadata(*entry.metadata);
+    WritePairs(*entry.metadata, record.Key("metadata"));
     record.Key("endpoints")
         .Raw(entry.endpoints ? std::string_view(EndpointsJson(*entry.endpoints)) : "[]");
   }
@@ -95,11 +134,11 @@ std::string NodesEvent(EntryUpdate update) {
     record.BeginObject().Field("id", node.id());
     if (put) {
       record.Field("address", node.address());
-      write_metadata(*node.metadata);
+      WritePairs(*node.metadata, record.Key("metadata"));
     }
     record.EndObject();
   }
-  return Cat(put ? "event: put" : "event: delete", "\ndata: ", site.str(),
+  return Cat(live ? "event: put" : "event: delete", "\ndata: ", site.EndArray().str(),
              "\ndata: ", record.EndArray().EndObject().str(), kEventEnd);
 }
 
@@ -143,7 +182,8 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
   if (name == "hello") {
     return handler({.kind = Kind::kHello,
                     .instance = Text(Member(**json, "instance")),
-                    .stream = Text(Member(**json, "stream"))});
+                    .stream = Text(Member(**json, "stream")),
+                    .several_namespaces = Member(**json, "several_namespaces").IsTrue()});
   }
   if (name == "followed") {
     const Json& serial = Member(**json, "serial");
@@ -167,12 +207,14 @@ absl::Status StreamDecoder::DecodeNodes(Kind kind, std::string_view lines, const
       std::ranges::adjacent_find(nodes, {}, &PackedNode::id) != nodes.end()) {
     return Malformed("it needs a name, and nodes with distinct ids");
   }
-  return handler({.kind = kind,
-                  .site = {.namespace_name = Text(site[1]),
-                           .pod = Text(site[2]),
-                           .pod_zone = Text(site[3]),
-                           .dialect = *dialect},
-                  .record = *decoded});
+  StreamEvent event{.kind = kind,
+                    .site = {.namespace_name = Text(site[1]),
+                             .pod = Text(site[2]),
+                             .pod_zone = Text(site[3]),
+                             .dialect = *dialect},
+                    .record = *decoded};
+  if (site.size() > 4) ReadFacts(site[4], event);
+  return handler(event);
 }
 
 }  // namespace podreg::internal

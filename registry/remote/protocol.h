@@ -41,10 +41,13 @@ struct KeyRequest {
 };
 
 // `instance` tells one run of podregd from any other, and `stream` one of its streams.
-std::string HelloEvent(std::string_view instance, std::string_view stream = "");
+std::string HelloEvent(std::string_view instance, std::string_view stream = "",
+                       bool several_namespaces = false);
 std::string HealthEvent(const HealthReport& health);
 std::string FollowedEvent(uint64_t serial);
-std::string NodesEvent(EntryUpdate update);
+// Of changes within a plan's reach. Nodes that are not live go in a delete, which is all that a
+// reader of 0.2 must see of them.
+std::string NodesEvent(EntryUpdate update, const Liveness& liveness);
 
 // It lasts until its decoder reads the next.
 struct StreamEvent {
@@ -54,6 +57,7 @@ struct StreamEvent {
   // Of kHello.
   std::string_view instance{};
   std::string_view stream{};
+  bool several_namespaces = false;
   // Of kFollowed.
   uint64_t serial = 0;
   // Of kHealth. Never kStarting.
@@ -61,6 +65,10 @@ struct StreamEvent {
   // Of kPut and kDelete. There is at least one node, and they are distinct and sorted.
   EntrySite site{};
   const PackedRecord* record = nullptr;
+  // Of kPut.
+  bool live = true;
+  PlanFacts facts{};
+  PackedMetadata pod_keys{};
 };
 
 // Not thread-safe.

@@ -5,7 +5,7 @@
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "client/scope.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/remote/link.h"
 
 namespace podreg::internal {
@@ -40,8 +40,9 @@ absl::StatusOr<std::vector<std::string>> NamespacesToRead(const RegistryOptions&
 
 class RemoteViews final : public ViewSource {
  public:
-  explicit RemoteViews(DaemonClient daemon)
-      : ViewSource(daemon.scope().namespaces.empty()
+  RemoteViews(DaemonClient daemon, const RegistryOptions& options)
+      : ViewSource(ScopeOf(daemon.scope().namespaces, OwnNamespace(options).value_or("")),
+                   daemon.scope().namespaces.empty()
                        ? "in the namespaces that podregd serves"
                        : DescribeNamespaces(daemon.scope().namespaces),
                    1),
@@ -73,7 +74,10 @@ class RemoteRegistry final : public IndexedRegistry {
  public:
   RemoteRegistry(const DaemonClient& daemon, const RegistryOptions& options,
                  BackendFactory open_writer)
-      : IndexedRegistry(std::make_shared<RemoteViews>(daemon), options),
+      : IndexedRegistry(std::make_shared<RemoteViews>(daemon, options), options,
+                        [open_writer](const RegistryOptions& other) {
+                          return MakeRemoteRegistry(other, open_writer);
+                        }),
         daemon_(daemon),
         options_(options),
         open_writer_(std::move(open_writer)) {}

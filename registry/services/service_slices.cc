@@ -35,7 +35,8 @@ bool SameEntry(const EntryPtr& a, const EntryPtr& b) {
     return LookAlike(Claim{a, &ours}, Claim{b, &theirs});
   };
   const auto state = [](const Entry& entry) {
-    return std::tuple(entry.pod(), entry.ready, entry.faults ? entry.faults->stopped : "");
+    return std::tuple(entry.pod(), entry.ready, entry.facts,
+                      entry.faults ? entry.faults->stopped : "");
   };
   return state(*a) == state(*b) && std::ranges::equal(a->nodes, b->nodes, alike);
 }
@@ -50,15 +51,18 @@ std::string WhyStopped(const DecodedSlice& slice, const SliceEndpoint& endpoint)
   return Cat("the endpoint ", endpoint.host, " ", fault);
 }
 
-EntryPtr MakeEntry(const DecodedSlice& slice, const SliceEndpoint& endpoint,
-                   std::vector<PackedNode> nodes, std::string stopped, EntryFactory& factory) {
+std::shared_ptr<Entry> MakeEntry(const DecodedSlice& slice, const SliceEndpoint& endpoint,
+                                 std::vector<PackedNode> nodes, std::string stopped,
+                                 EntryFactory& factory) {
   PackedRecord record;
   record.name = slice.service;
   record.nodes = std::move(nodes);
   std::ranges::sort(record.nodes, {}, &PackedNode::id);
-  const auto entry =
+  auto entry =
       factory.Make(record, {.namespace_name = slice.namespace_name(), .pod = endpoint.pod});
   entry->ready = endpoint.ready;
+  entry->facts.unless_live =
+      endpoint.terminating && endpoint.serving ? Standing::kDraining : Standing::kGone;
   if (!stopped.empty()) {
     entry->faults = std::make_unique<const EntryFaults>(EntryFaults{.stopped = std::move(stopped)});
   }
@@ -87,6 +91,7 @@ void ServiceSlices::List(const SlicePtr& slice) {
     const auto later = [&](const Listing& other) { return other.slice->name() > slice->name(); };
     listings.insert(std::ranges::find_if(listings, later), {slice, &endpoint});
     strays_.erase(endpoint.host);
+    CountFamily(*slice, endpoint, 1);
     touched_.push_back(endpoint.host);
   }
 }
@@ -96,8 +101,29 @@ void ServiceSlices::Unlist(const SlicePtr& slice) {
   for (const SliceEndpoint& endpoint : slice->endpoints) {
     Listings& listings = hosts_[endpoint.host].listings;
     listings.erase(std::ranges::remove(listings, slice, &Listing::slice).begin(), listings.end());
+    CountFamily(*slice, endpoint, -1);
     touched_.push_back(endpoint.host);
   }
+}
+
+void ServiceSlices::CountFamily(const DecodedSlice& slice, const SliceEndpoint& endpoint,
+                                int change) {
+  if (endpoint.pod.empty()) return;
+  auto& [ipv4_listings, ipv6_hosts] = pods_[endpoint.pod];
+  if (slice.address_type == "IPv4") {
+    ipv4_listings += change;
+    touched_.insert(touched_.end(), ipv6_hosts.begin(), ipv6_hosts.end());
+  } else if (slice.address_type == "IPv6") {
+    change > 0 ? ipv6_hosts.insert(ipv6_hosts.end(), endpoint.host)
+               : ipv6_hosts.erase(std::ranges::find(ipv6_hosts, endpoint.host));
+  }
+  if (ipv4_listings == 0 && ipv6_hosts.empty()) pods_.erase(endpoint.pod);
+}
+
+bool ServiceSlices::IsSecondFamily(const Listing& listing) const {
+  if (listing.slice->address_type != "IPv6") return false;
+  const auto pod = pods_.find(listing.endpoint->pod);
+  return pod != pods_.end() && pod->second.ipv4_listings > 0;
 }
 
 bool ServiceSlices::RepackIsOver() const {
@@ -144,7 +170,7 @@ const ServiceSlices::Listings& ServiceSlices::ListingsOf(const std::string& name
   return stray == strays_.end() ? host.listings : stray->second;
 }
 
-ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactory& factory) {
+ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactory& factory) const {
   if (listings.size() > 1) {
     std::ranges::stable_sort(listings, {}, [](const Listing& one) {
       return std::pair(!one.endpoint->ready, one.endpoint->terminating && !one.endpoint->ready);
@@ -161,7 +187,9 @@ ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactor
     }
     std::string stopped = WhyStopped(*slice, *endpoint);
     if (nodes.empty() && stopped.empty()) continue;
-    entries.push_back(MakeEntry(*slice, *endpoint, std::move(nodes), std::move(stopped), factory));
+    const auto entry = MakeEntry(*slice, *endpoint, std::move(nodes), std::move(stopped), factory);
+    entry->facts.second_family = IsSecondFamily({slice, endpoint});
+    entries.push_back(entry);
   }
   return entries;
 }

@@ -50,14 +50,23 @@ class ServiceSlices {
     Entries entries;
   };
 
+  // The endpoints of one pod. A dual-stack Service lists it in a slice of each family.
+  struct Families {
+    int ipv4_listings = 0;
+    std::vector<std::string> ipv6_hosts;
+  };
+
   void List(const SlicePtr& slice);
   void Unlist(const SlicePtr& slice);
   bool RepackIsOver() const;
   const Listings& ListingsOf(const std::string& name, const Host& host) const;
-  static Entries MakeEntries(Listings listings, EntryFactory& factory);
+  Entries MakeEntries(Listings listings, EntryFactory& factory) const;
+  void CountFamily(const DecodedSlice& slice, const SliceEndpoint& endpoint, int change);
+  bool IsSecondFamily(const Listing& listing) const;
 
   std::map<std::string, SlicePtr, std::less<>> slices_;
   absl::flat_hash_map<std::string, Host> hosts_;
+  absl::flat_hash_map<std::string, Families> pods_;
   // The last listings of the hosts that a repack has left in no slice.
   absl::flat_hash_map<std::string, Listings> strays_;
   // What the latest step of a repack wrote. Set while there are strays.

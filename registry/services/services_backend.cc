@@ -9,6 +9,7 @@
 #include "client/scope.h"
 #include "registry/services/slice_map.h"
 #include "registry/sources/api_server_pods.h"
+#include "registry/sources/own_pod.h"
 #include "watcher/cache/pool.h"
 
 namespace podreg::internal {
@@ -52,7 +53,8 @@ class SliceViews final : public ViewSource {
  public:
   // `options` must have been through SetUpClient.
   explicit SliceViews(RegistryOptions options)
-      : ViewSource(DescribeNamespaces(options.namespaces), options.namespaces.size()),
+      : ViewSource(ScopeOf(options.namespaces, FindOwnPod(options).namespace_name),
+                   DescribeNamespaces(options.namespaces), options.namespaces.size()),
         options_(std::move(options)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
@@ -77,7 +79,7 @@ class SliceViews final : public ViewSource {
 class ServicesRegistry final : public IndexedRegistry {
  public:
   explicit ServicesRegistry(const RegistryOptions& options)
-      : IndexedRegistry(std::make_shared<SliceViews>(options), options) {}
+      : IndexedRegistry(std::make_shared<SliceViews>(options), options, OpenServices) {}
 
   absl::Status Register(const Service& service) override { return Refuse("register", service); }
   absl::Status Deregister(const Service& service) override { return Refuse("deregister", service); }

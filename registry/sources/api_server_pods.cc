@@ -5,7 +5,7 @@
 #include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/scope.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/sources/own_pod.h"
 #include "watcher/cache/pool.h"
 

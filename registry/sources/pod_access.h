@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "registry/format/pod_edit.h"
+#include "registry/dialects/pod_edit.h"
 #include "registry/state/decoded_pod.h"
 #include "watcher/cache/store.h"
 

@@ -4,6 +4,7 @@
 
 #include "client/base/digest.h"
 #include "client/base/strings.h"
+#include "registry/dialects/kratos.h"
 #include "registry/format/cordon.h"
 #include "registry/format/fence.h"
 #include "registry/format/node.h"
@@ -18,6 +19,29 @@ std::string WhyStopped(const Object& pod) {
   return pod.pod_phase() == "Running" ? "" : Cat("the pod is ", pod.pod_phase(), ", not Running");
 }
 
+Standing StandingUnlessLive(const Object& pod, const EntryFaults& faults) {
+  // An evicted pod can stay listed for days, and one on a dead machine can stay terminating.
+  if (pod.deleting() || pod.pod_phase() == "Failed" || pod.pod_phase() == "Succeeded" ||
+      !faults.malformed.empty()) {
+    return Standing::kGone;
+  }
+  const bool sound = faults.stopped.empty() && faults.cordon.empty() && faults.unserved.empty();
+  return sound && pod.pod_silent() ? Standing::kSilent : Standing::kDown;
+}
+
+// The cordon is an annotation, so people expect a share to be one too.
+PackedMetadata PodKeys(const Object& pod) {
+  PackedMetadata keys;
+  for (const auto& [key, value] : pod.labels()) {
+    if (key.starts_with("podreg")) keys.Append(key, value);
+  }
+  for (const auto& [key, value] : pod.annotations()) {
+    if (key.starts_with("podreg") && key != kPodCordon) keys.Append(key, value);
+  }
+  keys.Normalize();
+  return keys;
+}
+
 }  // namespace
 
 const DecodedPod::Slot* DecodedPod::Find(size_t key) const {
@@ -25,31 +49,36 @@ const DecodedPod::Slot* DecodedPod::Find(size_t key) const {
   return found != slots.end() && found->key == key ? found : nullptr;
 }
 
-std::string KeepServedNodes(PackedRecord& record, const Object& pod) {
+std::string CompleteNodes(PackedRecord& record, const Object& pod) {
   std::vector<PackedNode>& nodes = record.nodes;
-  if (std::string reason = record.stamp ? WhyFenced(*record.stamp, pod) : ""; !reason.empty()) {
-    nodes.clear();
-    return reason;
-  }
+  size_t complete = 0;
   for (PackedNode& node : nodes) {
-    if (!CompleteNode(node.id, node.address, node.filled_in, pod)) node.address.clear();
+    if (CompleteNode(node.id, node.address, node.filled_in, pod))
+      std::swap(node, nodes[complete++]);
   }
-  std::erase_if(nodes, [](const PackedNode& node) { return node.address.empty(); });
+  if (complete > 0) {
+    nodes.resize(complete);
+  } else {
+    for (PackedNode& node : nodes) node.id = CompletedId(node.id, node.address, pod);
+  }
   if (nodes.size() > 1) {
     // Of nodes with one id, the first counts.
     std::ranges::stable_sort(nodes, {}, &PackedNode::id);
     nodes.erase(std::ranges::unique(nodes, {}, &PackedNode::id).begin(), nodes.end());
   }
-  return nodes.empty() ? "the pod has no IP yet" : "";
+  std::string fenced = record.stamp ? WhyFenced(*record.stamp, pod) : "";
+  return complete == 0 && fenced.empty() ? "the pod has no IP yet" : std::move(fenced);
 }
 
 std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
   // Finding a label takes a pass over them all, so none is looked for once for each entry.
   const std::string_view zone = pod.labels().Find(kZoneLabel).value_or("");
   const Cordons cordons(pod);
+  const OfPod shared{.keys = PodKeys(pod), .kratos_name = KratosNameOn(pod)};
   const size_t status =
       Digest(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(),
-             pod.pod_phase(), pod.pod_ready(), pod.deleting(), zone);
+             pod.pod_stopped_containers(), pod.pod_phase(), pod.pod_ready(), pod.pod_silent(),
+             pod.deleting(), pod.created(), zone, shared.keys.text, shared.kratos_name);
   DecodedPod decoded;
   for (const Dialect dialect : dialects_) {
     for (const StoredEntry& stored : FormatOf(dialect).Find(pod)) {
@@ -62,7 +91,7 @@ std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const De
       decoded.slots.push_back(
           known != nullptr && known->digest == digest
               ? *known
-              : DecodedPod::Slot{key, digest, DecodeEntry(pod, stored, site, cordon)});
+              : DecodedPod::Slot{key, digest, DecodeEntry(pod, stored, site, cordon, shared)});
     }
   }
   if (decoded.slots.empty()) return nullptr;
@@ -71,25 +100,31 @@ std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const De
 }
 
 EntryPtr PodDecoder::DecodeEntry(const Object& pod, const StoredEntry& stored,
-                                 const EntrySite& site, std::string_view cordon) {
+                                 const EntrySite& site, std::string_view cordon,
+                                 const OfPod& shared) {
   auto [record, malformed, warning] = FormatOf(site.dialect).Read(pod, stored, records_);
   EntryFaults faults{.readable = record != nullptr,
                      .malformed = std::move(malformed),
                      .stopped = WhyStopped(pod),
                      .cordon = std::string(cordon),
                      .warning = std::move(warning),
-                     .stored_digest = stored.digest};
+                     .stored_digest = stored.digest,
+                     .pod_keys = shared.keys};
   if (record == nullptr) {
     record = records_.Keep({});
     record->name = stored.key_name;
   } else if (faults.malformed.empty()) {
-    faults.no_nodes = KeepServedNodes(*record, pod);
+    faults.unserved = CompleteNodes(*record, pod);
   } else {
     record->nodes.clear();
   }
   const std::shared_ptr<Entry> entry = factory_.Make(*record, site);
   entry->ready = pod.pod_ready();
-  if (entry->nodes.empty() || !faults.stopped.empty() || !cordon.empty()) {
+  entry->facts.created = pod.created();
+  entry->facts.unless_live = StandingUnlessLive(pod, faults);
+  entry->facts.in_kratos = shared.kratos_name == record->name;
+  if (entry->nodes.empty() || !faults.stopped.empty() || !faults.unserved.empty() ||
+      !cordon.empty() || !shared.keys.text.empty()) {
     entry->faults = std::make_unique<const EntryFaults>(std::move(faults));
   }
   return entry;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/entry.h"
 
 namespace podreg::internal {
@@ -37,9 +37,9 @@ struct DecodedPod {
   bool SameState(const DecodedPod& other) const { return slots == other.slots; }
 };
 
-// Leaves in `record` the completed nodes that the pod would serve. If there are none, it returns
-// the reason.
-std::string KeepServedNodes(PackedRecord& record, const Object& pod);
+// Leaves in `record` its nodes as the pod would serve them, distinct and sorted. If it serves none,
+// the result says why.
+std::string CompleteNodes(PackedRecord& record, const Object& pod);
 
 // Not thread-safe.
 class PodDecoder {
@@ -52,8 +52,14 @@ class PodDecoder {
   std::shared_ptr<const DecodedPod> Decode(const Object& pod, const DecodedPod* held);
 
  private:
+  // What all entries of a pod have in common.
+  struct OfPod {
+    PackedMetadata keys;
+    std::string_view kratos_name;
+  };
+
   EntryPtr DecodeEntry(const Object& pod, const StoredEntry& stored, const EntrySite& site,
-                       std::string_view cordon);
+                       std::string_view cordon, const OfPod& shared);
 
   const std::vector<Dialect> dialects_;
   const std::string only_key_name_;

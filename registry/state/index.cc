@@ -4,7 +4,7 @@
 
 #include "client/base/status.h"
 #include "podreg/client/log.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
@@ -113,6 +113,11 @@ void Index::Replace(const std::vector<StatePtr>& states) {
   Publish(changes);
 }
 
+void Index::SetHome(std::string home) {
+  const MutexLock lock(mutex_);
+  home_ = std::move(home);
+}
+
 void Index::Publish(std::span<StateChange> changes) {
   // Lookups change before any subscriber hears of it.
   for (StateChange& change : changes) Keep(change);
@@ -188,7 +193,7 @@ Snapshot Index::Get(const std::string& name) {
   if (const auto kept = snapshots.find(name); kept != snapshots.end() && kept->second.IsCurrent()) {
     return kept->second;
   }
-  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_);
+  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home_);
   SnapshotControl::SetCurrent(snapshot, true);
   snapshots.insert_or_assign(name, snapshot);
   return snapshot;

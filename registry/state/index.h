@@ -86,6 +86,9 @@ class Index {
   void Put(StatePtr state);
   void Replace(const std::vector<StatePtr>& states);
 
+  // As in NamespaceScope. Its snapshots have it.
+  void SetHome(std::string home);
+
   size_t AddSource() { return health_.Add(); }
   void SetHealth(size_t source, const HealthReport& health);
   const SourceHealth& health() const { return health_; }
@@ -138,6 +141,7 @@ class Index {
 
   mutable Mutex mutex_;
   absl::node_hash_map<std::string, KeyEntry> keys_ ABSL_GUARDED_BY(mutex_);
+  std::string home_ ABSL_GUARDED_BY(mutex_);
   std::vector<Subscriber*> subscribers_of_all_ ABSL_GUARDED_BY(mutex_);
   // Its mutex is taken after this one.
   std::shared_ptr<Index> successor_ ABSL_GUARDED_BY(mutex_);

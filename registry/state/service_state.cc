@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "registry/format/port.h"
+
 namespace podreg::internal {
 namespace {
 
@@ -28,16 +30,22 @@ Position FirstClaimTo(const NodeId& node, const List& claims) {
   return claims.PartitionPoint([&](const Claim& claim) { return NodeOf(claim) < node; });
 }
 
-// Which claim wins: of the live ones to a node, that of the lowest pod and dialect. `at` is among
-// the claims to `node`, or where they would be, and moves past them.
+// Which claim wins: of those to a node that stand best, that of the lowest pod and dialect. `at` is
+// among the claims to `node`, or where they would be, and moves past them.
 const Claim* TakeWinner(const NodeId& node, const ClaimList& claims, Position& at,
                         const Liveness& liveness) {
   while (at != claims.begin() && NodeOf(*at.Previous()) == node) at = at.Previous();
   const Claim* winner = nullptr;
+  Standing best = Standing::kGone;
   for (; at != claims.end() && NodeOf(*at) == node; ++at) {
-    if (winner == nullptr && liveness.Admits(*at->entry)) winner = &*at;
+    const Standing standing = liveness.StandingOf(*at->entry);
+    if (standing < best) std::tie(winner, best) = std::pair(&*at, standing);
   }
   return winner;
+}
+
+bool Reads(const Liveness& liveness, Dialect dialect) {
+  return liveness.dialects.empty() || std::ranges::count(liveness.dialects, dialect) > 0;
 }
 
 template <typename Visit>
@@ -58,17 +66,29 @@ StatePtr Emptied(const ServiceState& state, uint64_t revision) {
 }
 
 bool Liveness::Admits(const Entry& entry) const {
-  if (entry.faults && (entry.nodes.empty() || !entry.faults->stopped.empty() ||
-                       (!entry.faults->cordon.empty() && !include_cordoned))) {
+  if (entry.faults &&
+      (entry.nodes.empty() || !entry.faults->stopped.empty() || !entry.faults->unserved.empty() ||
+       (!entry.faults->cordon.empty() && !include_cordoned))) {
     return false;
   }
-  return (entry.ready || include_not_ready) &&
-         (dialects.empty() || std::ranges::count(dialects, entry.dialect) > 0);
+  return (entry.ready || include_not_ready) && Reads(*this, entry.dialect);
+}
+
+Standing Liveness::StandingOf(const Entry& entry) const {
+  if (Admits(entry)) return Standing::kLive;
+  return reach == Reach::kPlan && Reads(*this, entry.dialect) ? entry.facts.unless_live
+                                                              : Standing::kGone;
+}
+
+bool Liveness::RanksAlike(const Entry& a, const Entry& b) const {
+  return reach == Reach::kLookup ||
+         (a.facts == b.facts && Admits(a) == Admits(b) && a.pod_keys() == b.pod_keys());
 }
 
 bool Matches(const Filter& filter, const Claim& claim) {
   const auto holds = [&](const auto& pair) {
-    return claim.FindMetadata(pair.first) == pair.second;
+    return claim.entry->FindMetadata(*claim.node, pair.first) == pair.second ||
+           (pair.first == "port" && PortNumber(claim.node->address()) == pair.second);
   };
   return (filter.version.empty() || filter.version == claim.entry->version) &&
          (filter.namespace_name.empty() ||
@@ -103,7 +123,9 @@ void ForEachChange(const ServiceState* before, const ServiceState* after, const 
     const NodeId node = NodeOf(*first);
     const Claim* was = TakeWinner(node, old_claims, left, liveness);
     const Claim* is = TakeWinner(node, new_claims, right, liveness);
-    if (was != nullptr && is != nullptr ? !LookAlike(*was, *is) : was != is) visit({was, is});
+    const bool stays = was != nullptr && is != nullptr && LookAlike(*was, *is) &&
+                       liveness.RanksAlike(*was->entry, *is->entry);
+    if (was != is && !stays) visit({was, is});
   }
 }
 

@@ -31,14 +31,26 @@ uint64_t NextRevision();
 // What follows `state` when its last entry goes.
 StatePtr Emptied(const ServiceState& state, uint64_t revision);
 
+// A lookup sees the live nodes. A plan sees all but those that are gone, and more of each.
+enum class Reach : uint8_t { kLookup, kPlan };
+
 // Which entries a reader takes for live.
 struct Liveness {
   bool include_not_ready = false;
   bool include_cordoned = false;
   // If there are any, only entries of these dialects. They must outlive this.
   std::span<const Dialect> dialects{};
+  Reach reach = Reach::kLookup;
 
   bool Admits(const Entry& entry) const;
+  // kGone for one that is out of its reach.
+  Standing StandingOf(const Entry& entry) const;
+  // Whether it sees the same of both, beside what LookAlike compares.
+  bool RanksAlike(const Entry& a, const Entry& b) const;
+
+  Liveness With(Reach wanted) const {
+    return {include_not_ready, include_cordoned, dialects, wanted};
+  }
 };
 
 // Each node is matched against what its own pod states.

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <mutex>
+#include <set>
 
+#include "client/base/status.h"
+#include "podreg/client/query.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg {
@@ -11,6 +14,7 @@ namespace podreg {
 struct Snapshot::Contents : Flags {
   std::vector<internal::StatePtr> states;
   internal::Liveness liveness;
+  std::string home;
   bool empty = true;
   std::once_flag completed;
   std::vector<Service> versions;
@@ -64,13 +68,15 @@ std::vector<Claim> ClaimsOf(const std::vector<Service>& versions) {
 
 }  // namespace
 
-Snapshot SnapshotControl::Make(std::vector<StatePtr> states, const Liveness& liveness) {
+Snapshot SnapshotControl::Make(std::vector<StatePtr> states, const Liveness& liveness,
+                               std::string home) {
   auto contents = std::make_shared<Snapshot::Contents>();
   const auto is_live = [&](const Claim& claim) { return liveness.Admits(*claim.entry); };
   contents->empty = std::ranges::none_of(
       states, [&](const StatePtr& state) { return std::ranges::any_of(state->claims, is_live); });
   contents->states = std::move(states);
   contents->liveness = liveness;
+  contents->home = std::move(home);
   return Snapshot(std::move(contents));
 }
 
@@ -86,16 +92,53 @@ std::vector<Snapshot> SnapshotControl::MakeEach(std::span<const StatePtr> states
   return snapshots;
 }
 
-Snapshot SnapshotControl::Narrowed(const Snapshot& snapshot, std::string_view namespace_name) {
+std::string SnapshotControl::NameOf(const Snapshot& snapshot) {
   const Snapshot::Contents& own = snapshot.contents();
-  std::vector<StatePtr> kept;
-  std::ranges::copy_if(own.states, std::back_inserter(kept), [&](const StatePtr& state) {
-    return namespace_name.empty() || state->namespace_name == namespace_name;
-  });
-  return kept.size() == own.states.size() ? snapshot : Make(std::move(kept), own.liveness);
+  if (!own.states.empty()) return own.states.front()->name;
+  return own.versions.empty() ? "" : own.versions.front().name;
 }
 
-std::vector<const Claim*> SnapshotControl::Claims(const Snapshot& snapshot) {
+absl::StatusOr<std::string> SnapshotControl::HomeFor(const Snapshot& snapshot,
+                                                     const Target& target) {
+  const Snapshot::Contents& own = snapshot.contents();
+  if (!target.filter.namespace_name.empty()) return target.filter.namespace_name;
+  if (!own.home.empty() && own.home != kAllNamespaces) return own.home;
+  std::set<std::string_view> present;
+  for (const StatePtr& state : own.states) present.insert(state->namespace_name);
+  if (own.states.empty()) {
+    for (const Service& version : own.versions) {
+      for (const Node& node : version.nodes) present.insert(node.namespace_name);
+    }
+  }
+  if (own.home.empty() && present.size() <= 1)
+    return std::string(present.empty() ? "" : *present.begin());
+  return Invalid("several namespaces are read, and the caller's is not known; name one, as in ",
+                 Printable(target.service), "(namespace=NAME)");
+}
+
+Snapshot SnapshotControl::Narrowed(const Snapshot& snapshot,
+                                   const absl::StatusOr<std::string>& home) {
+  if (!home.ok()) return {};
+  const Snapshot::Contents& own = snapshot.contents();
+  const auto is_elsewhere = [&](const Node& node) { return node.namespace_name != *home; };
+  if (own.states.empty()) {
+    const auto strays = [&](const Service& one) {
+      return std::ranges::any_of(one.nodes, is_elsewhere);
+    };
+    return std::ranges::none_of(own.versions, strays)
+               ? snapshot
+               : Snapshot(Select(snapshot, {.namespace_name = *home}));
+  }
+  const auto found = std::ranges::find(own.states, *home, &ServiceState::namespace_name);
+  if (found == own.states.end()) return {};
+  return own.states.size() == 1 ? snapshot : Make({*found}, own.liveness, *home);
+}
+
+Standing SnapshotControl::StandingIn(const Snapshot& snapshot, const Claim& claim) {
+  return snapshot.contents().liveness.With(Reach::kPlan).StandingOf(*claim.entry);
+}
+
+std::vector<const Claim*> SnapshotControl::Claims(const Snapshot& snapshot, Reach reach) {
   Snapshot::Contents& own = snapshot.contents();
   std::vector<const Claim*> claims;
   if (own.states.empty()) {
@@ -103,7 +146,8 @@ std::vector<const Claim*> SnapshotControl::Claims(const Snapshot& snapshot) {
     for (const Claim& claim : own.given_claims) claims.push_back(&claim);
   }
   for (const StatePtr& state : own.states) {
-    ForEachLiveNode(*state, own.liveness, [&](const Claim& claim) { claims.push_back(&claim); });
+    ForEachLiveNode(*state, own.liveness.With(reach),
+                    [&](const Claim& claim) { claims.push_back(&claim); });
   }
   if (own.states.size() > 1) {
     std::ranges::stable_sort(claims, {}, [](const Claim* claim) {
@@ -118,23 +162,18 @@ void SnapshotControl::ForEachChange(const Snapshot& before, const Snapshot& afte
                                     absl::FunctionRef<void(NodeChange)> visit) {
   const Snapshot::Contents& was = before.contents();
   const Snapshot::Contents& is = after.contents();
-  if (was.states.empty() || is.states.empty()) {
-    // A user's backend may make a new snapshot for every lookup.
-    if (was.states.empty() && is.states.empty() && was.versions == is.versions) return;
-    for (const Claim* claim : Claims(after)) visit({.after = claim});
-    for (const Claim* claim : Claims(before)) visit({.before = claim});
-    return;
+  const auto rules = [](const Liveness& one) {
+    return std::pair(one.include_not_ready, one.include_cordoned);
+  };
+  if (was.states.size() == 1 && is.states.size() == 1 &&
+      rules(was.liveness) == rules(is.liveness)) {
+    return internal::ForEachChange(was.states[0].get(), is.states[0].get(),
+                                   is.liveness.With(Reach::kPlan), visit);
   }
-  auto left = was.states.begin();
-  auto right = is.states.begin();
-  while (left != was.states.end() || right != is.states.end()) {
-    const bool both = left != was.states.end() && right != is.states.end();
-    const int order = both ? (*left)->namespace_name.compare((*right)->namespace_name)
-                           : (left == was.states.end() ? 1 : -1);
-    const ServiceState* old_state = order <= 0 ? (left++)->get() : nullptr;
-    const ServiceState* new_state = order >= 0 ? (right++)->get() : nullptr;
-    if (old_state != new_state) internal::ForEachChange(old_state, new_state, is.liveness, visit);
-  }
+  // A user's backend may make a new snapshot for every lookup.
+  if (was.states.empty() && is.states.empty() && was.versions == is.versions) return;
+  for (const Claim* claim : Claims(after, Reach::kPlan)) visit({.after = claim});
+  for (const Claim* claim : Claims(before, Reach::kPlan)) visit({.before = claim});
 }
 
 std::vector<Service> ToVersions(std::span<const Claim* const> claims) {

@@ -12,20 +12,26 @@ namespace podreg::internal {
 
 class SnapshotControl {
  public:
-  // The states are sorted by namespace.
-  static Snapshot Make(std::vector<StatePtr> states, const Liveness& liveness);
+  // The states are sorted by namespace. `home` is as in NamespaceScope.
+  static Snapshot Make(std::vector<StatePtr> states, const Liveness& liveness,
+                       std::string home = "");
   // One for each name that has a live node. The states are sorted by name and namespace.
   static std::vector<Snapshot> MakeEach(std::span<const StatePtr> states, const Liveness& liveness);
 
-  // Without the states of other namespaces, unless `namespace_name` is empty. It leaves a snapshot
-  // of a user's backend as it is.
-  static Snapshot Narrowed(const Snapshot& snapshot, std::string_view namespace_name);
+  // Empty if it has no entry.
+  static std::string NameOf(const Snapshot& snapshot);
+  // The one namespace that the target's calls may go to. InvalidArgument if that is not known.
+  static absl::StatusOr<std::string> HomeFor(const Snapshot& snapshot, const Target& target);
+  // With the nodes of that namespace alone, or with none.
+  static Snapshot Narrowed(const Snapshot& snapshot, const absl::StatusOr<std::string>& home);
 
-  // One for each node of its versions, in their order. They last as long as the snapshot does.
-  static std::vector<const Claim*> Claims(const Snapshot& snapshot);
+  // One for each node that is within reach, in the order of its versions. They last as long as the
+  // snapshot does.
+  static std::vector<const Claim*> Claims(const Snapshot& snapshot, Reach reach = Reach::kLookup);
+  static Standing StandingIn(const Snapshot& snapshot, const Claim& claim);
 
-  // Visits the nodes that differ. If one is from a user's backend and their versions differ, it
-  // visits all of `after` as created, and then all of `before` as deleted.
+  // Visits the nodes that differ to a plan. If one is from a user's backend and their versions
+  // differ, it visits all of `after` as created, and then all of `before` as deleted.
   static void ForEachChange(const Snapshot& before, const Snapshot& after,
                             absl::FunctionRef<void(NodeChange)> visit);
 

@@ -5,7 +5,7 @@
 
 #include "client/base/host_port.h"
 #include "client/base/status.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
 #include "registry/format/node.h"
 

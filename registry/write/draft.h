@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 
 namespace podreg::internal {
 

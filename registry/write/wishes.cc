@@ -42,7 +42,7 @@ EntryDigests DigestEntries(const Object& pod, std::span<const Dialect> dialects)
 // Of all else that goes into a written entry.
 size_t DigestStatus(const Object& pod) {
   return Digest(pod.uid(), pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(),
-                pod.pod_containers(), pod.pod_ports());
+                pod.pod_containers(), pod.pod_stopped_containers(), pod.pod_ports());
 }
 
 absl::Status TakenOver() {

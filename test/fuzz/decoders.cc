@@ -12,9 +12,8 @@
 #include "client/decode/server_error.h"
 #include "client/discovery.h"
 #include "podreg/registry/plan.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
-#include "registry/format/traffic.h"
 #include "registry/programs/cli/service_file.h"
 #include "registry/remote/mirror.h"
 #include "registry/state/decoded_pod.h"
@@ -66,9 +65,9 @@ void FuzzAnnotation(std::string_view input) {
   // Now its endpoints are known, and are not decoded again.
   Require(decoder.Decode(input).value()->ToRecord().service == service);
   const Object pod({.namespace_name = "ns", .name = "p", .pod_ip = "127.0.0.1"});
-  KeepServedNodes(record, pod);
+  CompleteNodes(record, pod);
   const Service once = record.ToRecord().service;
-  KeepServedNodes(record, pod);
+  CompleteNodes(record, pod);
   Require(record.ToRecord().service == once);
 }
 
@@ -126,8 +125,11 @@ void FuzzTraffic(std::string_view input) {
   std::vector<Service> versions;
   for (const char* name : {"1", "2", "3"}) {
     Service& version = versions.emplace_back(Service{.version = name, .nodes = {{name, "h:1"}}});
-    for (const char* key : kTrafficKeys) take(key, version.metadata);
+    for (const char* key :
+         {"weight", "zone", "podreg.share", "podreg.retries", "podreg.retry-on", "podreg.eject"})
+      take(key, version.metadata);
     take("weight", version.nodes[0].metadata);
+    version.metadata.emplace(input.substr(0, input.find('\n')), "5");
   }
   const Plan plan = MakePlan(Snapshot(std::move(versions)), {.zone = "a"});
   double total = 0;

@@ -24,7 +24,8 @@ for (const message of ours.lookup("podreg.xds").nestedArray) {
   const theirs = envoy.lookupType(message.comment);
   for (const field of message.fieldsArray) {
     const where = `${message.comment}.${field.name}`;
-    const other = theirs.fields[field.name]?.resolve();
+    // protobufjs has its own copy of Google's types, with other spellings.
+    const other = (theirs.fields[field.name] ?? theirs.fields[protobuf.util.camelCase(field.name)])?.resolve();
     assert.ok(other, `${where} does not exist`);
     assert.equal(field.id, other.id, `${where} has another number`);
     assert.equal(field.repeated, other.repeated, `${where} differs in being repeated`);

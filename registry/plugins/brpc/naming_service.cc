@@ -59,8 +59,7 @@ Servers ToServers(const Resolution& resolution) {
       butil::EndPoint point;
       if (endpoint.priority > 0 || butil::str2endpoint(address.c_str(), &point) != 0) continue;
       // A new tag costs a new connection. In one group, a weight stays as other nodes come and go.
-      const double part =
-          resolution.groups.size() == 1 ? endpoint.weight * 1e3 : endpoint.share * 1e6;
+      const double part = group.share == 1 ? endpoint.weight * 1e3 : endpoint.share * 1e6;
       servers.emplace_back(point, std::to_string(std::lround(std::clamp(part, 1., 1e9))));
     }
   }
@@ -88,13 +87,19 @@ class NamingService final : public brpc::NamingService {
       Log(LogLevel::kWarning, std::string(target.status().message()));
       return EINVAL;
     }
-    auto resolve = [mailbox, resolver = TargetResolver(*target),
-                    registry = registry_](const auto& /*changed*/) mutable {
+    auto resolve = [mailbox, resolver = TargetResolver(*target), registry = registry_]() mutable {
       const auto resolution = resolver.Resolve(*registry);
-      if (resolution.ok()) mailbox->Put(ToServers(*resolution));
+      if (!resolution.ok()) return;
+      if (absl::IsInvalidArgument(resolution->why_empty)) {
+        Log(LogLevel::kWarning, std::string(resolution->why_empty.message()));
+      }
+      mailbox->Put(ToServers(*resolution));
     };
-    auto following = Follow(registry_, target->service, std::move(resolve));
-    if (!following.ok()) return EAGAIN;
+    auto following = FollowTarget(registry_, *target, std::move(resolve));
+    if (!following.ok()) {
+      Log(LogLevel::kWarning, std::string(following.status().message()));
+      return absl::IsInvalidArgument(following.status()) ? EINVAL : EAGAIN;
+    }
     // Channel::Init waits for a first list, so a first sync that fails must give an empty one.
     bool answered = false;
     Servers present;

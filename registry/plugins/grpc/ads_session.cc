@@ -18,11 +18,14 @@ std::string ForLog(const std::string& text) { return absl::CHexEscape(text.subst
 absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
   if (!client_id_) {
     client_id_ = ForLog(request.node().id());
-    zone_ = request.node().locality().zone();
+    caller_.zone = request.node().locality().zone();
+    const auto& stated = request.node().metadata().fields();
+    if (const auto found = stated.find("namespace"); found != stated.end())
+      caller_.namespace_name = found->second.string_value();
   }
-  if (zone_.size() > kMaxNameBytes) {
+  if (std::max(caller_.zone.size(), caller_.namespace_name.size()) > kMaxNameBytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("a zone is limited to ", kMaxNameBytes, " bytes"));
+        absl::StrCat("a namespace or a zone is limited to ", kMaxNameBytes, " bytes"));
   }
   if (request.has_error_detail()) {
     // It is not sent again: the same resource would meet the same refusal.
@@ -52,12 +55,13 @@ absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names) {
     if (names.contains(one->first)) continue;
     const std::string name = std::move(sent.extract(one).key());
     if (std::ranges::none_of(sent_, [&](const Sent& other) { return other.contains(name); })) {
-      catalog_.Unsubscribe({name, zone_}, client_);
+      catalog_.Unsubscribe(catalog_.KeyFor(name, caller_), client_);
     }
   }
   for (const std::string& name : names) {
     if (sent.contains(name)) continue;
-    if (absl::Status status = catalog_.Subscribe({name, zone_}, client_); !status.ok())
+    if (absl::Status status = catalog_.Subscribe(catalog_.KeyFor(name, caller_), client_);
+        !status.ok())
       return status;
     sent[name] = nullptr;
   }
@@ -74,14 +78,14 @@ std::vector<grpc::Slice> AdsSession::TakeDue(size_t type) {
   const bool first = std::ranges::all_of(sent, [](const auto& one) { return !one.second; });
   bool changed = false;
   for (const auto& [name, last] : sent) {
-    const auto present = catalog_.Present({name, zone_}, type);
+    const auto present = catalog_.Present(catalog_.KeyFor(name, caller_), type);
     if (whole && first && !present) return {};
     changed = changed || present != last;
   }
   if (!changed) return {};
   std::vector<grpc::Slice> due;
   for (auto& [name, last] : sent) {
-    const auto present = catalog_.Present({name, zone_}, type);
+    const auto present = catalog_.Present(catalog_.KeyFor(name, caller_), type);
     if (!present || (present == std::exchange(last, present) && !whole)) continue;
     due.push_back(*present);
   }

@@ -15,8 +15,8 @@ namespace podreg::internal {
 // It queues nothing: a response is worked out when the stream can take one. Not thread-safe.
 class AdsSession {
  public:
-  AdsSession(Catalog& catalog, Catalog::Client& client, size_t max_names)
-      : catalog_(catalog), client_(client), max_names_(max_names) {}
+  AdsSession(Catalog& catalog, Catalog::Client& client, size_t max_names, bool local)
+      : catalog_(catalog), client_(client), max_names_(max_names), caller_{.local = local} {}
 
   // An error ends the stream.
   absl::Status OnRequest(const xds::DiscoveryRequest& request);
@@ -42,7 +42,7 @@ class AdsSession {
   const size_t max_names_;
   // Both are from the first request.
   std::optional<std::string> client_id_;
-  std::string zone_;
+  Caller caller_;
   std::array<Sent, kResourceTypes.size()> sent_;
   uint64_t responses_ = 0;
 };

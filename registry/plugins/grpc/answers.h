@@ -18,16 +18,17 @@ using Part = std::shared_ptr<const grpc::Slice>;
 // In the order of kResourceTypes.
 using Parts = std::array<Part, kResourceTypes.size()>;
 
-// Not thread-safe, but for `service`.
+// Not thread-safe, but for `target`.
 class Answers {
  public:
-  // It logs a name that is no target.
-  explicit Answers(const std::string& name);
+  // `target` is what the name means to its callers, or why they cannot use it, which is logged.
+  Answers(std::string name, absl::StatusOr<Target> target);
 
-  // Empty if the name is no target.
-  const std::string& service() const { return resolver_.target().service; }
+  // It names no service if there is nothing to follow.
+  const Target& target() const { return resolver_.target(); }
 
-  // It blocks as GetService does. A failure is logged, and leaves the answers as they were.
+  // It blocks as GetService does. A failure is logged, and leaves the answers as they were, but
+  // for a refusal of the first lookup, which the clients are told.
   void Refresh(Registry& registry);
 
   // Until a lookup has succeeded there is no assignment, which would claim that there are no nodes.
@@ -35,7 +36,7 @@ class Answers {
 
  private:
   const std::string name_;
-  const absl::StatusOr<Target> parsed_;
+  absl::Status fault_;
   TargetResolver resolver_;
   bool resolved_;
   // All zones that no node is in are under "".

@@ -30,7 +30,7 @@ absl::Status Catalog::Start() {
   PODREG_RETURN_IF_ERROR(builder_.Start(1));
   if (!options_.follow_all) return absl::OkStatus();
   PODREG_ASSIGN_OR_RETURN(
-      all_, Follow(registry_, "", [this](const auto& changed) { OnChange(changed); }));
+      all_, Follow(registry_, "", [this](const auto& changed) { OnChangeOfAny(changed); }));
   return absl::OkStatus();
 }
 
@@ -45,25 +45,36 @@ absl::Status Catalog::Subscribe(const Key& key, Client& client) {
     return absl::ResourceExhaustedError(
         Cat("this server is at its limit of ", options_.max_names, " distinct names"));
   }
-  const auto other_zone = resources_.lower_bound({key.name, ""});
-  const auto answers = other_zone != resources_.end() && other_zone->first.name == key.name
-                           ? other_zone->second.answers
-                           : std::make_shared<Answers>(key.name);
-  const std::string& service = answers->service();
-  if (!services_.contains(service)) {
-    // The empty name would follow everything, and nothing can register under it.
-    Followed followed{.synced = options_.follow_all ? all_synced_ : service.empty()};
-    if (!options_.follow_all && !followed.synced) {
-      PODREG_ASSIGN_OR_RETURN(
-          followed.subscription,
-          Follow(registry_, service, [this, service](const auto&) { OnChange({service}); }));
-    }
-    services_.emplace(service, std::move(followed));
-  }
+  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Answers> answers, AnswersFor(key.dialled));
+  const ServiceId service = IdOf(answers->target());
   services_.at(service).keys.insert(key);
   resources_.emplace(key, Resource{.answers = answers, .clients = {&client}});
   Outdate(service);
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Answers>> Catalog::AnswersFor(const Dialled& dialled) {
+  const auto other_zone = resources_.lower_bound({dialled, ""});
+  if (other_zone != resources_.end() && other_zone->first.dialled == dialled)
+    return other_zone->second.answers;
+  absl::StatusOr<Target> target = TargetOf(dialled, scope_);
+  Subscription subscription;
+  if (target.ok() && !target->service.empty() && !options_.follow_all &&
+      !services_.contains(IdOf(*target))) {
+    absl::StatusOr<Subscription> started =
+        FollowTarget(registry_, *target, [this, id = IdOf(*target)] { OnChange(id); });
+    // No namespace has such a name.
+    if (absl::IsInvalidArgument(started.status())) {
+      target = started.status();
+    } else {
+      PODREG_ASSIGN_OR_RETURN(subscription, std::move(started));
+    }
+  }
+  auto answers = std::make_shared<Answers>(dialled.name, std::move(target));
+  const bool synced = options_.follow_all ? all_synced_ : answers->target().service.empty();
+  services_.try_emplace(IdOf(answers->target()),
+                        Followed{.synced = synced, .subscription = std::move(subscription)});
+  return answers;
 }
 
 void Catalog::Unsubscribe(const Key& key, Client& client) {
@@ -73,7 +84,7 @@ void Catalog::Unsubscribe(const Key& key, Client& client) {
   const auto resource = resources_.find(key);
   resource->second.clients.erase(&client);
   if (!resource->second.clients.empty()) return;
-  const auto followed = services_.find(resource->second.answers->service());
+  const auto followed = services_.find(IdOf(resource->second.answers->target()));
   followed->second.keys.erase(key);
   resources_.erase(resource);
   if (!followed->second.keys.empty()) return;
@@ -87,22 +98,31 @@ Part Catalog::Present(const Key& key, size_t type) const {
 }
 
 // None stands for the first sync of all.
-void Catalog::OnChange(const std::set<std::string>& services) {
+void Catalog::OnChangeOfAny(const std::set<std::string>& names) {
   const MutexLock lock(mutex_);
-  all_synced_ = all_synced_ || services.empty();
-  const auto note = [this](auto& followed) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    followed.second.synced = true;
-    Outdate(followed.first);
-  };
-  if (services.empty()) {
-    for (auto& followed : services_) note(followed);
+  if (names.empty()) {
+    all_synced_ = true;
+    for (auto& [service, followed] : services_) {
+      followed.synced = true;
+      Outdate(service);
+    }
   }
-  for (const std::string& service : services) {
-    if (const auto found = services_.find(service); found != services_.end()) note(*found);
+  for (const std::string& name : names) {
+    for (auto next = services_.lower_bound({name, ""});
+         next != services_.end() && next->first.first == name; ++next)
+      Outdate(next->first);
   }
 }
 
-void Catalog::Outdate(const std::string& service) {
+void Catalog::OnChange(const ServiceId& service) {
+  const MutexLock lock(mutex_);
+  const auto found = services_.find(service);
+  if (found == services_.end()) return;
+  found->second.synced = true;
+  Outdate(service);
+}
+
+void Catalog::Outdate(const ServiceId& service) {
   Followed& followed = services_.at(service);
   followed.outdated = true;
   if (followed.synced && !std::exchange(followed.has_round, true)) Queue({service});

@@ -10,6 +10,7 @@
 #include "client/base/job_queue.h"
 #include "podreg/grpc/xds_server.h"
 #include "registry/plugins/grpc/answers.h"
+#include "registry/plugins/grpc/caller.h"
 
 namespace podreg::internal {
 
@@ -26,7 +27,7 @@ class Catalog {
   };
 
   struct Key {
-    std::string name;
+    Dialled dialled;
     // The client's.
     std::string zone;
 
@@ -34,9 +35,15 @@ class Catalog {
   };
 
   Catalog(std::shared_ptr<Registry> registry, XdsServerOptions options)
-      : registry_(std::move(registry)), options_(std::move(options)) {}
+      : registry_(std::move(registry)),
+        options_(std::move(options)),
+        scope_(registry_->Namespaces()) {}
 
   absl::Status Start();
+
+  Key KeyFor(const std::string& name, const Caller& caller) const {
+    return {AsDialledBy(caller, name, scope_, !options_.follow_all), caller.zone};
+  }
 
   absl::Status Subscribe(const Key& key, Client& client);
   void Unsubscribe(const Key& key, Client& client);
@@ -46,6 +53,9 @@ class Catalog {
   Part Present(const Key& key, size_t type) const;
 
  private:
+  // Its name, and its namespace.
+  using ServiceId = std::pair<std::string, std::string>;
+
   struct Resource {
     // Shared by the zones of one name. Only the builder uses it.
     std::shared_ptr<Answers> answers;
@@ -64,24 +74,33 @@ class Catalog {
 
   // One pass over the keys that a service had when it started.
   struct Round {
-    std::string service;
+    ServiceId service;
     std::deque<Key> keys{};
     std::shared_ptr<Answers> refreshed{};
     std::deque<std::weak_ptr<Client>> to_flush{};
   };
 
-  void OnChange(const std::set<std::string>& services);
-  void Outdate(const std::string& service) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  static ServiceId IdOf(const Target& target) {
+    return {target.service, target.filter.namespace_name};
+  }
+
+  // It follows their service too.
+  absl::StatusOr<std::shared_ptr<Answers>> AnswersFor(const Dialled& dialled)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void OnChangeOfAny(const std::set<std::string>& names);
+  void OnChange(const ServiceId& service);
+  void Outdate(const ServiceId& service) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Queue(Round round);
   void TakeTurn(Round& round);
   void BuildNextKey(Round& round);
 
   const std::shared_ptr<Registry> registry_;
   const XdsServerOptions options_;
+  const NamespaceScope scope_;
   // Taken after a client's own.
   mutable Mutex mutex_;
   std::map<Key, Resource> resources_ ABSL_GUARDED_BY(mutex_);
-  std::map<std::string, Followed> services_ ABSL_GUARDED_BY(mutex_);
+  std::map<ServiceId, Followed> services_ ABSL_GUARDED_BY(mutex_);
   bool all_synced_ ABSL_GUARDED_BY(mutex_) = false;
   JobQueue builder_;
   Subscription all_;

@@ -78,24 +78,27 @@ void AppendAddress(const IpEndpoint& endpoint, protozero::pbf_writer& locality) 
   socket.add_uint32(xds::SocketAddress::kPortValueFieldNumber, endpoint.port);
 }
 
-// Clients ignore an endpoint's own weight, so each weight and priority is a locality.
-void AppendLocalities(const EndpointGroup& group, std::string& assignment) {
+// Clients ignore an endpoint's own weight, so those with equal parts are a locality. They refuse a
+// gap in the priorities, so `last_resort` is the first that no other endpoint has.
+void AppendLocalities(const EndpointGroup& group, int last_resort, std::string& assignment) {
   double standing_by = 0;
-  std::map<std::pair<int, double>, std::vector<const IpEndpoint*>> alike;
+  std::map<std::tuple<int, double, std::string_view>, std::vector<const IpEndpoint*>> alike;
   for (const IpEndpoint& endpoint : group.endpoints) {
     if (endpoint.priority > 0) standing_by += endpoint.weight;
-    alike[{endpoint.priority, endpoint.weight}].push_back(&endpoint);
+    alike[{endpoint.priority, endpoint.weight, endpoint.zone}].push_back(&endpoint);
   }
   for (const auto& [kind, endpoints] : alike) {
-    const auto [priority, weight] = kind;
+    const auto [priority, weight, zone] = kind;
     xds::LocalityLbEndpoints locality;
     locality.mutable_locality()->set_region("podreg");
-    locality.mutable_locality()->set_zone(group.version ? "@" + *group.version : "others");
+    locality.mutable_locality()->set_zone(
+        group.version ? (group.stands_by ? "?" : "@") + *group.version : "others");
     // With every digit, as clients refuse two localities of one name.
-    locality.mutable_locality()->set_sub_zone(absl::StrFormat("%d/%.17g", priority, weight));
-    locality.set_priority(static_cast<uint32_t>(priority));
-    const double each =
-        priority > 0 ? weight / standing_by * group.share : endpoints.front()->share;
+    locality.mutable_locality()->set_sub_zone(
+        absl::StrFormat("%d/%.17g/%s", priority, weight, std::string(zone)));
+    locality.set_priority(static_cast<uint32_t>(std::min(priority, last_resort)));
+    const double of_group = group.share > 0 ? group.share : 1;
+    const double each = priority > 0 ? weight / standing_by * of_group : endpoints.front()->share;
     // Clients silently ignore a locality of weight 0.
     locality.mutable_load_balancing_weight()->set_value(static_cast<uint32_t>(
         std::max(1L, std::lround(each * static_cast<double>(endpoints.size()) * 1e6))));
@@ -111,18 +114,24 @@ std::string AssignmentFor(const std::string& name, const std::vector<EndpointGro
   xds::ClusterLoadAssignment named;
   named.set_cluster_name(name);
   std::string assignment = named.SerializeAsString();
-  for (const EndpointGroup& group : groups) AppendLocalities(group, assignment);
+  const bool has_other_zones = std::ranges::any_of(groups, [](const EndpointGroup& group) {
+    return std::ranges::find(group.endpoints, 1, &IpEndpoint::priority) != group.endpoints.end();
+  });
+  for (const EndpointGroup& group : groups)
+    AppendLocalities(group, has_other_zones ? 2 : 1, assignment);
   return assignment;
 }
 
 }  // namespace
 
 Resources ResourcesFor(const std::string& name, const Resolution& resolution) {
+  if (absl::IsInvalidArgument(resolution.why_empty))
+    return ResourcesForFault(name, resolution.why_empty);
   return {ListenerFor(name, name, resolution.policy), ClusterFor(name, resolution.policy),
           AssignmentFor(name, resolution.groups)};
 }
 
-Resources ResourcesForMalformed(const std::string& name, const absl::Status& fault) {
+Resources ResourcesForFault(const std::string& name, const absl::Status& fault) {
   // The client asks for that cluster next, so its name must be within a stream's limit. gRPC 1.51
   // pastes it into JSON as it is.
   std::string cluster = absl::StrCat(kFaultPrefix, fault.message().substr(0, 400));

@@ -23,9 +23,9 @@ using Resources = std::array<std::string, kResourceTypes.size()>;
 // blocks its calls for 15 s, and may never see the service return.
 Resources ResourcesFor(const std::string& name, const Resolution& resolution);
 
-// xDS cannot refuse one name. So a malformed target is routed to an empty cluster whose name is the
-// fault: calls fail at once, and clients quote that name in their error.
-Resources ResourcesForMalformed(const std::string& name, const absl::Status& fault);
+// xDS cannot refuse one name. So a target that cannot be used is routed to an empty cluster whose
+// name is the fault: calls fail at once, and clients quote that name in their error.
+Resources ResourcesForFault(const std::string& name, const absl::Status& fault);
 bool NamesAFault(const std::string& name);
 
 // A serialized DiscoveryResponse with this resource, and no other field.

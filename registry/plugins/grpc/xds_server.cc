@@ -53,7 +53,8 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::C
   AdsStream(SharedByStreams& shared, grpc::GenericCallbackServerContext& context)
       : shared_(shared),
         context_(context),
-        session_(shared.catalog, *this, shared.options.max_names_per_stream) {
+        session_(shared.catalog, *this, shared.options.max_names_per_stream,
+                 IsLocalPeer(context.peer())) {
     StartRead(&request_);
   }
 
@@ -260,12 +261,18 @@ void XdsServer::Stop() const {
   if (state_) state_->Stop();
 }
 
-std::string XdsBootstrap(const std::string& address, const std::string& zone) {
+std::string XdsBootstrap(const std::string& address, const std::string& zone,
+                         const std::string& namespace_name) {
   // The JavaScript client insists on the locality.
   return absl::StrCat(
       R"({"xds_servers":[{"server_uri":)", internal::JsonWriter().String(address).str(),
       R"(,"channel_creds":[{"type":"insecure"}],"server_features":["xds_v3"]}],)",
-      R"("node":{"id":"podreg","locality":{)",
+      R"("node":{"id":"podreg",)",
+      namespace_name.empty()
+          ? ""
+          : absl::StrCat(R"("metadata":{"namespace":)",
+                         internal::JsonWriter().String(namespace_name).str(), "},"),
+      R"("locality":{)",
       zone.empty() ? "" : absl::StrCat(R"("zone":)", internal::JsonWriter().String(zone).str()),
       "}}}");
 }

@@ -4,11 +4,10 @@
 #include <workflow/WFGlobal.h>
 #include <workflow/WFTaskError.h>
 
-#include <cstring>
-
 #include "absl/strings/match.h"
 #include "client/base/host_port.h"
 #include "client/base/strings.h"
+#include "registry/plugins/workflow/redirects.h"
 
 namespace podreg::internal {
 namespace {
@@ -18,6 +17,7 @@ struct Attempts {
   // First, so that the choice is never the last owner of the registry.
   std::shared_ptr<Upstream> upstream;
   const SeriesWork* series;
+  std::shared_ptr<Redirects> redirects;
   std::vector<Node> tried{};
   std::optional<Choice> choice{};
 };
@@ -32,6 +32,7 @@ Attempts* AttemptsOf(const WFNSTracing& tracing) {
 void EndAttempts(void* data) {
   const std::unique_ptr<Attempts> attempts(static_cast<Attempts*>(data));
   if (const std::optional<Choice>& choice = attempts->choice) choice->ReportSuccess();
+  attempts->redirects->StayOnNode();
 }
 
 // Workflow deletes a cancelled series' next task without running its deleter.
@@ -48,15 +49,7 @@ std::string HashKey(const ParsedURI& uri) {
   return uri.query != nullptr ? Cat(path, "?", uri.query) : path;
 }
 
-// A ParsedURI owns its parts through malloc.
-bool SetPart(char*& part, std::string_view text) {
-  char* copy = strndup(text.data(), text.size());
-  if (copy != nullptr) free(std::exchange(part, copy));
-  return copy != nullptr;
-}
-
-// Writes a node's address into the task's URI, and leaves the rest to Workflow's resolver. So a
-// relative redirect, which Workflow never shows to a policy, stays on that node.
+// Writes a node's address into the task's URI, and leaves the rest to Workflow's resolver.
 class RouterTask final : public WFResolverTask {
  public:
   RouterTask(const WFNSParams& params, const WFGlobalSettings& settings,
@@ -96,9 +89,17 @@ class RouterTask final : public WFResolverTask {
 
   bool PickNode() {
     if (!upstream_) return false;
+    if (ns_params_.fixed_conn) {
+      upstream_->Report(
+          "a task that must keep one connection, as in a WFMySQLConnection, cannot follow a "
+          "service; pick a node with a Selector, and connect to that");
+      return false;
+    }
     WFNSTracing& tracing = *ns_params_.tracing;
     if (AttemptsOf(tracing) == nullptr) {
-      tracing.data = new Attempts{.upstream = upstream_, .series = series_of(this)};
+      to_attach_ = std::make_shared<Redirects>(ns_params_);
+      tracing.data =
+          new Attempts{.upstream = upstream_, .series = series_of(this), .redirects = to_attach_};
       tracing.deleter = EndAttempts;
     }
     Attempts& attempts = *AttemptsOf(tracing);
@@ -111,15 +112,17 @@ class RouterTask final : public WFResolverTask {
       return false;
     }
     attempts.choice = std::move(choice);
+    attempts.redirects->NoteNode();
     return true;
   }
 
   void Finish() {
-    // Workflow pastes the host into a relative redirect's URL as it is.
     ParsedURI& uri = ns_params_.uri;
     if (step_ == Step::kResolve && uri.scheme != nullptr &&
-        absl::StartsWithIgnoreCase(uri.scheme, "http") && absl::StrContains(uri.host, ':')) {
-      SetPart(uri.host, Cat("[", uri.host, "]"));
+        absl::StartsWithIgnoreCase(uri.scheme, "http")) {
+      // Workflow pastes the host into a relative redirect's URL as it is.
+      if (absl::StrContains(uri.host, ':')) SetPart(uri.host, Cat("[", uri.host, "]"));
+      if (to_attach_) series_of(this)->push_front(Redirects::NewAttachment(std::move(to_attach_)));
     }
     ForgetIfCancelled(*ns_params_.tracing);
     on_routed_(this);
@@ -128,6 +131,8 @@ class RouterTask final : public WFResolverTask {
   const std::shared_ptr<Upstream> upstream_;
   const router_callback_t on_routed_;
   Step step_ = Step::kStart;
+  // Set by a task's first attempt.
+  std::shared_ptr<Redirects> to_attach_;
 };
 
 }  // namespace

@@ -35,12 +35,13 @@ absl::StatusOr<std::shared_ptr<Upstream>> Upstream::Open(const std::shared_ptr<R
                                                          std::string_view target,
                                                          const WorkflowPolicyOptions& options) {
   if (options.sync_timeout < Duration::zero()) return Invalid("sync_timeout cannot be negative");
-  PODREG_ASSIGN_OR_RETURN(const Target parsed, ParseTarget(target));
+  PODREG_ASSIGN_OR_RETURN(const Target parsed,
+                          ParseTarget(target, {.namespace_name = options.selector.namespace_name}));
   PODREG_ASSIGN_OR_RETURN(const Selector selector,
                           Selector::Create(registry, target, options.selector));
   std::unique_ptr<Upstream> upstream(new Upstream(target, selector, options));
-  const auto on_change = [self = upstream.get()](const auto& /*changed*/) { self->OnChange(); };
-  PODREG_ASSIGN_OR_RETURN(upstream->following_, Follow(registry, parsed.service, on_change));
+  const auto on_change = [self = upstream.get()] { self->OnChange(); };
+  PODREG_ASSIGN_OR_RETURN(upstream->following_, FollowTarget(registry, parsed, on_change));
   return std::shared_ptr<Upstream>(upstream.release(), Destroy);
 }
 

@@ -32,6 +32,9 @@ class Upstream {
   // A node whose address is a host and a port, or else it logs why there is none. Never waits.
   std::optional<Choice> Pick(PickOptions pick);
 
+  // Logs it once between two changes of the service, however many tasks meet the problem.
+  void Report(std::string_view problem);
+
   const EndpointParams& endpoint_params() const { return endpoint_params_; }
 
  private:
@@ -39,8 +42,6 @@ class Upstream {
   static void Destroy(Upstream* upstream);
 
   void OnChange();
-  // Once between two changes of the service, however many tasks meet the problem.
-  void Report(std::string_view problem);
 
   const std::string target_;
   const Selector selector_;

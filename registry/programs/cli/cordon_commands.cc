@@ -3,8 +3,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/base/status.h"
+#include "registry/dialects/dialect.h"
 #include "registry/format/cordon.h"
-#include "registry/format/dialect.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/sources/api_server_pods.h"
 
@@ -15,6 +15,7 @@ using internal::Cat;
 using internal::kEntryCordon;
 using internal::KeyName;
 using internal::kPodCordon;
+using internal::MeansCordon;
 using internal::PodPatch;
 using internal::Quote;
 
@@ -72,10 +73,11 @@ absl::Status Cordon(const Arguments& arguments) {
   if (!internal::IsUtf8(arguments.reason)) return internal::Invalid("the reason is not UTF-8");
   const auto plan = [&](const Object& pod) {
     PodPatch patch;
-    if (!arguments.reason.empty()) {
+    if (MeansCordon(arguments.reason)) {
       patch.annotations[key] = arguments.reason;
-    } else if (pod.annotations().Find(key).value_or("").empty()) {
-      // An empty value would be no cordon.
+    } else if (!arguments.reason.empty()) {
+      patch.annotations[key] = "the reason given is " + arguments.reason;
+    } else if (!MeansCordon(pod.annotations().Find(key).value_or(""))) {
       patch.annotations[key] = "no reason was given";
     }
     return patch;
@@ -105,7 +107,7 @@ absl::Status Uncordon(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const ObjectPtr pod, ChangePod(arguments, "uncordon", plan));
   Log(LogLevel::kInfo,
       Cat(lifted ? "uncordoned " : "there was no cordon of ", Subject(arguments.name, *pod)));
-  if (!pod->annotations().Find(kPodCordon).value_or("").empty()) {
+  if (MeansCordon(pod->annotations().Find(kPodCordon).value_or(""))) {
     Log(LogLevel::kWarning, "the whole pod is still cordoned; uncordon without a name lifts that");
   }
   return absl::OkStatus();

@@ -23,6 +23,7 @@ struct Facts {
 
   size_t slices = 0;
   size_t ready = 0;
+  size_t portless = 0;
   // Of the endpoints that have the port.
   size_t terminating = 0;
   size_t not_ready = 0;
@@ -46,7 +47,7 @@ struct Facts {
     }
     for (const SliceEndpoint& endpoint : slice.endpoints) {
       if (endpoint.ready) {
-        ++ready;
+        ++(slice.ports.empty() ? portless : ready);
       } else if (has_port) {
         ++(endpoint.terminating ? terminating : not_ready);
       }
@@ -66,8 +67,8 @@ std::string Reason(const Facts& facts, const std::string& port) {
     return Cat("has no ready endpoint: ", facts.not_ready, " not ready, ", facts.terminating,
                " terminating");
   }
-  if (facts.ready > 0 && !port.empty()) {
-    return Cat("has no endpoint with the port ", Quote(port),
+  if (facts.portless > 0 || (facts.ready > 0 && !port.empty())) {
+    return Cat("has no endpoint with ", port.empty() ? "a port" : "the port " + Quote(port),
                ": check that its pods declare the targetPort");
   }
   if (facts.ready > 0) return "had no ready endpoint a moment ago";
@@ -79,18 +80,31 @@ std::string Reason(const Facts& facts, const std::string& port) {
   return Cat("has no endpoint: no pod with ", absl::StrJoin(facts.selector, ","), " has an IP");
 }
 
+absl::StatusOr<ObjectList> FindService(Client& client, const std::string& space,
+                                       const std::string& service, const CallOptions& call) {
+  return client.List({.resource = Resource::Services(),
+                      .namespace_name = space,
+                      .field_selector = "metadata.name=" + service,
+                      .representation = Representation::kWhole},
+                     call);
+}
+
 }  // namespace
+
+bool DeclaresPorts(Client& client, const std::string& space, const std::string& service,
+                   const CallOptions& call) {
+  const absl::StatusOr<ObjectList> found = FindService(client, space, service, call);
+  if (!found.ok() || found->objects.empty()) return false;
+  JsonParser parser;
+  const absl::StatusOr<const Json*> json = parser.Parse(found->objects.front()->json());
+  return json.ok() && !Items(Member(Member(**json, "spec"), "ports")).empty();
+}
 
 absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& space,
                                            const std::string& service, const std::string& port,
                                            const CallOptions& call) {
   const std::string subject = Cat("Service ", Quote(service), " in namespace ", space);
-  const absl::StatusOr<ObjectList> services =
-      client.List({.resource = Resource::Services(),
-                   .namespace_name = space,
-                   .field_selector = "metadata.name=" + service,
-                   .representation = Representation::kWhole},
-                  call);
+  const absl::StatusOr<ObjectList> services = FindService(client, space, service, call);
   if (services.ok() && services->objects.empty())
     return absl::NotFoundError("there is no " + subject);
   const absl::StatusOr<ObjectList> slices = client.List(internal::SlicesOf(space, service), call);

@@ -14,4 +14,8 @@ absl::StatusOr<std::string> WhyNoEndpoints(Client& client, const std::string& sp
                                            const std::string& service, const std::string& port,
                                            const CallOptions& call);
 
+// False too if the Service cannot be read.
+bool DeclaresPorts(Client& client, const std::string& space, const std::string& service,
+                   const CallOptions& call);
+
 }  // namespace podreg::cli

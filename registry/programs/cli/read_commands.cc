@@ -58,6 +58,15 @@ absl::StatusOr<Target> TargetOf(const Arguments& arguments) {
   return ParseNameOrTarget(arguments.name, std::move(filter));
 }
 
+// Without -n or -A, it reads the namespace that the target names.
+absl::StatusOr<std::shared_ptr<internal::IndexedRegistry>> OpenFor(const Target& target,
+                                                                   const Arguments& arguments) {
+  RegistryOptions options = arguments.registry;
+  const std::string& named = target.filter.namespace_name;
+  if (options.namespaces.empty() && !named.empty()) options.namespaces = {named};
+  return internal::OpenBuiltIn(arguments.backend, std::move(options));
+}
+
 // A file in memory, unlike a pipe, cannot block on a command that does not read it.
 absl::Status RunWithInput(const std::string& command, const std::string& input,
                           const std::stop_token& stop) {
@@ -127,8 +136,7 @@ absl::Status WatchResults(internal::IndexedRegistry& registry, const Target& tar
 
 absl::Status Get(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  PODREG_ASSIGN_OR_RETURN(const auto registry,
-                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenFor(target, arguments));
   const absl::StatusOr<Snapshot> snapshot = program::GetMatching(*registry, target);
   if (absl::IsNotFound(snapshot.status())) {
     return absl::NotFoundError(Cat(snapshot.status().message(), "; podreg explain says why"));
@@ -139,8 +147,7 @@ absl::Status Get(const Arguments& arguments) {
 
 absl::Status List(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  PODREG_ASSIGN_OR_RETURN(const auto registry,
-                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenFor(target, arguments));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, registry->ListMatching(target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
   if (services.empty()) {
@@ -178,8 +185,7 @@ absl::Status Explain(const Arguments& arguments) {
 absl::Status Watch(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
   const std::stop_token stop = program::StopOnSignal();
-  PODREG_ASSIGN_OR_RETURN(const auto registry,
-                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenFor(target, arguments));
   const absl::Status status = arguments.coalesce < Duration::zero()
                                   ? WatchResults(*registry, target, arguments, stop)
                                   : WatchViews(*registry, target, arguments, stop);

@@ -84,6 +84,11 @@ class EndpointPrinter {
     const std::string& port = arguments_.port;
     std::erase_if(endpoints,
                   [&](const auto& one) { return !port.empty() && one.port.name != port; });
+    // If no pod has the Service's ports, its slices look like those of a Service with none.
+    if (!endpoints.empty() && endpoints.front().port.number == 0 &&
+        DeclaresPorts(client_, space_, arguments_.name, {.stop = stop_})) {
+      endpoints.clear();
+    }
     const bool first = !printed_;
     if (!first && (!arguments_.watch || endpoints == printed_)) return;
     printed_ = endpoints;

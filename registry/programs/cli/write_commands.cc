@@ -1,8 +1,6 @@
-#include <algorithm>
-
 #include "client/base/status.h"
+#include "podreg/registry/plan.h"
 #include "registry/balance/pairs.h"
-#include "registry/format/traffic.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/service_file.h"
 
@@ -36,16 +34,8 @@ absl::StatusOr<Node> ParseNode(const std::string& address, const Metadata& commo
   return Node{.address = std::string(bare), .metadata = *std::move(own)};
 }
 
-void WarnOfIgnoredKeys(const Service& service) {
-  std::vector<std::string> problems = MakePlan(Snapshot({service})).problems;
-  for (const std::string_view key : internal::kTrafficKeys) {
-    const auto has_key = [&](const Node& node) { return node.metadata.contains(std::string(key)); };
-    if (key.starts_with("podreg.") && std::ranges::any_of(service.nodes, has_key)) {
-      problems.push_back(
-          Cat(key, " is ignored on a node; give it to the version (--service-meta)"));
-    }
-  }
-  for (const std::string& problem : problems) {
+void WarnOfMistakes(const Service& service) {
+  for (const std::string& problem : MakePlan(Snapshot({service})).problems) {
     Log(LogLevel::kWarning, Cat("service ", Quote(service.name), ": ", problem));
   }
 }
@@ -74,7 +64,7 @@ absl::StatusOr<std::vector<Service>> DescribedServices(const Arguments& argument
 
 absl::StatusOr<std::vector<Service>> ServicesToRegister(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(std::vector<Service> services, DescribedServices(arguments));
-  for (const Service& service : services) WarnOfIgnoredKeys(service);
+  for (const Service& service : services) WarnOfMistakes(service);
   return services;
 }
 

@@ -27,16 +27,20 @@ absl::Status AddPair(std::string_view option, const std::string& pair, Filter& f
 }
 
 absl::StatusOr<Snapshot> GetMatching(Registry& registry, const Target& target) {
-  absl::StatusOr<Snapshot> snapshot = registry.GetService(target.service);
-  if (absl::IsNotFound(snapshot.status())) {
-    return absl::NotFoundError(
-        Cat(snapshot.status().message(), UnclosedFilterHint(target.service)));
-  }
-  if (snapshot.ok() && target.filter != Filter() && Select(*snapshot, target.filter).empty()) {
-    return absl::NotFoundError(
-        Cat("no live node of ", Quote(target.service), " matches ", Describe(target.filter)));
-  }
+  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, WithHint(registry.GetService(target.service), target));
+  if (target.filter != Filter() && Select(snapshot, target.filter).empty())
+    return NoneMatches(target);
   return snapshot;
+}
+
+absl::StatusOr<Snapshot> WithHint(absl::StatusOr<Snapshot> found, const Target& target) {
+  if (!absl::IsNotFound(found.status())) return found;
+  return absl::NotFoundError(Cat(found.status().message(), UnclosedFilterHint(target.service)));
+}
+
+absl::Status NoneMatches(const Target& target) {
+  return absl::NotFoundError(
+      Cat("no live node of ", Quote(target.service), " matches ", Describe(target.filter)));
 }
 
 std::string UnclosedFilterHint(std::string_view name) {

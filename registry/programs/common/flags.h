@@ -11,7 +11,7 @@
 #include "absl/time/time.h"
 #include "client/base/strings.h"
 #include "podreg/registry/options.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 
 namespace podreg::program {
 

@@ -1,21 +1,22 @@
 #include "registry/programs/common/route.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <map>
 #include <set>
 
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "registry/balance/node_classes.h"
+#include "registry/balance/reasons.h"
 
 namespace podreg::program {
 namespace {
 
 using internal::Cat;
 using internal::JsonWriter;
+using internal::Percent;
 using internal::Quote;
 
 // Admits what TargetResolver does: the first node at each IP address and port.
@@ -35,42 +36,6 @@ Plan PlanForGrpc(const Snapshot& snapshot, const Filter& filter, const std::stri
   return plan;
 }
 
-// Empty if the group's version gets the share that it asks for.
-std::string ScaledFrom(const PlanGroup& group) {
-  const std::string asked = Percent(group.asked);
-  return asked == Percent(group.share) ? "" : Cat(", scaled from ", asked);
-}
-
-// `weights` is the sum for the group's nodes that take calls.
-std::string Why(const Plan& plan, const PlanGroup& group, double weights, const PlannedNode& node,
-                const std::string& zone) {
-  std::vector<std::string> reasons;
-  if (group.version) {
-    reasons.push_back(Cat("its version gets ", Percent(group.share), ScaledFrom(group)));
-  } else if (plan.groups.size() > 1) {
-    reasons.push_back(Cat("versions without a share get ", Percent(group.share)));
-  }
-  if (node.priority > 0) {
-    reasons.push_back(Cat("stands by for zone ", zone));
-  } else if (!zone.empty()) {
-    reasons.push_back(node.zone == zone ? Cat("in zone ", zone) : Cat("none is in zone ", zone));
-  }
-  if (node.share > 0) reasons.push_back(Cat("weight ", node.weight, " of ", weights));
-  return absl::StrJoin(reasons, "; ");
-}
-
-std::vector<Part> PartsOf(const Plan& plan, const std::string& zone) {
-  std::vector<Part> parts;
-  for (const PlanGroup& group : plan.groups) {
-    double weights = 0;
-    for (const PlannedNode& node : group.nodes) weights += node.priority == 0 ? node.weight : 0;
-    for (const PlannedNode& node : group.nodes)
-      parts.push_back({node, Why(plan, group, weights, node, zone)});
-  }
-  for (const PlannedNode& node : plan.left_out) parts.push_back({node, "left out: weight 0"});
-  return parts;
-}
-
 void WriteShare(double share, JsonWriter& out) {
   std::array<char, 32> text{};
   char* end = std::to_chars(text.data(), text.data() + text.size(), share).ptr;
@@ -83,24 +48,26 @@ void BeginNode(const PlannedNode& planned, JsonWriter& out) {
   out.Field("version", planned.version->version).Field("namespace", planned.node->namespace_name);
   out.Field("pod", planned.node->pod).Field("zone", planned.zone);
   WriteShare(planned.share, out);
+  out.Field("why", planned.why).Key("live").Bool(planned.live);
 }
 
 void WriteRoute(const Route& route, JsonWriter& out) {
   std::map<std::string_view, double> versions;
-  for (const Part& part : route.parts)
-    versions[part.planned.version->version] += part.planned.share;
-  out.BeginObject().Field("service", route.service).Key("versions").BeginArray();
+  for (const PlannedNode& part : route.parts) versions[part.version->version] += part.share;
+  out.BeginObject().Field("service", route.target.service);
+  out.Field("namespace", route.target.filter.namespace_name).Key("versions").BeginArray();
   for (const auto& [version, share] : versions) {
     WriteShare(share, out.BeginObject().Field("version", version));
     out.Field("percent", Percent(share)).EndObject();
   }
   out.EndArray().Key("nodes").BeginArray();
-  for (const auto& [planned, why] : route.parts) {
+  for (const PlannedNode& planned : route.parts) {
     BeginNode(planned, out);
-    out.Field("percent", Percent(planned.share)).Field("id", planned.node->id).Field("why", why);
-    out.EndObject();
+    out.Field("percent", Percent(planned.share)).Field("id", planned.node->id).EndObject();
   }
   out.EndArray().Key("problems").BeginArray();
+  if (route.plan.groups.empty() && !route.parts.empty())
+    out.String(internal::ToStd(route.plan.why_empty.message()));
   for (const std::string& problem : route.plan.problems) out.String(problem);
   out.EndArray().EndObject();
 }
@@ -108,18 +75,18 @@ void WriteRoute(const Route& route, JsonWriter& out) {
 }  // namespace
 
 Route MakeRoute(const Snapshot& snapshot, const Target& target, const std::string& zone) {
-  Route route{.service = target.service, .plan = PlanForGrpc(snapshot, target.filter, zone)};
-  route.parts = PartsOf(route.plan, zone);
+  Route route{.target = target, .plan = PlanForGrpc(snapshot, target.filter, zone)};
+  for (const PlanGroup& group : route.plan.groups)
+    std::ranges::copy(group.nodes, std::back_inserter(route.parts));
+  std::ranges::copy(route.plan.left_out, std::back_inserter(route.parts));
   return route;
 }
 
-std::string Percent(double share) { return absl::StrFormat("%.4g%%", share * 100); }
-
-std::string ToJson(std::span<const Part> parts) {
+std::string ToJson(std::span<const PlannedNode> parts) {
   JsonWriter out;
   out.BeginArray();
-  for (const Part& part : parts) {
-    BeginNode(part.planned, out);
+  for (const PlannedNode& part : parts) {
+    BeginNode(part, out);
     out.EndObject();
   }
   return out.EndArray().str();

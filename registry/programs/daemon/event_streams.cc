@@ -58,8 +58,11 @@ class ReaderStreams::Stream {
       : owner_(owner),
         heartbeat_(heartbeat),
         wake_(std::move(wake)),
-        feed_(owner.index_, {.namespaces = scope.namespaces, .dialects = scope.dialects}, wake_,
-              &owner.replays_) {}
+        feed_(owner.index_,
+              {.namespaces = scope.namespaces,
+               .dialects = scope.dialects,
+               .reach = internal::Reach::kPlan},
+              wake_, &owner.replays_) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() {
@@ -92,7 +95,8 @@ class ReaderStreams::Stream {
   StreamPart Take() {
     StreamPart part{.heartbeat = heartbeat_};
     if (!told_health_)
-      part.bytes = Cat(internal::HelloEvent(owner_.instance_, id_), internal::kReplayEvent);
+      part.bytes = Cat(internal::HelloEvent(owner_.instance_, id_, owner_.several_namespaces_),
+                       internal::kReplayEvent);
     // News is read first and sent last, so that it follows the changes that made it true.
     const bool reads_news = at_mark_.empty();
     if (reads_news) {
@@ -141,14 +145,16 @@ class ReaderStreams::Stream {
   std::string at_mark_;
 };
 
-ReaderStreams::ReaderStreams(std::shared_ptr<internal::Index> index)
-    : index_(std::move(index)), instance_(internal::RandomId()) {}
+ReaderStreams::ReaderStreams(std::shared_ptr<internal::Index> index, bool several_namespaces)
+    : index_(std::move(index)),
+      several_namespaces_(several_namespaces),
+      instance_(internal::RandomId()) {}
 
 std::string ReaderStreams::Encode(EntryUpdate update) {
   const internal::EntryPtr& entry = update.front().subject().entry;
   const auto is_its = [&](const auto& change) { return change.subject().entry == entry; };
   if (update.size() != entry->nodes.size() || !std::ranges::all_of(update, is_its)) {
-    return internal::NodesEvent(update);
+    return internal::NodesEvent(update, index_->liveness());
   }
   if (encoded_bytes_ > kMaxEncodedBytes || std::chrono::steady_clock::now() > forget_at_) {
     encoded_ = {};
@@ -159,7 +165,7 @@ std::string ReaderStreams::Encode(EntryUpdate update) {
   // Otherwise a new entry could pass for one that had its address.
   if (source.expired()) {
     source = entry;
-    text = internal::NodesEvent(update);
+    text = internal::NodesEvent(update, index_->liveness());
     encoded_bytes_ += text.size();
   }
   return text;

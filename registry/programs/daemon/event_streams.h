@@ -19,7 +19,7 @@ EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& 
 // outlive them.
 class ReaderStreams {
  public:
-  explicit ReaderStreams(std::shared_ptr<internal::Index> index);
+  ReaderStreams(std::shared_ptr<internal::Index> index, bool several_namespaces);
 
   EventStream Open(internal::KeyNames keys, const internal::StreamScope& scope, Duration heartbeat,
                    std::function<void()> wake);
@@ -34,6 +34,7 @@ class ReaderStreams {
   std::string Encode(internal::EntryUpdate update);
 
   const std::shared_ptr<internal::Index> index_;
+  const bool several_namespaces_;
   const std::string instance_;
   internal::Replays replays_;
   // By entry, and whether it is deleted.

@@ -7,11 +7,12 @@
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "dashboard_html.h"
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 #include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/common/route.h"
 #include "registry/programs/daemon/prometheus.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::daemon {
 namespace {
@@ -86,15 +87,17 @@ internal::KeyNames Keys(const HttpRequest& request, const std::string& name) {
   return absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
 }
 
-// The route of each service that has a matching node, for a caller in no zone.
-absl::StatusOr<std::string> RoutesJson(internal::IndexedRegistry& registry,
-                                       const HttpRequest& request) {
+// The route of each service that has a matching node, for a caller in its namespace and in no zone.
+absl::StatusOr<std::string> RoutesJson(const internal::Index& index, const HttpRequest& request) {
   PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request));
-  PODREG_ASSIGN_OR_RETURN(const std::vector<Snapshot> snapshots, registry.Snapshots(""));
+  const std::string only = target.filter.namespace_name;
   std::vector<program::Route> routes;
-  for (const Snapshot& snapshot : snapshots) {
-    target.service = snapshot[0].name;
-    program::Route route = program::MakeRoute(snapshot, target, "");
+  for (const internal::StatePtr& state : index.States("")) {
+    if (!only.empty() && only != state->namespace_name) continue;
+    target.service = state->name;
+    target.filter.namespace_name = state->namespace_name;
+    program::Route route =
+        program::MakeRoute(internal::SnapshotControl::Make({state}, index.liveness()), target, "");
     // A matching node has a part, or is a problem.
     if (!route.parts.empty() || !route.plan.problems.empty()) routes.push_back(std::move(route));
   }
@@ -149,7 +152,8 @@ absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
       return ToJson(Select(snapshot, target.filter));
     });
   }
-  if (path == "/v1/routes") return Cached(request, [&] { return RoutesJson(registry, request); });
+  if (path == "/v1/routes")
+    return Cached(request, [&] { return RoutesJson(*sources_.index, request); });
   if (path == "/v1/prometheus") {
     return Cached(request, [&]() -> Json {
       PODREG_ASSIGN_OR_RETURN(const bool running, Flag(request, "include_not_ready"));

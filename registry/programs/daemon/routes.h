@@ -22,7 +22,10 @@ struct Sources {
 // Thread-safe. It must outlive the server that it answers for.
 class Routes {
  public:
-  explicit Routes(Sources sources) : sources_(std::move(sources)), readers_(sources_.index) {}
+  explicit Routes(Sources sources)
+      : sources_(std::move(sources)),
+        readers_(sources_.index,
+                 sources_.namespaces.size() > 1 || sources_.namespaces.front() == kAllNamespaces) {}
 
   // An HttpServer::Handler. On the server's own thread it reads only the index's health.
   HttpResponse Handle(const HttpRequest& request);

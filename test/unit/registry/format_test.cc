@@ -1,6 +1,6 @@
 #include "absl/strings/str_replace.h"
+#include "registry/dialects/go_micro.h"
 #include "registry/format/encode.h"
-#include "registry/format/go_micro.h"
 #include "registry/format/node.h"
 #include "test/support/testing.h"
 

@@ -9,8 +9,8 @@
 
 #include "podreg/registry/follow.h"
 #include "podreg/registry/target.h"
+#include "registry/dialects/go_micro.h"
 #include "registry/format/encode.h"
-#include "registry/format/go_micro.h"
 #include "test/support/played_stores.h"
 #include "test/support/testing.h"
 

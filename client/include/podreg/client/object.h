@@ -35,6 +35,9 @@ struct ObjectFields {
   uint64_t pod_containers = 0;
   uint32_t pod_last_start = 0;
   std::string_view pod_ports{};
+  uint32_t created = 0;
+  uint16_t pod_stopped_containers = 0;
+  bool pod_silent = false;
 };
 
 // Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
@@ -91,6 +94,8 @@ class Object {
   std::string_view resource_version() const { return Piece(kVersion); }
   // Whether it has a deletionTimestamp.
   bool deleting() const { return deleting_; }
+  // Its creationTimestamp, in Unix seconds.
+  uint32_t created() const { return created_; }
   Pairs labels() const { return {this, kFixedPieces, label_count_}; }
   Pairs annotations() const {
     return {this, kFixedPieces + (size_t{2} * label_count_), annotation_count_};
@@ -101,11 +106,17 @@ class Object {
   // That of the other family, in a dual-stack pod.
   std::string_view pod_second_ip() const { return Piece(kSecondIp); }
   bool pod_ready() const { return pod_ready_; }
+  // Whether it is not Ready though its containers and its readiness gates last were. That is how
+  // Kubernetes marks the pods of a kubelet that has stopped reporting.
+  bool pod_silent() const { return pod_silent_; }
   // The sum over the pod's containers and init containers.
   int64_t pod_restarts() const { return pod_restarts_; }
   // A digest of the ids of its containers and its running init containers, which changes with
   // every restart. 0 while the status shows no id.
   uint64_t pod_containers() const { return pod_containers_; }
+  // How many of its containers have run, and have ended or wait for a restart. No init container
+  // counts.
+  int pod_stopped_containers() const { return pod_stopped_containers_; }
   // When the youngest of its running containers started, in Unix seconds. 0 if none is running.
   uint32_t pod_last_start() const { return pod_last_start_; }
   // The ports that its containers declare, as "9000/TCP/grpc,53/UDP/": number, protocol and name.
@@ -147,8 +158,11 @@ class Object {
   uint32_t annotation_count_;
   int32_t replicas_;
   int32_t ready_replicas_;
+  uint32_t created_;
+  uint16_t pod_stopped_containers_;
   bool deleting_;
   bool pod_ready_;
+  bool pod_silent_;
 };
 
 using ObjectPtr = std::shared_ptr<const Object>;

@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "podreg/registry/registry.h"
+#include "podreg/registry/target.h"
 
 namespace podreg {
 
@@ -20,5 +21,11 @@ namespace podreg {
 absl::StatusOr<Subscription> Follow(
     const std::shared_ptr<Registry>& registry, const std::string& service,
     std::function<void(const std::set<std::string>& changed)> on_change);
+
+// The same for the service of a target, in the namespace that its calls go to; `on_change` asks a
+// TargetResolver. If `registry` was not opened for that namespace and the right to read it is
+// lacking, `on_change` runs for that too, and the resolver gives the cause.
+absl::StatusOr<Subscription> FollowTarget(const std::shared_ptr<Registry>& registry,
+                                          const Target& target, std::function<void()> on_change);
 
 }  // namespace podreg

@@ -52,6 +52,17 @@ struct RegistryStats {
   uint64_t revision = 0;
 };
 
+// Which namespaces a registry reads. A backend that cannot tell leaves both empty.
+struct NamespaceScope {
+  // kAllNamespaces stands for all.
+  std::vector<std::string> read{};
+  // That of a target which names none: the only one that is read, else this process's own. It is
+  // kAllNamespaces if several are read and that is not known.
+  std::string home{};
+
+  bool Reads(std::string_view namespace_name) const;
+};
+
 // Thread-safe, and owned through std::shared_ptr. Its handles may outlive it.
 //
 // A backend implements the first five functions. The others have defaults that are built on those.
@@ -107,6 +118,16 @@ class Registry : public std::enable_shared_from_this<Registry> {
   // Each pod's entry for `name`, from a fresh list of all pods, so that it finds a missing label
   // too. With an empty name, every entry of every pod, from a watch that ends when it is idle.
   virtual absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
+
+  // As GetService, for MakePlan. The snapshot is empty, and not NotFound, while the service has
+  // pods that are not live: a plan may call some of those.
+  virtual absl::StatusOr<Snapshot> GetForCalls(std::string_view name) { return GetService(name); }
+
+  virtual NamespaceScope Namespaces() { return {}; }
+
+  // A registry with the same options, for a namespace that this one does not read. It sends no
+  // request. The default gives Unimplemented.
+  virtual absl::StatusOr<std::shared_ptr<Registry>> OpenNamespace(const std::string& name);
 };
 
 // `backend` is "kubernetes", "services", "memory", or one that was added. It sends no request.

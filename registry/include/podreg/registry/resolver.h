@@ -26,20 +26,27 @@ struct IpEndpoint {
   double weight = 1;
   int priority = 0;
   double share = 0;
+  // Set if its part depends on it. The endpoints of a group that agree in this, the weight and the
+  // priority have equal parts.
+  std::string zone{};
 };
 
-// As PlanGroup, but its share is never 0.
+// As PlanGroup.
 struct EndpointGroup {
   std::optional<std::string> version{};
   double share = 0;
   // Sorted by address.
   std::vector<IpEndpoint> endpoints{};
+  bool is_base = false;
+  // Its nodes' share cannot be read. No two groups agree in this and the version.
+  bool stands_by = false;
 };
 
 struct Resolution {
-  // None if no live node passes the filter.
   std::vector<EndpointGroup> groups{};
   CallPolicy policy{};
+  // As in Plan.
+  absl::Status why_empty{};
 };
 
 // It keeps the target's nodes from one lookup to the next, and works only on those that changed. A
@@ -67,6 +74,8 @@ class TargetResolver {
   Target target_;
   std::string zone_;
   std::unique_ptr<internal::NodeClasses> nodes_;
+  // For a namespace that the given registry does not read.
+  std::shared_ptr<Registry> other_reader_;
   bool has_hinted_ = false;
 };
 

@@ -17,13 +17,14 @@ class PickerState;
 struct SelectorState;
 }  // namespace internal
 
-// Each chooses within one group of the plan, after the versions' shares have chosen the group.
+// Each chooses within one group of the plan, after the shares have chosen the group, and gives each
+// node its part by its weight and zone.
 enum class Strategy {
   kRoundRobin,
   kRandom,
-  // Random, in proportion to the metadata "weight": a number from 0 to 1e6, by default 1.
-  kWeighted,
-  // Of two random nodes, the one with fewer live Choice objects.
+  // Another name for kRandom.
+  kWeighted = kRandom,
+  // Of two random nodes, the one with fewer live Choice objects for its part.
   kLeastInFlight,
   // A key stays with its node for as long as that node is eligible.
   kConsistentHash,
@@ -40,7 +41,7 @@ struct SelectorOptions {
   // The node's own pod must list an endpoint of this name.
   std::string endpoint{};
 
-  // The caller's. In each group, nodes in this zone are preferred while one of them is eligible.
+  // The caller's. In each group, this zone takes the calls that it has room for.
   std::string zone{};
 
   // A node that fails this often in a row is left out, unless all are. The time doubles with each
@@ -50,7 +51,7 @@ struct SelectorOptions {
   Duration max_ejection = std::chrono::minutes(1);
   std::shared_ptr<const Clock> clock = RealClock();
 
-  // One more filter.
+  // As a target's namespace=.
   std::string namespace_name{};
 };
 
@@ -123,8 +124,7 @@ class [[nodiscard]] Selector {
   Selector(const Selector&) = default;
   Selector& operator=(const Selector&) = default;
 
-  // Only kConsistentHash uses `key`. NotFound if the service has no live node, and
-  // FailedPrecondition if it has some but none passes the filters.
+  // Only kConsistentHash uses `key`. If no node may be called, the error is Plan::why_empty.
   absl::StatusOr<Choice> Pick(std::string_view key = {}) const;
   absl::StatusOr<Choice> PickWith(const PickOptions& options) const;
 

@@ -15,7 +15,7 @@ struct Filter {
   std::string version{};
   std::string namespace_name{};
   // Each pair must be in the node's metadata or, if the node lacks the key, in the version's
-  // metadata as its own pod states it.
+  // metadata as its own pod states it. "port" also matches the number in its address.
   Metadata metadata{};
 
   // Adds KEY=VALUE as a target spells it: "version" and "namespace" are those, and any other key

@@ -33,28 +33,53 @@ class Answer {
   }
 }
 
-// Gives each service its versions, and each version and node its part of the calls.
+// The nodes that take calls though they are not live, as versions.
+function versionsNotLive(routes) {
+  return routes.flatMap(({service, nodes}) =>
+    nodes
+      .filter((node) => !node.live)
+      .map((node) => ({
+        name: service,
+        version: node.version,
+        metadata: {},
+        endpoints: [],
+        nodes: [{...node, metadata: {}}],
+      })),
+  );
+}
+
+// Gives each service its versions, and each version and node its part of the calls. A name has a
+// route for each of its namespaces.
 function joinRoutes(versions, routes) {
-  const routeOf = new Map(routes.map((route) => [route.service, route]));
-  return [...Map.groupBy(versions, (version) => version.name)]
-    .map(([name, versions]) => {
-      const route = routeOf.get(name) ?? {versions: [], nodes: [], problems: []};
-      const versionParts = new Map(route.versions.map((part) => [part.version, part]));
-      const nodeParts = new Map(
-        route.nodes.map((part) => [JSON.stringify([part.version, part.id]), part]),
+  const routesOf = Map.groupBy(routes, (route) => route.service);
+  const keyOf = (version, node) => JSON.stringify([version, node.namespace, node.id]);
+  return [...Map.groupBy([...versions, ...versionsNotLive(routes)], (version) => version.name)]
+    .map(([name, pieces]) => {
+      const routes = routesOf.get(name) ?? [];
+      const where = (route) => (routes.length > 1 ? route.namespace : "");
+      const versionParts = Map.groupBy(
+        routes.flatMap((route) => route.versions.map((part) => ({...part, where: where(route)}))),
+        (part) => part.version,
       );
-      const join = (version) => {
-        const nodes = version.nodes.map((node) => {
-          const part = nodeParts.get(JSON.stringify([version.version, node.id]));
-          return {...node, part, zone: part?.zone ?? ""};
-        });
+      const nodeParts = new Map(
+        routes.flatMap((route) => route.nodes.map((part) => [keyOf(part.version, part), part])),
+      );
+      const join = ([version, alike]) => {
+        const nodes = alike
+          .flatMap((piece) => piece.nodes)
+          .map((node) => {
+            const part = nodeParts.get(keyOf(version, node));
+            return {...node, part, zone: part?.zone ?? ""};
+          });
         nodes.sort((a, b) => naturally(podOf(a), podOf(b)) || naturally(a.id, b.id));
-        return {...version, nodes, part: versionParts.get(version.version)};
+        return {...alike[0], nodes, parts: versionParts.get(version) ?? []};
       };
       return {
         name,
-        problems: route.problems,
-        versions: versions.map(join).sort((a, b) => naturally(a.version, b.version)),
+        problems: [...new Set(routes.flatMap((route) => route.problems))],
+        versions: [...Map.groupBy(pieces, (piece) => piece.version)]
+          .map(join)
+          .sort((a, b) => naturally(a.version, b.version)),
       };
     })
     .sort((a, b) => naturally(a.name, b.name));

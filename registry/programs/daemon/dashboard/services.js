@@ -6,6 +6,7 @@ const VERSION_BADGES = 6;
 
 const countNodes = (versions) => versions.reduce((sum, version) => sum + version.nodes.length, 0);
 const versionName = ({version}) => version || "no version";
+const inNamespace = ({where}) => where && ` in ${where}`;
 const isCordoned = (claim) => claim.reason.startsWith("it is cordoned");
 
 function drawServices(services, claims) {
@@ -40,7 +41,7 @@ function drawSummary({name, versions}, claims, isOpen) {
         "span.badge",
         {key: version.version},
         isolated(versionName(version).slice(0, LONGEST_TEXT)),
-        version.part && ` · ${version.part.percent}`,
+        version.parts.map((part) => ` · ${part.percent}${inNamespace(part)}`).join(""),
       ),
     );
   const others = versions.length - badges.length;
@@ -76,20 +77,21 @@ function drawVersions({name, versions, problems}) {
 }
 
 function drawVersion(place, version) {
-  const {part, nodes} = version;
+  const {parts, nodes} = version;
   const heading = element(
     "h4.line",
     {},
     element("span.name", {}, value(versionName(version))),
     element("span.soft", {}, count(nodes.length, "node")),
-    part &&
+    parts.map((part) =>
       element(
         "span.part",
-        {},
+        {key: part.where},
         element("strong", {}, part.percent),
-        " of calls",
+        ` of calls${inNamespace(part)}`,
         element("span.bar", {style: `--part: ${part.share * 100}%`}),
       ),
+    ),
   );
   const fact = (key, content) =>
     content && [element("dt", {key}, key), element("dd", {key}, content)];
@@ -103,7 +105,7 @@ function drawVersion(place, version) {
     element(`th.${title.toLowerCase()}`, {}, title === "Pod" ? "Pod and id" : title),
   );
   const [rows, more] = paged([...place, "nodes"], nodes, 25, (node) =>
-    drawNode([...place, "node", node.id], node),
+    drawNode([...place, "node", node.namespace, node.id], node),
   );
   return element(
     "div.version",
@@ -146,8 +148,13 @@ function drawEndpoints(place, endpoints) {
 function drawNode(place, node) {
   return element(
     "tr",
-    {key: node.id},
-    element("td.address", {}, value(node.address)),
+    {key: `${node.namespace}/${node.id}`},
+    element(
+      "td.address",
+      {},
+      value(node.address),
+      node.part?.live === false && element("div.id", {}, "not live"),
+    ),
     element("td.share", {title: node.part?.why}, node.part?.percent ?? "–"),
     element("td.pod", {}, isolated(podOf(node)), element("div.id", {}, value(node.id))),
     element("td.zone", {}, node.zone && value(node.zone)),

@@ -9,6 +9,10 @@
 namespace podreg::test {
 namespace {
 
+internal::Catalog::Key KeyOf(const std::string& name, const std::string& zone) {
+  return {{.name = name, .home = "", .may_roam = false}, zone};
+}
+
 using internal::Catalog;
 
 constexpr size_t kAssignment = 2;
@@ -65,27 +69,27 @@ struct Building {
 
 TEST_CASE_METHOD(Building, "clients in zones that no node is in share one answer", "[grpc]") {
   Must(registry->Register(InZones("s", {"a", "b"})));
-  for (const char* zone : {"", "a", "b", "x", "y"}) Subscribe({"s", zone}, *client);
-  const auto answer = [&](const char* zone) { return catalog.Present({"s", zone}, kAssignment); };
+  for (const char* zone : {"", "a", "b", "x", "y"}) Subscribe(KeyOf("s", zone), *client);
+  const auto answer = [&](const char* zone) { return catalog.Present(KeyOf("s", zone), kAssignment); };
   CHECK(answer("x") == answer("y"));
   CHECK(answer("x") == answer(""));
   CHECK_FALSE(std::ranges::equal(*answer("a"), *answer("")));
   CHECK_FALSE(std::ranges::equal(*answer("a"), *answer("b")));
 
   const internal::Part before = answer("y");
-  const internal::Part listener = catalog.Present({"s", "x"}, 0);
+  const internal::Part listener = catalog.Present(KeyOf("s", "x"), 0);
   Must(registry->Register(InZones("s", {"a", "b", "x"})));
   Await("the last zone's answer", [&] { return answer("y") != before; });
   CHECK(answer("y") == answer(""));
   CHECK_FALSE(std::ranges::equal(*answer("x"), *answer("y")));
-  CHECK(catalog.Present({"s", "x"}, 0) == listener);
+  CHECK(catalog.Present(KeyOf("s", "x"), 0) == listener);
 }
 
 TEST_CASE_METHOD(Building, "a service with many answers to build delays no other", "[grpc]") {
   constexpr int kTargets = 4000;
   for (const char* name : {"heavy", "light"}) Must(registry->Register(InZones(name, {"a"})));
-  for (int i = 0; i < kTargets; ++i) Must(catalog.Subscribe({Cat("heavy@", i), ""}, *client));
-  Subscribe({"light", ""}, *other);
+  for (int i = 0; i < kTargets; ++i) Must(catalog.Subscribe(KeyOf(Cat("heavy@", i), ""), *client));
+  Subscribe(KeyOf("light", ""), *other);
   Await("every answer", [&] { return client->flushes == kTargets && other->flushes == 1; });
 
   registry->rationed = true;

@@ -234,7 +234,7 @@ TEST_CASE_METHOD(Reading, "a reader takes its pod's namespace, and needs credent
 }
 
 TEST_CASE_METHOD(Reading, "a reader that falls far behind gets the difference", "[http]") {
-  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  daemon::ReaderStreams streams(SourcesOf(writer).index, false);
   const daemon::EventStream slow = streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {});
   const auto drain = [&] {
     std::string all;
@@ -260,7 +260,7 @@ TEST_CASE_METHOD(Reading, "a reader that falls far behind gets the difference", 
 }
 
 TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and dialect", "[http]") {
-  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  daemon::ReaderStreams streams(SourcesOf(writer).index, false);
   std::vector<daemon::EventStream> open;
   const auto first_part = [&](Dialect dialect) {
     return open.emplace_back(streams.Open({}, {.dialects = {dialect}}, 1s, [] {}))().bytes;
@@ -278,7 +278,7 @@ TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and d
 }
 
 TEST_CASE_METHOD(Reading, "an event is shared only for one whole entry and action", "[http]") {
-  daemon::ReaderStreams streams(SourcesOf(writer).index);
+  daemon::ReaderStreams streams(SourcesOf(writer).index, false);
   const auto open = [&] { return streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {}); };
   const daemon::EventStream early = open();
   Service service = Named("s", "kept");

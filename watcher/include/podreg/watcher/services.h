@@ -50,7 +50,8 @@ struct KubernetesService {
 };
 
 // The ready endpoints of one Service, merged over its EndpointSlices. Each has the first of its
-// addresses, as Kubernetes gives the others no meaning.
+// addresses, as Kubernetes gives the others no meaning. One that has no port is left out if any
+// slice has a port.
 absl::StatusOr<Subscription> WatchEndpoints(
     const std::shared_ptr<Client>& client, const std::string& namespace_name,
     const std::string& service, std::function<void(const std::vector<ServiceEndpoint>&)> callback);

@@ -17,13 +17,15 @@ struct XdsServerOptions {
   // picks a free one. There is no TLS and no authentication.
   std::string address = "127.0.0.1:0";
   // Follow every service on one watch and one thread, and send nothing before the first sync.
-  // Otherwise each service is followed while a client wants it.
+  // Otherwise each service is followed while a client wants it, and for a client on 127.0.0.1, ::1
+  // or a Unix socket also in a namespace that the registry was not opened for.
   bool follow_all = false;
 
   // Past any of these, the stream ends with RESOURCE_EXHAUSTED and a message that names the limit.
   size_t max_streams = 2000;
   size_t max_names_per_stream = 1000;
-  // Distinct names, over all streams. A name counts once for each zone that asks for it.
+  // Distinct names, over all streams. A name counts once for each namespace and zone that asks for
+  // it.
   size_t max_names = 5000;
   int max_request_bytes = 1 << 20;
 
@@ -71,6 +73,8 @@ class [[nodiscard]] XdsServer {
 };
 
 // A value for GRPC_XDS_BOOTSTRAP_CONFIG that points a client in `zone` at the server at `address`.
-std::string XdsBootstrap(const std::string& address, const std::string& zone = "");
+// A server that reads several namespaces takes the last for that of a bare name.
+std::string XdsBootstrap(const std::string& address, const std::string& zone = "",
+                         const std::string& namespace_name = "");
 
 }  // namespace podreg

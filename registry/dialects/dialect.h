@@ -9,8 +9,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "podreg/registry/options.h"
+#include "registry/dialects/pod_edit.h"
 #include "registry/format/decode.h"
-#include "registry/format/pod_edit.h"
 
 namespace podreg::internal {
 

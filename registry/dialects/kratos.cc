@@ -1,16 +1,15 @@
-#include "registry/format/kratos.h"
+#include "registry/dialects/kratos.h"
 
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
 #include "client/base/digest.h"
 #include "client/base/file.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
+#include "registry/dialects/kratos_ports.h"
 #include "registry/format/encode.h"
 #include "registry/format/fence.h"
 #include "registry/format/node.h"
@@ -29,22 +28,6 @@ constexpr const char* kOurMember = "podreg";
 constexpr const char* kProtocol = "protocol";
 // Each node gets the pod's metadata, so the two multiply.
 constexpr size_t kMaxCopiedBytes = 4 * kMiB;
-
-// Each declared port, with the scheme that Kratos gives it if the annotation has none. Of two with
-// one number, the first counts.
-std::map<uint16_t, std::string_view> DeclaredPorts(const Object& pod) {
-  std::map<uint16_t, std::string_view> ports;
-  for (const absl::string_view port : absl::StrSplit(ToAbsl(pod.pod_ports()), ',')) {
-    const std::vector<absl::string_view> parts = absl::StrSplit(port, '/');
-    uint32_t number = 0;
-    if (parts.size() != 3 || !absl::SimpleAtoi(parts[0], &number)) continue;
-    if (number == 0 || number > UINT16_MAX) continue;
-    const absl::string_view name = parts[2];
-    ports.try_emplace(static_cast<uint16_t>(number),
-                      ToStd(name.empty() ? parts[1] : name.substr(0, name.find('-'))));
-  }
-  return ports;
-}
 
 uint16_t PortOf(std::string_view address) {
   return SplitAddress(address).value_or(HostPort()).number;
@@ -132,8 +115,9 @@ absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& 
                                         RecordDecoder& decoder) {
   PODREG_ASSIGN_OR_RETURN(const Metadata metadata,
                           StringsIn(kKratosMetadata, entry.metadata, decoder));
-  PODREG_ASSIGN_OR_RETURN(Metadata schemes, StringsIn(kKratosProtocols, entry.protocols, decoder));
-  const std::map<uint16_t, std::string_view> ports = DeclaredPorts(pod);
+  PODREG_ASSIGN_OR_RETURN(const Metadata schemes,
+                          StringsIn(kKratosProtocols, entry.protocols, decoder));
+  const std::vector<DeclaredPort> ports = DeclaredPorts(pod);
   if (entry.metadata.size() * ports.size() > kMaxCopiedBytes) {
     return absl::DataLossError(Cat("its metadata, once for each of ", ports.size(),
                                    " ports, is past the limit of ", kMaxCopiedBytes / kMiB,
@@ -159,8 +143,9 @@ absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& 
     const uint16_t port = PortOf(node.address);
     our_nodes.try_emplace(port, std::move(node));
   }
+  const auto was_given = [&](uint16_t port) { return our_nodes.contains(port); };
   std::vector<PackedNode> only_declared;
-  for (const auto& [port, declared_scheme] : ports) {
+  for (const auto& [port, use] : UsesOf(ports, schemes, was_given)) {
     const auto ours = our_nodes.find(port);
     const bool is_ours = ours != our_nodes.end();
     PackedNode node;
@@ -171,23 +156,35 @@ absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& 
     }
     if (!is_ours || !ours_holds) node.metadata = of_nodes;
     if (node.filled_in == Wildcard::kNone) node.filled_in = Wildcard::kFirstIp;
-    const std::string& scheme = schemes[Cat(port)];
-    node.metadata.Append(kProtocol, scheme.empty() ? declared_scheme : scheme);
+    node.metadata.Append(kProtocol, use.protocol);
+    if (!use.transport.empty()) node.metadata.Append("transport", use.transport);
     node.metadata.Normalize();
-    (is_ours || !scheme.empty() ? record.nodes : only_declared).push_back(std::move(node));
+    (use.stated ? record.nodes : only_declared).push_back(std::move(node));
   }
   const size_t given = record.nodes.empty() ? only_declared.size() : record.nodes.size();
   std::ranges::move(only_declared, std::back_inserter(record.nodes));
   return KratosRecord{.record = std::move(record), .given_nodes = given};
 }
 
-// What Kratos's readers are to put before "://". Empty leaves that to the port's declaration.
-std::string_view SchemeOf(const Service& service, const Node& node) {
+std::string_view ValueOf(const char* key, const Service& service, const Node& node) {
   for (const Metadata* metadata : {&node.metadata, &service.metadata}) {
-    if (const auto found = metadata->find(kProtocol); found != metadata->end())
-      return found->second;
+    if (const auto found = metadata->find(key); found != metadata->end()) return found->second;
   }
   return "";
+}
+
+// What Kratos's readers are to put before "://". Empty leaves that to the port's declaration.
+std::string_view SchemeOf(const Service& service, const Node& node) {
+  return ValueOf(kProtocol, service, node);
+}
+
+absl::Status CheckWeight(std::string_view weight) {
+  // Every reader ignores what is no number at all.
+  if (std::ranges::all_of(weight, absl::ascii_isdigit) ||
+      std::ranges::none_of(weight, absl::ascii_isdigit))
+    return absl::OkStatus();
+  return Invalid("the weight ", Quote(weight), " is not a whole number, so Kratos's clients ",
+                 "would take it for their default of 100");
 }
 
 // Letters, digits and `punctuation`.
@@ -211,7 +208,7 @@ absl::Status CheckLabelValue(std::string_view what, std::string_view value) {
 
 // Whether Kratos's readers would form the address of each node, which must be complete.
 absl::Status CheckAddresses(const Service& service, const Object& pod) {
-  const std::map<uint16_t, std::string_view> declared = DeclaredPorts(pod);
+  const std::vector<DeclaredPort> declared = DeclaredPorts(pod);
   for (const Node& node : service.nodes) {
     const std::string host = node.host();
     // A wildcard is left only while the pod has no IP.
@@ -219,7 +216,7 @@ absl::Status CheckAddresses(const Service& service, const Object& pod) {
       return Invalid("the host ", Quote(host), " is not the pod's first IP, which is all that the ",
                      "kratos dialect can hold; write the address as \":", node.port(), "\"");
     }
-    if (declared.contains(node.port())) continue;
+    if (std::ranges::count(declared, node.port(), &DeclaredPort::number) > 0) continue;
     return Invalid("the port ", node.port(),
                    " is not declared, and Kratos's readers find no other; ",
                    "add it to the pod as a containerPort");
@@ -231,6 +228,10 @@ absl::Status CheckAddresses(const Service& service, const Object& pod) {
 
 absl::Status KratosFormat::CheckName(std::string_view service) const {
   return CheckLabelValue("the name", service);
+}
+
+std::string_view KratosNameOn(const Object& pod) {
+  return pod.labels().Find(kKratosName).value_or("");
 }
 
 std::string KratosFormat::LabelSelector(std::string_view key_name) const {
@@ -264,6 +265,7 @@ absl::Status KratosFormat::Check(const Service& service) const {
   PODREG_RETURN_IF_ERROR(CheckLabelValue("the version", service.version));
   std::set<uint16_t> ports;
   for (const Node& node : service.nodes) {
+    PODREG_RETURN_IF_ERROR(CheckWeight(ValueOf("weight", service, node)));
     if (!ports.insert(node.port()).second) {
       return Invalid("two nodes have the port ", node.port(),
                      ", and the kratos dialect holds one for each port of the pod");

@@ -2,7 +2,7 @@
 // have its name in their keys, and one more label for all. Its two dialects differ in the keys.
 #pragma once
 
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 
 namespace podreg::internal {
 

@@ -1,11 +1,11 @@
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "client/base/status.h"
-#include "registry/format/go_micro.h"
-#include "registry/format/kratos.h"
+#include "registry/dialects/go_micro.h"
+#include "registry/dialects/kratos.h"
 
 namespace podreg::internal {
 

@@ -1,4 +1,4 @@
-#include "registry/format/pod_edit.h"
+#include "registry/dialects/pod_edit.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "registry/format/go_micro.h"
+#include "registry/dialects/go_micro.h"
 
 #include <algorithm>
 #include <set>

@@ -2,9 +2,12 @@
 // annotations. It stores no address, as readers take the pod's IP and its declared ports.
 #pragma once
 
-#include "registry/format/dialect.h"
+#include "registry/dialects/dialect.h"
 
 namespace podreg::internal {
+
+// The service that Kratos's clients find on the pod. Empty if there is none.
+std::string_view KratosNameOn(const Object& pod);
 
 class KratosFormat final : public DialectFormat {
  public:

@@ -1,0 +1,114 @@
+#include "registry/balance/shares.h"
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
+namespace podreg::internal {
+namespace {
+
+using Groups = std::vector<ClassGroup>;
+
+void Join(const PlannedClass& one, ClassGroup& group) {
+  group.classes.push_back(one);
+  group.count += one.count;
+}
+
+// A version's classes come in the order of their shares, so the smallest counts.
+Groups Group(const PlannedClasses& classes) {
+  Groups groups;
+  ClassGroup base{.role = classes.front().nodes->at_zero() ? Role::kAllAtZero : Role::kNoShare};
+  for (const PlannedClass& one : classes) {
+    const NodeClass& nodes = *one.nodes;
+    if (nodes.at_zero() || (!nodes.share && !nodes.share_is_unreadable)) {
+      Join(one, base);
+      continue;
+    }
+    const Role role = nodes.share ? Role::kStatesShare : Role::kStandsBy;
+    if (groups.empty() || groups.back().version != nodes.version() || groups.back().role != role) {
+      groups.push_back(
+          {.version = nodes.version(), .role = role, .asked = nodes.share.value_or(0) / 100});
+    }
+    Join(one, groups.back());
+  }
+  if (base.count > 0) groups.push_back(std::move(base));
+  return groups;
+}
+
+size_t LargestCount(const Groups& groups) {
+  return std::ranges::max_element(groups, {}, &ClassGroup::count)->count;
+}
+
+// The oldest group, unless another has more nodes or cannot be told from it. Pods are dated to the
+// second.
+Groups::iterator FindLeftOver(Groups& groups) {
+  const auto seniority = [](const ClassGroup& group) {
+    const uint32_t oldest = std::ranges::min(group.classes, {}, &PlannedClass::oldest).oldest;
+    return std::pair(-int64_t{oldest}, group.count);
+  };
+  const auto first = std::ranges::max_element(groups, {}, seniority);
+  const bool stands_out = std::ranges::count(groups, seniority(*first), seniority) == 1;
+  return stands_out && first->count == LargestCount(groups) ? first : groups.end();
+}
+
+// For groups of which none is without a share.
+void AppointBase(Groups& groups) {
+  if (const auto left_over = FindLeftOver(groups); left_over != groups.end()) {
+    left_over->role = left_over->role == Role::kStandsBy ? Role::kUnreadable : Role::kLeftOver;
+    std::rotate(left_over, left_over + 1, groups.end());
+    return;
+  }
+  ClassGroup base{.role = Role::kUnreadable};
+  for (const ClassGroup& group : groups) {
+    if (group.role != Role::kStandsBy) continue;
+    for (const PlannedClass& one : group.classes) Join(one, base);
+  }
+  std::erase_if(groups, [](const ClassGroup& group) { return group.role == Role::kStandsBy; });
+  if (base.count > 0) groups.push_back(std::move(base));
+}
+
+void GiveShares(Groups& groups) {
+  // 33.3, 33.3 and 33.4 must leave nothing.
+  constexpr double kRounding = 1e-11;
+  double asked = 0;
+  double nodes = 0;
+  for (const ClassGroup& group : groups) {
+    if (!group.is_base()) asked += group.asked;
+    nodes += static_cast<double>(group.count);
+  }
+  const double rest = asked > 1 - kRounding ? 0 : 1 - asked;
+  for (ClassGroup& group : groups) {
+    group.due = group.is_base() ? rest : group.asked / std::max(asked, 1.0);
+    if (!groups.back().is_base()) group.due += rest * static_cast<double>(group.count) / nodes;
+  }
+}
+
+void LimitLoad(Groups& groups) {
+  const auto largest = static_cast<double>(LargestCount(groups));
+  double excess = 0;
+  for (ClassGroup& group : groups) {
+    group.share = std::min(group.due, kMaxLoad * static_cast<double>(group.count) / largest);
+    excess += group.due - group.share;
+  }
+  // Among equals, the base comes first, and one that stands by last.
+  const auto claim = [](const ClassGroup& group) {
+    return std::tuple(group.count, group.is_base(), group.role != Role::kStandsBy);
+  };
+  const auto best = claim(*std::ranges::max_element(groups, {}, claim));
+  const auto takers = static_cast<double>(std::ranges::count(groups, best, claim));
+  for (ClassGroup& group : groups) {
+    if (claim(group) == best) group.share += excess / takers;
+  }
+}
+
+}  // namespace
+
+std::vector<ClassGroup> DivideAmongGroups(const PlannedClasses& classes) {
+  Groups groups = Group(classes);
+  if (!groups.back().is_base()) AppointBase(groups);
+  GiveShares(groups);
+  LimitLoad(groups);
+  return groups;
+}
+
+}  // namespace podreg::internal

@@ -1,0 +1,44 @@
+#include "registry/format/port.h"
+
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "client/base/strings.h"
+
+namespace podreg::internal {
+namespace {
+
+bool Is(std::string_view value, const char* word) {
+  return absl::EqualsIgnoreCase(ToAbsl(value), word);
+}
+
+bool IsOtherTransport(std::string_view value) { return Is(value, "udp") || Is(value, "sctp"); }
+
+}  // namespace
+
+Port PortOf(const Entry& entry, const EntryNode& node) {
+  const std::string_view name = entry.FindMetadata(node, "port").value_or("");
+  const std::string_view protocol = entry.FindMetadata(node, "protocol").value_or("");
+  Port port{
+      .name = name.empty() ? protocol : name,
+      .is_grpc = Is(name, "grpc") || Is(protocol, "grpc") || Is(protocol, "grpcs"),
+      .other_transport = IsOtherTransport(protocol) ||
+                         IsOtherTransport(entry.FindMetadata(node, "transport").value_or(""))};
+  // Kratos calls every port that has no name so, and they have nothing else in common.
+  if (port.name == "TCP") port.name = PortNumber(node.address());
+  return port;
+}
+
+bool HasSeveralPorts(const Entry& entry) {
+  if (entry.nodes.size() < 2) return false;
+  std::optional<std::string_view> first;
+  for (const EntryNode& node : entry.nodes) {
+    const Port port = PortOf(entry, node);
+    if (port.other_transport) continue;
+    if (first && first != port.name) return true;
+    first = port.name;
+  }
+  return false;
+}
+
+}  // namespace podreg::internal

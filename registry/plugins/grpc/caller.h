@@ -1,0 +1,43 @@
+// Who asks for a name, and what the name then means.
+#pragma once
+
+#include <compare>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "podreg/registry/registry.h"
+#include "podreg/registry/target.h"
+
+namespace podreg::internal {
+
+struct Caller {
+  // As its bootstrap states them. Either may be empty.
+  std::string namespace_name{};
+  std::string zone{};
+  // In this process, on this machine's loopback address, or behind a port-forward.
+  bool local = false;
+};
+
+// `peer` is as gRPC spells it.
+bool IsLocalPeer(std::string_view peer);
+
+// A name as one caller means it. Callers that mean the same have equal ones.
+struct Dialled {
+  std::string name;
+  // As in NamespaceScope. Empty if the name has a namespace of its own.
+  std::string home;
+  // Whether the server may read a further namespace for it.
+  bool may_roam;
+
+  auto operator<=>(const Dialled&) const = default;
+};
+
+// A server that `reads_others` does so only for local callers, as it uses its own rights.
+Dialled AsDialledBy(const Caller& caller, const std::string& name, const NamespaceScope& scope,
+                    bool reads_others);
+
+// It names no service if the name is that of a fault. InvalidArgument if it cannot be served.
+absl::StatusOr<Target> TargetOf(const Dialled& dialled, const NamespaceScope& scope);
+
+}  // namespace podreg::internal
