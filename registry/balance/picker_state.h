@@ -43,7 +43,8 @@ class alignas(64) PickerState {
   void Adopt(std::shared_ptr<const PickTable> table) {
     if (table == table_) return;
     // Clients that start together must not all begin with the same node.
-    while (turns_.size() < table->groups.size()) turns_.push_back(Random() >> 1U);
+    while (turns_.size() < table->groups.size())
+      turns_.push_back(AnyTurn(table->groups[turns_.size()].active));
     table_ = std::move(table);
   }
 
@@ -88,7 +89,7 @@ class alignas(64) PickerState {
     // A retry must not move the turns, or the failing node would come up more often.
     uint64_t turn = Random();
     const CandidateGroup& group = next[ChooseGroup(next, key, turn)];
-    turn = Random();
+    turn = AnyTurn(group.active);
     return ChoiceOf(Choose(group.active, key, turn));
   }
 
@@ -99,9 +100,12 @@ class alignas(64) PickerState {
       case Strategy::kConsistentHash: return Rendezvous(all, key);
       case Strategy::kRoundRobin: break;
     }
-    ++turn;
-    return all.even() ? all[turn % all.size()] : *all.At(Fraction(turn * kGoldenRatio)).first;
+    if (!all.even()) return *all.At(Fraction(++turn * kGoldenRatio)).first;
+    if (++turn >= all.size()) turn = 0;
+    return all[turn];
   }
+
+  uint64_t AnyTurn(const CandidateList& all) { return all.even() ? Below(all.size()) : Random(); }
 
   const Candidate& LessBusyOfTwo(const CandidateList& all) {
     const auto in_flight = [](const Candidate& one) {

@@ -35,7 +35,7 @@ struct EntryReading {
   PackedRecord* record = nullptr;
   // Why it does not count, if it does not.
   std::string fault{};
-  // For the log, if someone meant it as an entry and it cannot be read.
+  // For the log, if someone meant it as an entry and some reader cannot take it.
   std::string warning{};
 };
 

@@ -42,6 +42,19 @@ absl::StatusOr<Metadata> StringsIn(std::string_view key, std::string_view text,
       Cat(key, " is not a JSON object of strings: ", strings.status().message()));
 }
 
+// Empty unless Kratos's readers would refuse what podreg reads as text.
+std::string WarnOfUnquoted(std::string_view text, const Object& pod) {
+  JsonParser parser;
+  const absl::StatusOr<const Json*> json = parser.Parse(text);
+  for (const auto& [key, value] : json.ok() ? Members(**json) : std::span<const Json::Member>()) {
+    if (!value.IsNumber() && !value.IsBool()) continue;
+    return Cat("the kratos entry on pod ", pod.namespace_name(), "/", pod.name(),
+               ": put the value of ", Quote(Text(key)),
+               " in quotes, or Kratos's watchers will panic");
+  }
+  return "";
+}
+
 // Kratos has one set for the pod: the version's, and over that what all the nodes agree on.
 Metadata PodMetadata(const Service& service) {
   Metadata common = service.nodes.empty() ? Metadata() : service.nodes.front().metadata;
@@ -110,7 +123,7 @@ struct KratosRecord {
   size_t given_nodes = 0;
 };
 
-// DataLoss for annotations that Kratos's readers refuse, or that are past the limit.
+// DataLoss for annotations that cannot be read, or that are past the limit.
 absl::StatusOr<KratosRecord> ReadKratos(const KratosEntry& entry, const Object& pod,
                                         RecordDecoder& decoder) {
   PODREG_ASSIGN_OR_RETURN(const Metadata metadata,
@@ -256,7 +269,8 @@ EntryReading KratosFormat::Read(const Object& pod, const StoredEntry& /*entry*/,
                            pod.name(), ": ", read.status().message())};
   }
   PackedRecord* record = decoder.Keep(std::move(read->record));
-  if (!record->nodes.empty()) return {.record = record};
+  if (!record->nodes.empty())
+    return {.record = record, .warning = WarnOfUnquoted(EntryOn(pod).metadata, pod)};
   return {.record = record,
           .fault = "the pod declares no containerPort, and this dialect has a node for each"};
 }

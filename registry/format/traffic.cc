@@ -44,15 +44,18 @@ class Reader {
     metadata.ForEach([&](std::string_view key, std::string_view value) {
       key_ = key;
       value_ = value;
-      if (key == "weight") traffic_.weight = AtMost(kMaxWeight).value_or(traffic_.weight);
+      if (key == "weight") ReadWeight();
       if (key == "zone" && !value.empty()) traffic_.zone = value;
       const KeyMeaning meaning = MeaningOf(key);
       if (meaning.kind == KeyMeaning::Kind::kKnown) ReadKnown(meaning.key);
       if (meaning.kind == KeyMeaning::Kind::kUnknown)
         SayOfKey("podreg does not know; it is ignored");
       if (meaning.kind != KeyMeaning::Kind::kMistypedShare) return;
-      SayOfKey(Cat("looks like ", kShareKey, "; without that key, its nodes stand by"));
-      mistyped_zero = mistyped_zero.value_or(false) || NumberIn(value) == 0.0;
+      const bool zero = NumberIn(value) == 0.0;
+      SayOfKey(
+          Cat("looks like ", kShareKey,
+              zero ? ", and counts as the share 0" : "; without that key, its nodes stand by"));
+      mistyped_zero = mistyped_zero.value_or(false) || zero;
     });
   }
 
@@ -87,20 +90,24 @@ class Reader {
     }
   }
 
-  std::optional<double> AtMost(int most) {
-    const std::optional<double> number = NumberIn(value_);
-    if (!number) SayOfValue(Cat("is not a number from 0 to ", most, "; it is ignored"));
-    if (!number || *number <= most) return number;
-    SayOfValue(Cat("is more than is allowed; it counts as ", most));
-    return most;
+  void ReadWeight() {
+    const std::optional<double> weight = NumberIn(value_);
+    if (weight && *weight <= kMaxWeight) {
+      traffic_.weight = *weight;
+    } else {
+      SayOfValue(Cat("is not a number from 0 to ", kMaxWeight, "; it is ignored"));
+    }
   }
 
+  // The nearest that is allowed, but never 0 for more than that.
   std::optional<int> Whole(int most) {
-    const std::optional<double> number = AtMost(most);
-    if (!number) return std::nullopt;
-    const auto whole = static_cast<int>(std::ceil(*number));
-    if (whole != *number) SayOfValue(Cat("is not a whole number; it counts as ", whole));
-    return whole;
+    const std::optional<double> number = NumberIn(value_);
+    const auto whole = static_cast<int>(std::ceil(std::min<double>(number.value_or(0), most)));
+    if (number != whole) {
+      SayOfValue(Cat("is not a whole number from 0 to ", most, "; it ",
+                     number ? Cat("counts as ", whole) : "is ignored"));
+    }
+    return number ? std::optional(whole) : std::nullopt;
   }
 
   void ReadRetryCodes() {

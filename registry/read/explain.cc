@@ -76,6 +76,8 @@ class Explainer {
                         ", but the smallest of its version counts: ", smallest->second.first,
                         ", of pod ", out.namespace_name, "/", smallest->second.second);
     }
+    if (entry->faults && !entry->faults->warning.empty())
+      problems.push_back(entry->faults->warning);
     std::set<std::string_view> said;
     for (const std::string& problem : problems) {
       if (said.insert(problem).second) out.reason += "; " + problem;

@@ -28,7 +28,7 @@ void ApplyPods(std::span<const PodStore::Change> pods, Index& index) {
       if (counterpart != nullptr && counterpart->entry == slot.entry) continue;
       changes.push_back({slot.entry, added});
       if (!added || index.quiet() || !HasNewWarning(*slot.entry, counterpart)) continue;
-      ++index.counters()->skipped_entries;
+      if (!slot.entry->faults->readable) ++index.counters()->skipped_entries;
       Log(LogLevel::kWarning, slot.entry->faults->warning);
     }
   };

@@ -124,7 +124,7 @@ EntryPtr PodDecoder::DecodeEntry(const Object& pod, const StoredEntry& stored,
   entry->facts.unless_live = StandingUnlessLive(pod, faults);
   entry->facts.in_kratos = shared.kratos_name == record->name;
   if (entry->nodes.empty() || !faults.stopped.empty() || !faults.unserved.empty() ||
-      !cordon.empty() || !shared.keys.text.empty()) {
+      !cordon.empty() || !shared.keys.text.empty() || !faults.warning.empty()) {
     entry->faults = std::make_unique<const EntryFaults>(std::move(faults));
   }
   return entry;

@@ -58,12 +58,13 @@ absl::StatusOr<Target> TargetOf(const Arguments& arguments) {
   return ParseNameOrTarget(arguments.name, std::move(filter));
 }
 
-// Without -n or -A, it reads the namespace that the target names.
+// Without -n or -A, it reads the namespace that NAME(namespace=N) names.
 absl::StatusOr<std::shared_ptr<internal::IndexedRegistry>> OpenFor(const Target& target,
                                                                    const Arguments& arguments) {
   RegistryOptions options = arguments.registry;
   const std::string& named = target.filter.namespace_name;
-  if (options.namespaces.empty() && !named.empty()) options.namespaces = {named};
+  if (options.namespaces.empty() && !named.empty() && arguments.name != target.service)
+    options.namespaces = {named};
   return internal::OpenBuiltIn(arguments.backend, std::move(options));
 }
 
@@ -147,7 +148,8 @@ absl::Status Get(const Arguments& arguments) {
 
 absl::Status List(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(arguments));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenFor(target, arguments));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(arguments.backend, arguments.registry));
   PODREG_ASSIGN_OR_RETURN(const std::vector<Service> services, registry->ListMatching(target));
   if (arguments.json()) return Print(ToJson(services) + "\n");
   if (services.empty()) {

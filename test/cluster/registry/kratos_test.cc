@@ -89,6 +89,8 @@ TEST_CASE_METHOD(Kratos, "pods are read as Kratos read them, in both encodings",
       const std::string pod(internal::Text(named.name));
       const internal::Json& one = named.value;
       INFO(pod << (protobuf ? " in protobuf" : " in JSON"));
+      // Kratos refuses this one. podreg reads the number as it is written, and warns.
+      const bool unquoted = pod == "number-value";
       const internal::Json& instance = Member(one, "instance");
       std::set<std::string> expected;
       for (const auto& endpoint : internal::Items(Member(instance, "endpoints")))
@@ -98,6 +100,7 @@ TEST_CASE_METHOD(Kratos, "pods are read as Kratos read them, in both encodings",
         for (podreg::Node node : service.nodes) {
           if (node.pod != pod) continue;
           endpoints.insert(node.metadata.at("protocol") + "://" + node.address);
+          if (unquoted) continue;
           node.metadata.erase("protocol");
           node.metadata.insert(service.metadata.begin(), service.metadata.end());
           CHECK(node.metadata == StringsOf(Member(instance, "metadata")));
@@ -105,7 +108,7 @@ TEST_CASE_METHOD(Kratos, "pods are read as Kratos read them, in both encodings",
           CHECK(service.version == internal::Text(Member(instance, "version")));
         }
       }
-      CHECK(endpoints == expected);
+      CHECK((unquoted ? endpoints.size() == 2 : endpoints == expected));
       // The log is written after the view has changed.
       const int warnings = Member(one, "error").IsString() ? 1 : 0;
       CHECK(Eventually([&] { return log.Count(Cat("/", pod, ": ")) == warnings; }));
@@ -156,6 +159,10 @@ TEST_CASE_METHOD(Kratos, "a Kratos pod follows readiness, the cordon and its lab
   CHECK(NextLine(watch) == Both("create orders@v1.2.0"));
   CHECK(Must(registry->Explain("")).at(0).live);
   space.Annotate("p", "kratos-service-metadata", R"({"weight":5})");
+  CHECK(NextLine(watch) == Both("update orders@v1.2.0"));
+  CHECK(Must(registry->GetService("orders"))[0].nodes.at(0).metadata.at("weight") == "5");
+  CHECK(Contains(reason(), R"(put the value of "weight" in quotes)"));
+  space.Annotate("p", "kratos-service-metadata", R"({"weight":[]})");
   CHECK(NextLine(watch) == Both("delete orders@v1.2.0"));
   CHECK(Contains(reason(), R"(kratos-service-metadata is not a JSON object of strings: "weight")"));
   space.Annotate("p", "kratos-service-metadata", "{}");
@@ -170,7 +177,7 @@ TEST_CASE_METHOD(Kratos, "a Kratos pod follows readiness, the cordon and its lab
 }
 
 TEST_CASE_METHOD(Kratos, "each Kratos pod has its own weight and zone in the plan", "[kratos]") {
-  const Lines metadata{R"({"weight":"3","zone":"a"})", "{}", R"({"podreg.share":"20"})"};
+  const Lines metadata{R"({"weight":"300","zone":"a"})", "{}", R"({"podreg.share":"20"})"};
   for (size_t i = 0; i < metadata.size(); ++i) {
     AddPod(Cat("p", i), Cat("127.0.0.", i + 1));
     Patch(Cat("p", i), WireMetadata("registered"));
@@ -266,7 +273,7 @@ TEST_CASE_METHOD(Kratos, "a Kratos announcement is updated, restored and withdra
   const std::string stored = Stored("p");
   for (const std::string& damage :
        {WireMetadata("deregistered"), std::string(R"({"labels":{"kratos-service-app":null}})"),
-        std::string(R"({"annotations":{"kratos-service-metadata":"{\"a\":1}"}})")}) {
+        std::string(R"({"annotations":{"kratos-service-metadata":"{\"a\":[]}"}})")}) {
     Patch("p", damage);
     CHECK(Lines{NextLine(watch), NextLine(watch)} ==
           Lines{Both("delete orders@v1"), Both("create orders@v1")});

@@ -95,7 +95,9 @@ TEST_CASE_METHOD(InCluster, "a pod's zone label reaches the plan, and a new one 
   PodSpec near = Declaring("s", "127.0.0.2");
   near.labels["topology.kubernetes.io/zone"] = "a";
   space.AddPod("p", near);
-  space.AddPod("q", Declaring("s", "127.0.0.3"));
+  PodSpec far = Declaring("s", "127.0.0.3");
+  far.labels["topology.kubernetes.io/zone"] = "b";
+  space.AddPod("q", far);
   const auto reader = space.Open();
   const Watcher watch = Must(reader->Watch({.service = "s"}));
   CHECK(Planned(*reader, {.zone = "a"}) == Lines{"1 127.0.0.2:8080 1", "1 127.0.0.3:8080 0"});
@@ -128,8 +130,7 @@ TEST_CASE_METHOD(InCluster, "another namespace can neither hide a node nor set a
 
   shop.AddPod("p", Serving("2", R"("podreg.share":"10")", "n", "127.0.0.4:1"));
   CHECK(comes({"2 127.0.0.4:1 0.1", "1 127.0.0.3:1 0.9"}));
-  CHECK(Planned(*reader, {}) ==
-        Lines{"2 127.0.0.2:1 0.05", "2 127.0.0.4:1 0.05", "1 127.0.0.3:1 0.9"});
+  CHECK(Planned(*reader, {}) == Lines{"2 127.0.0.2:1 1"});
   shop.DeletePod("p");
   CHECK(comes({"1 127.0.0.3:1 1"}));
 }
@@ -180,7 +181,7 @@ TEST_CASE_METHOD(InCluster, "Explain shows values that make no sense, and pods t
           "counts: 10, of pod ", space.name(), "/a"),
       "c live: Running and Ready",
       Cat("d live: Running and Ready; version \"1\" has the podreg.retries \"9\", ",
-          "which is not a whole number from 0 to 4; it is ignored"),
+          "which is not a whole number from 0 to 4; it counts as 4"),
       "e live: Running and Ready"};
   CHECK(Explained(*reader) == expected);
   CHECK(Explained(*reader, "") == expected);

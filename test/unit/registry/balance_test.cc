@@ -119,11 +119,11 @@ TEST_CASE_METHOD(Selecting, "no such service and none matches are different erro
 }
 
 TEST_CASE_METHOD(Selecting, "the caller's zone is preferred while it has an eligible node") {
-  Serve({{"near", {{"zone", "x"}}}, {"far", {{"zone", "y"}}}, {"nowhere", {}}});
+  Serve({{"near", {{"zone", "x"}}}, {"far", {{"zone", "y"}}}, {"other", {{"zone", "w"}}}});
   const Selector selector = Make({.zone = "x", .failures_to_eject = 1});
   CHECK(Count(selector, 4) == Counts{{"near", 4}});
   Must(selector.Pick()).ReportFailure();
-  CHECK(Count(selector, 4) == Counts{{"far", 2}, {"nowhere", 2}});
+  CHECK(Count(selector, 4) == Counts{{"far", 2}, {"other", 2}});
   CHECK(Count(Make({.zone = "z"}), 3).size() == 3);
 }
 

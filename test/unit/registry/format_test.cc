@@ -82,6 +82,23 @@ TEST_CASE("an old node's integer port is joined to its address") {
   CHECK(nodes == std::vector<Node>{{"", "h:1"}, {"", "[fd00::1]:2"}, {"", ":3"}, {"", "h:4"}});
 }
 
+TEST_CASE("a number or a boolean is read as it is written") {
+  // Past 1 KiB, another parser reads it.
+  const std::string padding(GENERATE(size_t{0}, size_t{2000}), ' ');
+  const auto record = Must(Read(padding + R"({"name":"s","version":1.10,"podreg.eject":50,
+      "metadata":{"podreg.share":5,"big":12345678901234567890,"low":-0.50e+1,"on":true},
+      "nodes":[{"id":7,"address":"h","port":"80","metadata":{"weight":0}}],"podreg":{"restarts":2}})"));
+  CHECK(record.service == Service{.name = "s",
+                                  .version = "1.10",
+                                  .metadata = {{"big", "12345678901234567890"},
+                                               {"low", "-0.50e+1"},
+                                               {"on", "true"},
+                                               {"podreg.eject", "50"},
+                                               {"podreg.share", "5"}},
+                                  .nodes = {{"7", "h:80", {{"weight", "0"}}}}});
+  CHECK(record.stamp.value().restarts == 2);
+}
+
 TEST_CASE("a value that is not a service with a node is refused with the cause") {
   const std::string nested = Repeat(R"({"values":[)", 5000) + Repeat("]}", 5000);
   for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
@@ -92,7 +109,7 @@ TEST_CASE("a value that is not a service with a node is refused with the cause")
            {std::string(R"({"name":"s"})") + '\0', "NUL"},
            {R"({"name":"s","nodes":[]})", "no node"},
            {R"({"name":"s","nodes":[{}]})", "no node"},
-           {R"({"name":"s","version":1})", "\"version\" is not a string"},
+           {R"({"name":"s","version":[1]})", "\"version\" is not a string"},
            {R"({"name":"s","nodes":{}})", "not an array"},
            {R"({"name":"t","nodes":[{"address":"h:1"}]})", "does not give this key"},
            {Repeat("[", 200000), "not valid JSON"},

@@ -15,7 +15,9 @@ namespace {
 struct Churning {
   Churning() { store->Replace({}); }
 
-  void Put(const std::string& space, const std::string& pod, const Service& version) {
+  // With the trouble 1 it fails its probe, and with more its kubelet is silent.
+  void Put(const std::string& space, const std::string& pod, const Service& version,
+           size_t trouble = 0) {
     const std::string revision = Cat(++revisions);
     const std::string record = internal::EncodeRecord(internal::Record{.service = version});
     store->Put(std::make_shared<const Object>(
@@ -25,7 +27,9 @@ struct Churning {
                      .labels = {{"micro.mu/selector-s", "service"}, {"micro.mu/type", "service"}},
                      .annotations = {{"micro.mu/service-s", record}},
                      .pod_phase = "Running",
-                     .pod_ready = true}));
+                     .pod_ready = trouble == 0,
+                     .created = static_cast<uint32_t>(revisions),
+                     .pod_silent = trouble > 1}));
   }
 
   void PutNode(int number) {
@@ -43,22 +47,22 @@ std::string Describe(const std::string& version, const Node& node) {
              node.metadata.size());
 }
 
-// The group by the key, and then the highest rank as in release 0.1.
+// The group by the key, and then the highest rank for a node's part.
 std::string HashedNode(const Plan& plan, const std::string& key) {
   using internal::Scramble, internal::StableHash;
-  double point =
-      static_cast<double>(Scramble(StableHash(key) + 0x9e3779b97f4a7c15U) >> 11U) * 0x1p-53;
+  const auto fraction = [](uint64_t bits) { return static_cast<double>(bits >> 11U) * 0x1p-53; };
+  double point = fraction(Scramble(StableHash(key) + 0x9e3779b97f4a7c15U));
   const auto group = std::ranges::find_if(
       plan.groups, [&](const PlanGroup& one) { return (point -= one.share) < 0; });
   const auto best = std::ranges::max_element(group->nodes, {}, [&](const PlannedNode& one) {
-    return std::pair(-one.priority, Scramble(StableHash(key) ^ StableHash(one.node->id)));
+    return std::log(fraction(Scramble(StableHash(key) ^ StableHash(one.node->id)))) / one.share;
   });
   return Describe(best->version->version, *best->node);
 }
 
 TEST_CASE("through any changes and ejections, a selector picks what a new plan gives", "[model]") {
   const LogCapture quiet;
-  const Choices on_versions{{"podreg.share", {"0", "30", "100"}},
+  const Choices on_versions{{"podreg.share", {"0", "30", "100", "bad"}},
                             {"weight", {"0", "2"}},
                             {"zone", {"x", "y"}},
                             {"tier", {"a", "b"}}};
@@ -74,7 +78,7 @@ TEST_CASE("through any changes and ejections, a selector picks what a new plan g
                                   .failures_to_eject = 1,
                                   .max_ejection = 1s,
                                   .clock = clock,
-                                  .namespace_name = dice.OneOf({"", "shop"})};
+                                  .namespace_name = dice.OneOf({"lab", "shop"})};
     const Selector selector = Must(Selector::Create(world.registry, "s", options));
     // One node that stays, so that every change reaches the selector.
     world.Put("lab", "z", Version("9", {}, {{"z", {{"tier", "b"}}}}));
@@ -91,7 +95,8 @@ TEST_CASE("through any changes and ejections, a selector picks what a new plan g
         const auto node = [&] {
           return std::pair(Cat("n", dice.Roll(pods * 2)), dice.Draw(on_nodes));
         };
-        world.Put(space, pod, Version(Cat(dice.Roll(3)), dice.Draw(on_versions), {node(), node()}));
+        world.Put(space, pod, Version(Cat(dice.Roll(3)), dice.Draw(on_versions), {node(), node()}),
+                  dice.Roll(seed % 3 == 0 ? 9 : 1));
       }
       if (dice.Roll(6) == 0) {
         clock->Advance(1s);
@@ -99,7 +104,7 @@ TEST_CASE("through any changes and ejections, a selector picks what a new plan g
       }
       std::set<std::string> matching;
       const Plan plan = MakePlan(
-          Must(world.registry->GetService("s")),
+          Must(world.registry->GetForCalls("s")),
           {.filter = {.namespace_name = options.namespace_name, .metadata = options.metadata},
            .zone = options.zone,
            .admits = [&](const Service&,
@@ -107,7 +112,7 @@ TEST_CASE("through any changes and ejections, a selector picks what a new plan g
            .ejected = [&](const Node& node) { return ejected.contains(node.id); }});
       std::erase_if(ejected, [&](const std::string& id) { return !matching.contains(id); });
       if (plan.groups.empty()) {
-        REQUIRE(Fails(selector.Pick(), Code::kFailedPrecondition, "none matches"));
+        REQUIRE(selector.Pick().status() == plan.why_empty);
         continue;
       }
       for (int key = 0; key < 30; ++key) {
@@ -167,7 +172,7 @@ TEST_CASE_METHOD(Churning, "a choice keeps the version that it first gave, and t
 
 TEST_CASE_METHOD(Churning, "a node goes by what its own pod states, and by no other's") {
   Put("ns", "a", Version("1", {{"tier", "gold"}, {"weight", "3"}, {"zone", "x"}}, {{"a", {}}}));
-  Put("ns", "b", Version("1", {{"tier", "silver"}}, {{"b", {}}}));
+  Put("ns", "b", Version("1", {{"tier", "silver"}, {"zone", "y"}}, {{"b", {}}}));
   const Snapshot snapshot = Must(registry->GetService("s"));
   CHECK(Alike(PartsOf(MakePlan(snapshot)), {{"a", .75}, {"b", .25}}));
   CHECK(Alike(PartsOf(MakePlan(snapshot, {.zone = "x"})), {{"a", 1}}));

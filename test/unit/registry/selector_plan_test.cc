@@ -12,8 +12,8 @@ namespace {
 
 using Ids = std::set<std::string>;
 
-constexpr std::array kStrategies{Strategy::kRoundRobin, Strategy::kRandom, Strategy::kWeighted,
-                                 Strategy::kLeastInFlight, Strategy::kConsistentHash};
+constexpr std::array kStrategies{Strategy::kRoundRobin, Strategy::kRandom, Strategy::kLeastInFlight,
+                                 Strategy::kConsistentHash};
 // A part of this many picks has a standard deviation of at most 0.005, an eighth of the margin.
 constexpr int kPicks = 10000;
 constexpr double kMargin = 0.04;
@@ -88,12 +88,40 @@ TEST_CASE_METHOD(Synced, "every strategy gives shares, zones and weight 0 as the
   }
 }
 
-TEST_CASE_METHOD(Synced, "a version's weight counts, but only under the weighted strategy") {
+TEST_CASE_METHOD(Synced, "weights count under every strategy") {
   Put(Version("1", {{"weight", "6"}}, {{"a", {}}, {"b", {{"weight", "1"}}}}));
   Put(Version("2", {}, {{"c", {}}, {"d", {{"weight", "2"}}}}));
-  CHECK(Alike(Measure(Make({.strategy = Strategy::kWeighted})),
-              {{"a", .6}, {"b", .1}, {"c", .1}, {"d", .2}}, kMargin));
-  CHECK(Alike(Measure(Make()), {{"a", .25}, {"b", .25}, {"c", .25}, {"d", .25}}));
+  for (const Strategy strategy : kStrategies) {
+    INFO("strategy " << static_cast<int>(strategy));
+    CHECK(Alike(Measure(Make({.strategy = strategy})), {{"a", .6}, {"b", .1}, {"c", .1}, {"d", .2}},
+                kMargin));
+  }
+}
+
+TEST_CASE_METHOD(Synced, "calls in flight pile up in proportion to the weights") {
+  Put(Version("1", {}, {{"a", {{"weight", "9"}}}, {"b", {}}}));
+  const Selector selector = Make({.strategy = Strategy::kLeastInFlight});
+  std::vector<Choice> open;
+  Parts parts;
+  for (int i = 0; i < kPicks; ++i)
+    parts[open.emplace_back(Must(selector.Pick())).node().id] += 1.0 / kPicks;
+  CHECK(Alike(parts, {{"a", .9}, {"b", .1}}, kMargin));
+}
+
+TEST_CASE_METHOD(Synced, "a new weight moves keys to its node, and no others") {
+  Put(Version("1", {}, {{"a", {}}, {"b", {}}, {"c", {}}}));
+  const Selector selector = Make({.strategy = Strategy::kConsistentHash});
+  Lines before;
+  for (int key = 0; key < 300; ++key) before.push_back(Must(selector.Pick(Cat(key))).node().id);
+  Put(Version("1", {}, {{"a", {}}, {"b", {{"weight", "4"}}}, {"c", {}}}));
+  int moved = 0;
+  for (size_t key = 0; key < before.size(); ++key) {
+    const std::string now = Must(selector.Pick(Cat(key))).node().id;
+    if (now == before[key]) continue;
+    REQUIRE(now == "b");
+    ++moved;
+  }
+  CHECK(moved > 50);
 }
 
 TEST_CASE_METHOD(Synced, "raising a canary's share moves keys to it, and no others") {
@@ -128,23 +156,29 @@ TEST_CASE_METHOD(Synced,
   Put(Version("1", {{"podreg.share", "0"}}, {{"a", {}}, {"other", {}}}), "lab");
   Put(Version("1", {}, {{"a", {}}}), "shop");
   Put(Version("2", {}, {{"b", {}}}), "shop");
-  CHECK(Reached(Make()) == Ids{"b"});
+  CHECK(Fails(Make().Pick(), Code::kInvalidArgument, "as in s(namespace=NAME)"));
   CHECK(Reached(Make({.namespace_name = "shop"})) == Ids{"a", "b"});
   CHECK(Must(Make({}, "s(namespace=shop,version=1)").Pick()).node().namespace_name == "shop");
-  CHECK(Fails(Make({.namespace_name = "none"}).Pick(), Code::kFailedPrecondition, "none matches"));
+  CHECK(Fails(Make({.namespace_name = "none"}).Pick(), Code::kNotFound, "in namespace none"));
 }
 
-TEST_CASE_METHOD(Synced, "a retry leaves out the nodes that were tried, while another remains") {
+TEST_CASE_METHOD(Synced,
+                 "a retry turns to its group's other zones, the base, and then the others") {
   Put(Version("1", {{"zone", "x"}}, {{"a", {}}, {"b", {}}, {"far", {{"zone", "y"}}}}));
-  Put(Version("2", {{"podreg.share", "50"}}, {{"c", {}}}));
-  Put(Version("3", {{"podreg.share", "0"}}, {{"dark", {}}}));
+  Put(Version("2", {{"podreg.share", "25"}}, {{"c", {}}}));
+  Put(Version("3", {{"podreg.share", "25"}}, {{"d", {}}}));
+  Put(Version("4", {{"podreg.share", "0"}}, {{"dark", {}}}));
+  Put(Version("5", {{"podreg.share", "typo"}}, {{"spare", {}}}));
+  const LogCapture quiet;
   for (const Strategy strategy : kStrategies) {
     INFO("strategy " << static_cast<int>(strategy));
     const Selector selector = Make({.strategy = strategy, .zone = "x"});
-    CHECK(Reached(selector, {"a"}) == Ids{"b", "c"});
+    CHECK(Reached(selector, {"a"}) == Ids{"b"});
+    CHECK(Reached(selector, {"a", "b"}) == Ids{"far"});
     CHECK(Reached(selector, {"c"}) == Ids{"a", "b"});
-    CHECK(Reached(selector, {"a", "b", "c"}) == Ids{"far"});
-    CHECK(Reached(selector, {"a", "b", "c", "far"}) == Ids{"a", "b", "c"});
+    CHECK(Reached(selector, {"a", "b", "far"}) == Ids{"c", "d"});
+    CHECK(Reached(selector, {"a", "b", "far", "c", "d"}) == Ids{"spare"});
+    CHECK(Reached(selector, {"a", "b", "far", "c", "d", "spare"}) == Ids{"a", "b", "c", "d"});
   }
 }
 

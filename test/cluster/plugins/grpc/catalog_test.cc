@@ -70,7 +70,9 @@ struct Building {
 TEST_CASE_METHOD(Building, "clients in zones that no node is in share one answer", "[grpc]") {
   Must(registry->Register(InZones("s", {"a", "b"})));
   for (const char* zone : {"", "a", "b", "x", "y"}) Subscribe(KeyOf("s", zone), *client);
-  const auto answer = [&](const char* zone) { return catalog.Present(KeyOf("s", zone), kAssignment); };
+  const auto answer = [&](const char* zone) {
+    return catalog.Present(KeyOf("s", zone), kAssignment);
+  };
   CHECK(answer("x") == answer("y"));
   CHECK(answer("x") == answer(""));
   CHECK_FALSE(std::ranges::equal(*answer("a"), *answer("")));

@@ -113,7 +113,8 @@ TEST_CASE_METHOD(Xds, "a share changes the endpoints alone, and a policy its own
     Must(a->Register(canary));
     const std::string response = client.Next();
     CHECK(client.last_type() == type);
-    if (value == std::string("100")) CHECK(response == "s[127.0.0.3:1]");
+    // The base has no part, and is the last resort.
+    if (value == std::string("100")) CHECK(response == "s[127.0.0.3:1 127.0.0.2:1]");
   }
 }
 

@@ -107,7 +107,7 @@ struct PlainFleet : OwnNetwork, Workloads {
 
   Process Client(const std::string& zone) const {
     return Process(
-        {BuiltProgram("greeter_client"), "xds:///web(port=http)", "--own-bootstrap"},
+        {BuiltProgram("greeter_client"), "xds:///web", "--own-bootstrap"},
         {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(Cat("127.0.0.1:", xds_port), zone)}}});
   }
 
@@ -131,24 +131,23 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
                  "[.][own-network]") {
   space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])");
   AddService("web");
-  DeployIn("a", 2);
+  DeployIn("a", 3);
   DeployIn("b", 3);
   Process daemon({BuiltProgram("podregd"), "--backend", "services", "--kubeconfig",
                   space.kubeconfig(), "--xds", Cat("127.0.0.1:", xds_port), "--http",
                   Cat("127.0.0.1:", http_port)});
   Await("every node", [&] {
     const std::string web = Get("/v1/services/web");
-    return !web.empty() && !JsonAt(web, "0/nodes/4").empty();
+    return !web.empty() && !JsonAt(web, "0/nodes/5").empty();
   });
   const Process anywhere = Client("");
   const Process in_a = Client("a");
-  CHECK(TakesTurns(anywhere, {"a1", "a2", "b1", "b2", "b3"}));
-  CHECK(TakesTurns(in_a, {"a1", "a2"}));
+  CHECK(TakesTurns(anywhere, {"a1", "a2", "a3", "b1", "b2", "b3"}));
+  CHECK(TakesTurns(in_a, {"a1", "a2", "a3"}));
   for (const char* far : {"b1", "b2", "b3"}) CHECK(!Contains(in_a.out(), far));
 
   space.SetReady(pods["a1"], false);
-  CHECK(TakesTurns(in_a, {"a2"}));
-  space.DeletePod(pods["a2"], true);
+  for (const char* pod : {"a2", "a3"}) space.DeletePod(pods[pod], true);
   CHECK(TakesTurns(in_a, {"b1", "b2", "b3"}));
   CHECK(TakesTurns(anywhere, {"b1", "b2", "b3"}));
 
@@ -160,7 +159,7 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   CHECK(Contains(running, "192.0.2.1:"));
   CHECK(!Contains(running, "192.0.2.2:"));
   CHECK(Contains(MustRun({BuiltProgram("services")}, {.env = {{"KUBECONFIG", space.kubeconfig()}}}),
-                 Cat("192.0.2.3:8080/http on pod ", pods["b1"], "\n")));
+                 Cat("192.0.2.4:8080/http on pod ", pods["b1"], "\n")));
 
   const auto through_daemon = [&](const char* command) {
     return MustRun({BuiltProgram("podreg"), "--daemon", Cat("http://127.0.0.1:", http_port),
@@ -170,9 +169,28 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
         MustRun(Podreg({"--backend", "services", "get", "web", "-o", "json"})));
   CHECK(Contains(through_daemon("explain"), "192.0.2.1 is not ready"));
 
+  // As with kube-proxy, endpoints that are terminating but serving are the last resort.
+  for (const char* pod : {"b1", "b2", "b3"}) space.SetReady(pods[pod], false);
+  CHECK(TakesTurns(anywhere, {"a2", "a3"}));
   space.SetReady(pods["a1"], true);
   CHECK(TakesTurns(in_a, {"a1"}));
   for (const Process* client : {&anywhere, &in_a}) CHECK(!Contains(client->out(), "failed"));
+
+  // Only here can a caller come from another address than loopback.
+  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])", "", true);
+  const std::string shared = Cat("192.0.2.99:", FreePort());
+  Process for_all({BuiltProgram("podregd"), "--backend", "services", "--kubeconfig",
+                   space.kubeconfig(), "-A", "--xds", shared, "--http", "127.0.0.1:0"});
+  for_all.AwaitOutput("HTTP on");
+  const auto caller_in = [&](const std::string& own_namespace) {
+    return Process(
+        {BuiltProgram("greeter_client"), "xds:///web", "--own-bootstrap"},
+        {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(shared, "", own_namespace)}}});
+  };
+  CHECK(TakesTurns(caller_in(space.name()), {"a1"}));
+  Process unknown = caller_in("");
+  unknown.AwaitOutput("failed with code 14");
+  CHECK(Contains(unknown.err(), "set node.metadata.namespace"));
 }
 
 TEST_CASE("a stock client gets balancing by call and zone preference over a plain Service",

@@ -35,7 +35,7 @@ struct Steering : Fleet {
     CHECK(Reaches({"b1"}, 300));
     for (const char* pod : {"a1", "a2"}) space.SetReady(pod, true);
     CHECK(Reaches({"a1", "a2"}, 500));
-    Podreg({"cordon", "--pod", "a1", "--reason", "debugging"});
+    Podreg({"cordon", "--pod", "a1", "--reason", "false"});
     CHECK(Reaches({"a2"}, 300));
     Podreg({"uncordon", "--pod", "a1"});
     CHECK(Reaches({"a1", "a2"}, 500));

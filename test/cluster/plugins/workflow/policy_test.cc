@@ -148,6 +148,39 @@ TEST_CASE_METHOD(WithWorkflow, "any kind of host is dialed, and a redirect stays
   for (const char* pod : {"four", "six", "named"}) CHECK(replicas.at(pod).calls == 5);
 }
 
+TEST_CASE_METHOD(WithWorkflow, "after any redirects within a service, the Host is still its name") {
+  Serve("a", "1", GENERATE("127.0.0.1", "[::1]", "node.test"));
+  const WorkflowPolicy policy = Add("greeter");
+  for (const char* host : {"greeter", "greeter:8080"}) {
+    for (const char* redirects : {"", "r", "a", "rr", "arar"}) {
+      INFO(redirects);
+      CHECK(Get(Cat("http://", host, "/host", redirects)) == Cat("a as ", host));
+    }
+  }
+  std::promise<void> done;
+  int prepared = 0;
+  WFHttpTask* task = WFTaskFactory::create_http_task("http://greeter/hostr", 1, 0,
+                                                     [&](WFHttpTask*) { done.set_value(); });
+  task->set_prepare([&](WFHttpTask*) { ++prepared; });
+  task->start();
+  done.get_future().get();
+  CHECK(prepared == 2);
+}
+
+TEST_CASE_METHOD(WithWorkflow, "a task that must keep its connection is refused") {
+  const LogCapture log;
+  Serve("a");
+  const WorkflowPolicy policy = Add("greeter");
+  std::promise<int> error;
+  WFMySQLTask* task = WFTaskFactory::create_mysql_task(
+      "mysql://greeter/?transaction=1", 0,
+      [&](WFMySQLTask* ended) { error.set_value(ended->get_error()); });
+  task->get_req()->set_query("BEGIN");
+  task->start();
+  CHECK(error.get_future().get() == WFT_ERR_UPSTREAM_UNAVAILABLE);
+  CHECK(log.Count("must keep one connection") == 1);
+}
+
 TEST_CASE_METHOD(WithWorkflow, "an address that is no host and port costs no call") {
   const LogCapture log;
   const TempDir dir;

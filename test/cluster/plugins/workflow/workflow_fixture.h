@@ -80,6 +80,20 @@ class Replica {
   Announcement announcement;
 
  private:
+  // Each letter is a redirect: 'r' is relative, and 'a' absolute. After them it adds the Host.
+  static void AnswerWithHost(const protocol::HttpRequest& request, std::string_view redirects,
+                             protocol::HttpResponse& reply) {
+    std::string host;
+    protocol::HttpHeaderCursor(&request).find("Host", host);
+    if (redirects.empty()) {
+      reply.append_output_body(" as " + host);
+      return;
+    }
+    reply.set_status_code("302");
+    reply.add_header_pair(
+        "Location", Cat(redirects[0] == 'a' ? "http://" + host : "", "/host", redirects.substr(1)));
+  }
+
   void Reply(WFHttpTask* task) {
     const std::string_view path = task->get_req()->get_request_uri();
     protocol::HttpResponse& reply = *task->get_resp();
@@ -89,6 +103,7 @@ class Replica {
       reply.set_status_code("302");
       reply.add_header_pair("Location", "/");
     }
+    if (path.starts_with("/host")) AnswerWithHost(*task->get_req(), path.substr(5), reply);
     if (path == "/held") {
       series_of(task)->push_back(
           WFTaskFactory::create_conditional(name_, WFTaskFactory::create_empty_task()));
@@ -116,7 +131,7 @@ class Replica {
 inline Answer Start(const std::string& url, int retries = 0) {
   const auto answer = std::make_shared<std::promise<std::string>>();
   Answer future = answer->get_future();
-  WFTaskFactory::create_http_task(url, 1, retries, [answer](WFHttpTask* task) {
+  WFTaskFactory::create_http_task(url, 4, retries, [answer](WFHttpTask* task) {
     if (task->get_state() == WFT_STATE_SUCCESS) {
       answer->set_value(protocol::HttpUtil::decode_chunked_body(task->get_resp()));
     } else if (task->get_state() == WFT_STATE_DNS_ERROR) {

@@ -60,23 +60,24 @@ TEST_CASE_METHOD(Steering, "route shows each node's part and why, as gRPC gets i
 
   const Outcome table = Run(Podreg({"route", "s", "--zone", "east"}));
   const std::string in = " " + space.name() + "/";
-  const std::string rest = " versions without a share get 80%; ";
+  const std::string rest = " nodes with no share get the rest, 80%; ";
   CHECK(Squeezed(table.out) ==
         Cat("ADDRESS VERSION POD ZONE SHARE WHY\n", "127.0.0.5:3 2", in,
-            "d - 20% its version gets 20%; none is in zone east; weight 1 of 1\n", "127.0.0.2:1 1",
-            in, "a east 60%", rest, "in zone east; weight 3 of 4\n", "127.0.0.3:1 1", in,
-            "b east 20%", rest, "in zone east; weight 1 of 4\n", "127.0.0.4:1 1", in, "c west 0%",
-            rest, "stands by for zone east\n", "127.0.0.2:2 1", in,
-            "a east 0% left out: weight 0\n\n",
+            "d - 20% its share is 20%; zones do not apply, as some node of its group has none; "
+            "weight 1 of 1\n",
+            "127.0.0.2:1 1", in, "a east 60%", rest, "in zone east; weight 3 of 4\n",
+            "127.0.0.3:1 1", in, "b east 20%", rest, "in zone east; weight 1 of 4\n",
+            "127.0.0.4:1 1", in, "c west 0%", rest, "stands by for zone east\n", "127.0.0.2:2 1",
+            in, "a east 0% left out: weight 0\n\n",
             "Retries: 2, on unavailable\nEjection: while 50% of a node's calls fail\n"));
   for (const char* problem : {"\"heavy\", which is not a number", "\"host:2\" is not an IP address",
                               "\"127.0.0.2:1\" is another node's"}) {
     CHECK(Contains(table.err, problem));
   }
-  CHECK(Contains(MustRun(Podreg({"route", "s@2"})), "its version gets 100%, scaled from 20%;"));
+  CHECK(Contains(MustRun(Podreg({"route", "s@2"})), "the target names its version;"));
   CHECK(MustRun(Podreg({"route", "s(zone=west)", "-o", "json"})) ==
         Cat(R"([{"address":"127.0.0.4:1","version":"1","namespace":")", space.name(),
-            R"(","pod":"c","zone":"west","share":1}])", "\n"));
+            R"(","pod":"c","zone":"west","share":1,"why":"weight 1 of 1","live":true}])", "\n"));
 
   const auto registry = space.Open();
   for (const auto& [target, zone] : Strings{{"s", "east"}, {"s@", ""}, {"s@2", "west"}}) {
@@ -200,10 +201,10 @@ TEST_CASE_METHOD(Steering, "watch --coalesce gives the matching view when it cha
   CHECK(watch.out() == "[]\n" + view);
 }
 
-TEST_CASE_METHOD(Steering, "register and run warn of traffic keys that will be ignored", "[cli]") {
+TEST_CASE_METHOD(Steering, "register and run warn of mistaken traffic keys", "[cli]") {
   space.AddPod("p");
-  CHECK(Refused(Run(Podreg({"register", "s", "--pod", "p", "--address", ":1(podreg.share=5)"})), 0,
-                "podreg.share is ignored on a node"));
+  CHECK(Refused(Run(Podreg({"register", "s", "--pod", "p", "--address", ":1(podreg.shar=5)"})), 0,
+                "looks like podreg.share"));
   const Outcome run = Run(Podreg(
       {"run", "t", "--pod", "p", "--address", ":1(k=v)", "--service-meta", "podreg.share=500", "--",
        BuiltProgram("podreg"), "--kubeconfig", space.kubeconfig(), "get", "t", "-o", "json"}));
