@@ -11,7 +11,7 @@ int main() {
   options.protocol = "http";
   options.timeout_ms = 10000;
   brpc::Channel channel;
-  if (channel.Init("podreg://greeter", "rr", &options) != 0) return 1;
+  if (channel.Init("podreg://greeter", "wrr", &options) != 0) return 1;
 
   brpc::Controller call;
   call.http_request().uri() = "/version";

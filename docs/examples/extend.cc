@@ -1,5 +1,6 @@
 // A backend of your own, and a plugin that works on any backend.
 #include <podreg/registry/follow.h>
+#include <podreg/registry/resolver.h>
 
 #include <condition_variable>
 #include <iostream>
@@ -70,19 +71,21 @@ class FixedRegistry final : public podreg::Registry {
 };
 
 // Stands for your framework.
-void SetServers(const std::vector<podreg::Service>& versions) {
-  for (const podreg::Service& version : versions) {
-    for (const podreg::Node& node : version.nodes) std::cout << "server " << node.address << "\n";
+void SetServers(const podreg::Resolution& resolution) {
+  for (const podreg::EndpointGroup& group : resolution.groups) {
+    for (const podreg::IpEndpoint& one : group.endpoints) {
+      if (one.share > 0) std::cout << "server " << one.ip << ":" << one.port << "\n";
+    }
   }
 }
 
 absl::StatusOr<podreg::Subscription> Plug(const std::shared_ptr<podreg::Registry>& registry,
-                                          const std::string& name) {
-  return podreg::Follow(registry, name, [registry, name](const auto& /*changed*/) {
-    auto versions = registry->GetService(name);
-    if (versions.ok()) SetServers(versions->versions());
-    if (absl::IsNotFound(versions.status())) SetServers({});
-  });
+                                          const podreg::Target& target) {
+  return podreg::FollowTarget(registry, target,
+                              [registry, resolver = podreg::TargetResolver(target)]() mutable {
+                                const auto resolution = resolver.Resolve(*registry);
+                                if (resolution.ok()) SetServers(*resolution);
+                              });
 }
 
 }  // namespace
@@ -94,6 +97,6 @@ int main() {
       });
   auto registry = podreg::OpenRegistry("fixed", {.extra = {{"orders", "127.0.0.1:8080"}}});
   if (!added.ok() || !registry.ok()) return 1;
-  auto plugged = Plug(*registry, "orders");
+  auto plugged = Plug(*registry, {.service = "orders"});
   return plugged.ok() && plugged->WaitForSync().ok() ? 0 : 1;
 }
