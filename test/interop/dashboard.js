@@ -189,11 +189,14 @@ exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
     await becomes(() => texts(".part strong"), versions);
     const [{nodes}] = await get(`v1/routes${query}`);
     assert.deepEqual(
-      nodes.map(({id, percent, why, ...shared}) => shared),
+      nodes.map(({id, percent, ...shared}) => shared),
       JSON.parse(podreg("route", target, "-o", "json")),
     );
   };
-  await agree("orders", "", ["90%", "10%"]);
+  // Each namespace has a plan of its own.
+  await becomes(() => texts(".part strong"), ["90%", "100%", "10%"]);
+  await shows(".part", "100% of calls in another");
+  assert.equal((await onPage())["127.0.0.2:2"], "100%");
   await shows(".problem", "is not an IP address");
 
   // One id in two namespaces is two nodes.
@@ -211,6 +214,11 @@ exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
   await page.selectOption("#namespace", other);
   await agree(`orders(namespace=${other})`, `?namespace=${other}`, ["100%"]);
   assert.deepEqual([...(await texts("#not-live li")), ...(await texts("#changes li"))], []);
+
+  need("a silent kubelet");
+  await shows("#not-live", "its kubelet has stopped reporting");
+  await shows("td.address", "not live");
+  await becomes(() => texts("td.share"), ["100%"]);
 };
 
 exports.layout = async ({page, need, shows, picture}) => {

@@ -157,6 +157,10 @@ TEST_CASE_METHOD(WithPage, "the dashboard's shares are those of podreg route, in
   MustRun(Podreg({"cordon", "--pod", "canary", "--reason", "slow"}));
   WhenItNeeds("another cordon");
   MustRun(Podreg({"cordon", "--pod", "heavy", "--reason", "hot"}));
+  WhenItNeeds("a silent kubelet");
+  cluster.Call("PATCH", other.Path("pods/canary/status"),
+               R"({"status":{"conditions":[{"type":"Ready","status":"False"},)"
+               R"({"type":"ContainersReady","status":"True"}]}})");
   CHECK(Passes());
 }
 
