@@ -1,10 +1,21 @@
 #include "registry/balance/fleet.h"
 
+#include "client/base/host_port.h"
+
 namespace podreg::internal {
 namespace {
 
 uint32_t CreationIn(const NodeClass& of, const Entry& entry) {
   return of.share || of.share_is_unreadable ? entry.facts.created : 0;
+}
+
+uint32_t PortNumberOf(const Claim& claim) {
+  return SplitAddress(claim.node->address()).value_or(HostPort()).number;
+}
+
+void CountDown(uint32_t key, absl::btree_map<uint32_t, size_t>& counts) {
+  const auto found = counts.find(key);
+  if (--found->second == 0) counts.erase(found);
 }
 
 }  // namespace
@@ -18,17 +29,18 @@ void Fleet::CountInService(const Claim& claim, Standing standing, int change) {
   if (standing == Standing::kSilent) silent_.at(at_zero ? 1 : 0) += change;
 }
 
-Fleet::Classes::iterator Fleet::Add(const NodeClass& node) {
-  const auto in = classes_.try_emplace(node).first;
+Fleet::Classes::iterator Fleet::Add(const NodeClass& of, const Claim& claim) {
+  const auto in = classes_.try_emplace(of).first;
   ++in->second.count;
-  ++in->second.by_creation[CreationIn(node, *node.entry)];
+  ++in->second.by_creation[CreationIn(of, *claim.entry)];
+  ++in->second.by_port[PortNumberOf(claim)];
   return in;
 }
 
-void Fleet::Remove(Classes::iterator from, const Entry& entry) {
+void Fleet::Remove(Classes::iterator from, const Claim& claim) {
   ClassTally& tally = from->second;
-  const auto alike = tally.by_creation.find(CreationIn(from->first, entry));
-  if (--alike->second == 0) tally.by_creation.erase(alike);
+  CountDown(CreationIn(from->first, *claim.entry), tally.by_creation);
+  CountDown(PortNumberOf(claim), tally.by_port);
   if (--tally.count == 0) classes_.erase(from);
 }
 

@@ -50,6 +50,7 @@ struct ClassTally {
   // How many are of a pod that was created at each time. Age matters only to those with a share, so
   // the others are all under 0.
   absl::btree_map<uint32_t, size_t> by_creation;
+  absl::btree_map<uint32_t, size_t> by_port;
 };
 
 // Not thread-safe.
@@ -62,8 +63,8 @@ class Fleet {
   // Each node of the service that comes or goes is counted, with 1 or -1, whatever the filter.
   void CountInService(const Claim& claim, Standing standing, int change);
   // Those that pass it, and may serve, are added too.
-  Classes::iterator Add(const NodeClass& node);
-  void Remove(Classes::iterator from, const Entry& entry);
+  Classes::iterator Add(const NodeClass& of, const Claim& claim);
+  void Remove(Classes::iterator from, const Claim& claim);
 
   const Target& target() const { return target_; }
   const Classes& classes() const { return classes_; }

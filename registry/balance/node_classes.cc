@@ -80,21 +80,22 @@ void NodeClasses::SetEjected(const NodeKey& key, bool ejected) {
 
 void NodeClasses::Recount(Members::iterator member) {
   Member& node = member->second;
-  const EntryPtr old_entry = node.counted.entry;
+  const Claim old = node.counted;
   const auto from = node.in;
   const std::vector<std::string> old_problems = std::exchange(node.problems, {});
   if (!node.claims.empty()) {
     const Standing standing = node.claims.front().first;
     node.counted = node.claims.front().second;
-    node.in = fleet_.Add(NodeClass::Of(node.counted, standing, node.ejected, node.problems));
+    node.in = fleet_.Add(NodeClass::Of(node.counted, standing, node.ejected, node.problems),
+                         node.counted);
   }
   for (const std::string& problem : node.problems) CountProblem(problem, 1);
   for (const std::string& problem : old_problems) CountProblem(problem, -1);
   if (on_move_) {
-    on_move_(member->first, node.counted, old_entry ? &from->first : nullptr,
+    on_move_(member->first, node.counted, old.entry ? &from->first : nullptr,
              node.claims.empty() ? nullptr : &node.in->first);
   }
-  if (old_entry) fleet_.Remove(from, *old_entry);
+  if (old.entry) fleet_.Remove(from, old);
   if (node.claims.empty()) members_.erase(member);
 }
 

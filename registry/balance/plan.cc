@@ -46,7 +46,7 @@ class Classifier {
                       .zone = std::string(of.zone),
                       .weight = of.weight,
                       .live = standing == Standing::kLive},
-                     &fleet_.Add(of)->first});
+                     &fleet_.Add(of, claim)->first});
   }
 
   const PlanOptions& options_;
@@ -100,7 +100,7 @@ void FillPlan(const ClassPlan& decided, const Target& target, const std::string&
     }
   }
   for (const auto& [one, exclusion] : decided.left_out) {
-    if (exclusion == Exclusion::kNotLive) continue;
+    if (exclusion == Exclusion::kNotLive || one.nodes->standing == Standing::kDraining) continue;
     outcomes[one.nodes] = {
         .list = &plan.left_out, .weight = one.weight, .why = ReasonFor(exclusion, decided)};
   }

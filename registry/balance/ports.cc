@@ -1,8 +1,8 @@
 #include "registry/balance/ports.h"
 
 #include <algorithm>
-#include <map>
-#include <set>
+#include <functional>
+#include <span>
 
 #include "absl/strings/str_join.h"
 #include "client/base/status.h"
@@ -10,41 +10,58 @@
 namespace podreg::internal {
 namespace {
 
-using Names = std::set<std::string_view>;
+using Classes = std::span<const PlannedClass>;
+
+bool IsAlone(const PlannedClass& one) { return !one.nodes->has_other_ports(); }
 
 // A pod's only port needs no name, as when a rollout is about to give it one.
-bool NeedsNoName(const NodeClass& one) { return one.port.name.empty() && !one.has_other_ports(); }
+bool NeedsNoName(const PlannedClass& one) { return IsAlone(one) && one.nodes->port.name.empty(); }
 
-// The ports of the versions that have just one. So a canary cannot bring a service down by adding a
-// port, or by renaming one.
-Names UndisputedPorts(const PlannedClasses& classes) {
-  std::map<std::string_view, Names> by_version;
-  for (const PlannedClass& one : classes) {
-    Names& names = by_version[one.nodes->version()];
-    if (!NeedsNoName(*one.nodes)) names.insert(one.nodes->port.name);
-  }
-  Names undisputed;
-  for (const auto& [version, names] : by_version) {
-    if (names.size() <= 1) undisputed.insert(names.empty() ? "" : *names.begin());
-  }
-  return undisputed;
+// A rollout may change a port's name, or its number.
+bool IsSamePort(const PlannedClass& a, const PlannedClass& b) {
+  return a.nodes->port.name == b.nodes->port.name || a.lowest_port == b.lowest_port;
 }
 
-absl::Status AskForOne(const PlannedClasses& classes, const std::string& service) {
-  std::set<std::string> filters;
-  for (const PlannedClass& one : classes) {
-    const Entry& entry = *one.nodes->entry;
-    for (const EntryNode& node : entry.nodes) {
-      const Port port = PortOf(entry, node);
-      if (port.other_transport || NeedsNoName(*one.nodes)) continue;
-      const char* key = entry.FindMetadata(node, "protocol") == port.name ? "protocol=" : "port=";
-      filters.insert(port.name.empty() ? Cat("port=", PortNumber(node.address()))
-                                       : Cat(key, Printable(port.name, 63)));
-    }
+PlannedClasses Those(Classes classes, const auto& test) {
+  PlannedClasses found;
+  std::ranges::copy_if(classes, std::back_inserter(found), test);
+  return found;
+}
+
+PlannedClasses LikeAny(Classes classes, Classes models) {
+  return Those(classes, [&](const PlannedClass& one) {
+    return std::ranges::any_of(models, std::bind_front(IsSamePort, one));
+  });
+}
+
+bool AreOnePort(Classes classes) {
+  return classes.empty() || std::ranges::all_of(classes, std::bind_front(IsSamePort, classes[0]));
+}
+
+// Of the port that is named grpc, or else of the only one with that protocol. A pod with one port
+// has made no such choice, so any name will do there.
+PlannedClasses OfGrpc(Classes classes) {
+  const PlannedClasses grpc =
+      Those(classes, [](const auto& one) { return one.nodes->port.is_grpc; });
+  PlannedClasses chosen = Those(grpc, std::not_fn(IsAlone));
+  PlannedClasses named =
+      Those(chosen, [](const auto& one) { return one.nodes->port.name == "grpc"; });
+  if (!named.empty()) chosen.swap(named);
+  if (!AreOnePort(chosen)) return {};
+  std::ranges::copy_if(grpc, std::back_inserter(chosen), IsAlone);
+  return chosen;
+}
+
+// For pods that agree in their version and their share.
+PlannedClasses ChooseInCohort(Classes classes) {
+  if (PlannedClasses chosen = OfGrpc(classes); !chosen.empty()) {
+    const PlannedClasses renamed = LikeAny(Those(classes, IsAlone), chosen);
+    chosen.insert(chosen.end(), renamed.begin(), renamed.end());
+    return chosen;
   }
-  return Invalid("the service ", Quote(service), " has several ports (",
-                 Printable(absl::StrJoin(filters, ", "), 200), "); name one, as in ",
-                 Printable(service), "(", filters.empty() ? "port=NAME" : *filters.begin(), ")");
+  const PlannedClasses alone = Those(classes, IsAlone);
+  return AreOnePort(Those(alone, std::not_fn(NeedsNoName))) ? LikeAny(classes, alone)
+                                                            : PlannedClasses();
 }
 
 }  // namespace
@@ -53,27 +70,41 @@ bool NamesAPort(const Filter& filter) {
   return filter.metadata.contains("port") || filter.metadata.contains("protocol");
 }
 
-absl::StatusOr<std::function<bool(const NodeClass&)>> ChoosePort(const PlannedClasses& classes,
-                                                                 const std::string& service) {
-  bool has_grpc = false;
-  Names grpc_beside_others;
-  for (const PlannedClass& one : classes) {
-    const Port& port = one.nodes->port;
-    has_grpc = has_grpc || port.is_grpc;
-    if (port.is_grpc && one.nodes->has_other_ports()) grpc_beside_others.insert(port.name);
-  }
-  if (grpc_beside_others.contains("grpc")) grpc_beside_others = {"grpc"};
-  if (has_grpc && grpc_beside_others.size() <= 1) {
-    return [names = std::move(grpc_beside_others)](const NodeClass& one) {
-      if (one.has_other_ports()) return names.contains(one.port.name);
-      return one.port.is_grpc || NeedsNoName(one);
-    };
-  }
-  Names names = UndisputedPorts(classes);
-  if (names.empty() && !classes.empty()) return AskForOne(classes, service);
-  return [names = std::move(names)](const NodeClass& one) {
-    return names.contains(one.port.name) || NeedsNoName(one);
+// Each cohort chooses for itself, so that a canary's ports cannot take the stable pods out.
+std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes) {
+  const auto cohort_of = [](const PlannedClass& one) {
+    return std::tie(one.nodes->version(), one.nodes->share_is_unreadable, one.nodes->share);
   };
+  PlannedClasses chosen;
+  PlannedClasses undecided;
+  for (Classes rest = classes; !rest.empty();) {
+    const Classes cohort = std::ranges::equal_range(rest, cohort_of(rest.front()), {}, cohort_of);
+    const PlannedClasses own = ChooseInCohort(cohort);
+    std::ranges::copy(own.empty() ? cohort : own,
+                      std::back_inserter(own.empty() ? undecided : chosen));
+    rest = rest.subspan(cohort.size());
+  }
+  std::set<const NodeClass*> all;
+  if (chosen.empty()) return all;
+  for (const PlannedClasses& part :
+       {chosen, LikeAny(undecided, chosen), Those(classes, NeedsNoName)}) {
+    for (const PlannedClass& one : part) all.insert(one.nodes);
+  }
+  return all;
+}
+
+absl::Status AskForAPort(const PlannedClasses& classes, const std::string& service) {
+  std::set<std::string> filters;
+  for (const PlannedClass& one : classes) {
+    const NodeClass& nodes = *one.nodes;
+    const std::string_view name = nodes.port.name;
+    filters.insert(name.empty() ? Cat("port=", one.lowest_port)
+                                : Cat(nodes.port.is_named_for_protocol ? "protocol=" : "port=",
+                                      Printable(name, 63)));
+  }
+  return Invalid("the service ", Quote(service), " has several ports (",
+                 Printable(absl::StrJoin(filters, ", "), 200), "); name one, as in ",
+                 Printable(service), "(", *filters.begin(), ")");
 }
 
 }  // namespace podreg::internal

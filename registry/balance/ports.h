@@ -1,9 +1,10 @@
 // The rule that a call goes to one port.
 #pragma once
 
-#include <functional>
+#include <set>
+#include <string>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "registry/balance/rules.h"
 
 namespace podreg::internal {
@@ -11,9 +12,11 @@ namespace podreg::internal {
 // Whether the target has chosen for itself.
 bool NamesAPort(const Filter& filter);
 
-// For a target that has not: which of the classes are of the port that takes its calls.
-// InvalidArgument lists the ports if none stands out.
-absl::StatusOr<std::function<bool(const NodeClass&)>> ChoosePort(const PlannedClasses& classes,
-                                                                 const std::string& service);
+// For a target that has not: the classes that are of the port that takes its calls, if any stands
+// out. They must be in their own order.
+std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes);
+
+// The InvalidArgument that lists their ports.
+absl::Status AskForAPort(const PlannedClasses& classes, const std::string& service);
 
 }  // namespace podreg::internal

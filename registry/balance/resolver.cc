@@ -75,8 +75,7 @@ Resolution TargetResolver::ResolveFor(std::string_view zone) const {
     resolution.groups.push_back({.version = group.version,
                                  .share = group.share,
                                  .is_base = group.is_base(),
-                                 .stands_by = group.role == internal::Role::kStandsBy ||
-                                              group.role == internal::Role::kUnreadable});
+                                 .stands_by = group.role == internal::Role::kStandsBy});
     resolution.groups.back().endpoints.reserve(group.count);
   }
   for (const auto& [key, member] : nodes_->members()) {

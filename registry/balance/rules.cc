@@ -19,7 +19,8 @@ class Sieve {
   Sieve(const Fleet& fleet, ClassPlan& plan) : plan_(plan) {
     rest.reserve(fleet.classes().size());
     for (const auto& [nodes, tally] : fleet.classes()) {
-      rest.push_back({&nodes, tally.count, tally.by_creation.begin()->first, nodes.weight});
+      rest.push_back({&nodes, tally.count, tally.by_creation.begin()->first,
+                      tally.by_port.begin()->first, nodes.weight});
     }
   }
 
@@ -46,14 +47,6 @@ class Sieve {
   ClassPlan& plan_;
 };
 
-void DropThoseNotLive(const Fleet& fleet, Sieve& sieve) {
-  const bool any_live = sieve.Has([](const auto& one) { return one.standing == Standing::kLive; });
-  sieve.Drop(Exclusion::kNotLive, [&](const NodeClass& one) {
-    return (one.standing == Standing::kSilent && !fleet.is_mostly_silent()) ||
-           (one.standing == Standing::kDraining && any_live);
-  });
-}
-
 // An error says why no class is left.
 absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
   PODREG_RETURN_IF_ERROR(fleet.home.status());
@@ -61,7 +54,9 @@ absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
   const auto has = [&, &name = service](std::string_view what) {
     return Cat("the service ", Quote(name), " has ", what);
   };
-  DropThoseNotLive(fleet, sieve);
+  sieve.Drop(Exclusion::kNotLive, [&](const NodeClass& one) {
+    return one.standing == Standing::kSilent && !fleet.is_mostly_silent();
+  });
   if (sieve.rest.empty() && !fleet.has_live_node()) {
     const std::string where = fleet.home->empty() ? "" : " in namespace " + Printable(*fleet.home);
     return absl::NotFoundError(has("no live node" + where));
@@ -85,11 +80,14 @@ absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
             "pods; podreg explain shows those"));
   }
   if (!NamesAPort(filter)) {
-    const auto takes_calls = ChoosePort(sieve.rest, service);
-    sieve.Drop(Exclusion::kOtherPort,
-               [&](const NodeClass& one) { return !takes_calls.ok() || !(*takes_calls)(one); });
-    PODREG_RETURN_IF_ERROR(takes_calls.status());
+    const std::set<const NodeClass*> chosen = ChoosePort(sieve.rest);
+    const absl::Status unclear =
+        chosen.empty() ? AskForAPort(sieve.rest, service) : absl::OkStatus();
+    sieve.Drop(Exclusion::kOtherPort, [&](const NodeClass& one) { return !chosen.contains(&one); });
+    PODREG_RETURN_IF_ERROR(unclear);
   }
+  sieve.DropUnlessAll(Exclusion::kNotLive,
+                      [](const NodeClass& one) { return one.standing == Standing::kDraining; });
   sieve.DropUnlessAll(Exclusion::kWeightZero, [](const NodeClass& one) { return one.weight == 0; });
   sieve.DropUnlessAll(Exclusion::kEjected, &NodeClass::ejected);
   return absl::OkStatus();

@@ -28,6 +28,7 @@ struct PlannedClass {
   size_t count;
   // When its oldest pod was created.
   uint32_t oldest;
+  uint32_t lowest_port;
   // Of each of its nodes: its weight, which is positive in a group, and its part of that group's
   // calls.
   double weight;

@@ -39,22 +39,31 @@ size_t LargestCount(const Groups& groups) {
   return std::ranges::max_element(groups, {}, &ClassGroup::count)->count;
 }
 
-// The oldest group, unless another has more nodes or cannot be told from it. Pods are dated to the
-// second.
-Groups::iterator FindLeftOver(Groups& groups) {
-  const auto seniority = [](const ClassGroup& group) {
-    const uint32_t oldest = std::ranges::min(group.classes, {}, &PlannedClass::oldest).oldest;
-    return std::pair(-int64_t{oldest}, group.count);
-  };
-  const auto first = std::ranges::max_element(groups, {}, seniority);
-  const bool stands_out = std::ranges::count(groups, seniority(*first), seniority) == 1;
-  return stands_out && first->count == LargestCount(groups) ? first : groups.end();
+// Pods are dated to the second, so among equals the larger group is the senior.
+std::pair<int64_t, size_t> SeniorityOf(const ClassGroup& group) {
+  const uint32_t oldest = std::ranges::min(group.classes, {}, &PlannedClass::oldest).oldest;
+  return {-int64_t{oldest}, group.count};
+}
+
+// Whether its share is from its own canary: no other group that states one is as senior, or larger.
+// Nor is one that stands by both, as when a chart renders no value for the stable pods.
+bool IsLeftOver(const ClassGroup& group, const Groups& groups) {
+  const auto seniority = SeniorityOf(group);
+  return group.role == Role::kStatesShare &&
+         std::ranges::none_of(groups, [&](const ClassGroup& other) {
+           if (other.role == Role::kStandsBy)
+             return SeniorityOf(other) > seniority && other.count >= group.count;
+           return &other != &group &&
+                  (SeniorityOf(other) >= seniority || other.count > group.count);
+         });
 }
 
 // For groups of which none is without a share.
 void AppointBase(Groups& groups) {
-  if (const auto left_over = FindLeftOver(groups); left_over != groups.end()) {
-    left_over->role = left_over->role == Role::kStandsBy ? Role::kUnreadable : Role::kLeftOver;
+  const auto left_over =
+      std::ranges::find_if(groups, [&](const auto& one) { return IsLeftOver(one, groups); });
+  if (left_over != groups.end()) {
+    left_over->role = Role::kLeftOver;
     std::rotate(left_over, left_over + 1, groups.end());
     return;
   }

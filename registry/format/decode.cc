@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
+#include "registry/format/traffic_keys.h"
 
 namespace podreg::internal {
 namespace {
@@ -51,6 +52,13 @@ void Read(const Json::Member& member, std::string& out) {
 void Read(const Json::Member& member, PackedMetadata& out) {
   for (const auto& pair : Fields(member.value, "metadata"))
     out.Append(Text(pair.name), String(pair));
+}
+
+// A share that is one level too high must not pass for no share.
+void KeepStrayKey(const Json::Member& field, PackedMetadata& metadata) {
+  if (field.value.IsString() && IsMeantForPodreg(Text(field.name))) {
+    metadata.Append(Text(field.name), Text(field.value));
+  }
 }
 
 // Each item that `out` already has lends its memory, so `read` must overwrite all of it.
@@ -104,6 +112,7 @@ void ReadNode(const Json& json, PackedNode& node) {
     if (Is(field, "address")) Read(field, node.address);
     if (Is(field, "metadata")) Read(field, node.metadata);
     if (Is(field, "port")) port = IntegerIn<int32_t>(field.value).value_or(0);
+    KeepStrayKey(field, node.metadata);
   }
   node.metadata.Normalize();
   // go-micro 1.7 and older keep the port apart.
@@ -120,6 +129,8 @@ void ReadOurMember(const Json& json, PackedRecord& record) {
                          .containers = std::string(Text(Member(json, "containers"))),
                          .stopped = IntegerIn<int>(Member(json, "stopped")).value_or(0)};
   }
+  if (const Json& share = Member(json, "share"); share.IsString())
+    record.metadata.Append(kShareKey, Text(share));
   const std::string_view wildcards = Text(Member(json, "wildcards"));
   if (wildcards.size() != record.nodes.size()) return;
   for (size_t i = 0; i < wildcards.size(); ++i) {
@@ -202,12 +213,8 @@ void RecordDecoder::ReadRecord(const Json& json, std::string_view text) {
       ReadList(field, record_.nodes, ReadNode);
       has_nodes = true;
     }
-    if (Is(field, "podreg")) {
-      ours = &field.value;
-    } else if (field.value.IsString() && Text(field.name).starts_with("podreg")) {
-      // A share that is one level too high must not pass for no share.
-      record_.metadata.Append(Text(field.name), Text(field.value));
-    }
+    if (Is(field, "podreg")) ours = &field.value;
+    KeepStrayKey(field, record_.metadata);
   }
   if (!has_nodes) record_.nodes.clear();
   if (ours != nullptr) ReadOurMember(*ours, record_);

@@ -21,6 +21,7 @@ Port PortOf(const Entry& entry, const EntryNode& node) {
   const std::string_view protocol = entry.FindMetadata(node, "protocol").value_or("");
   Port port{
       .name = name.empty() ? protocol : name,
+      .is_named_for_protocol = name.empty() && protocol != "TCP",
       .is_grpc = Is(name, "grpc") || Is(protocol, "grpc") || Is(protocol, "grpcs"),
       .other_transport = IsOtherTransport(protocol) ||
                          IsOtherTransport(entry.FindMetadata(node, "transport").value_or(""))};

@@ -11,6 +11,7 @@ namespace podreg::internal {
 struct Port {
   // The metadata "port", else "protocol". It points into the node's entry, and may be empty.
   std::string_view name{};
+  bool is_named_for_protocol = false;
   // Whether it is named so, or has that protocol.
   bool is_grpc = false;
   // UDP or SCTP.

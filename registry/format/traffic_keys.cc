@@ -46,9 +46,13 @@ KeyMeaning MeaningOf(std::string_view written) {
   if (const auto* key = std::ranges::find(kKeys, written); key != kKeys.end()) {
     return {kKnown, *key};
   }
-  const bool prefixed = absl::StartsWithIgnoreCase(ToAbsl(written), "podreg.") ||
-                        absl::StartsWithIgnoreCase(ToAbsl(written), "podreg/");
-  if (!prefixed && written.size() + kMostTypos < kShareLetters.size()) return {};
+  const bool ours = absl::StartsWithIgnoreCase(ToAbsl(written), "podreg");
+  const bool prefixed = ours && written.find_first_of("./") == std::string_view("podreg").size();
+  // Every label of every pod comes here.
+  constexpr size_t kLongestNearMiss = 16;
+  if (!ours &&
+      (written.size() + kMostTypos < kShareLetters.size() || written.size() > kLongestNearMiss))
+    return {};
   const std::string letters = LettersOf(written);
   if (letters.starts_with("podreg")) {
     for (const std::string_view key : kKeys) {

@@ -27,4 +27,8 @@ struct KeyMeaning {
 
 KeyMeaning MeaningOf(std::string_view written);
 
+inline bool IsMeantForPodreg(std::string_view key) {
+  return MeaningOf(key).kind != KeyMeaning::Kind::kForeign;
+}
+
 }  // namespace podreg::internal

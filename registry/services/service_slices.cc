@@ -141,6 +141,14 @@ void ServiceSlices::DropStrays() {
 void ServiceSlices::TakeChanges(EntryFactory& factory, EntryChanges& out) {
   if (has_strays() && RepackIsOver()) DropStrays();
   if (!has_strays()) rewritten_ = nullptr;
+  const bool several_ports = std::ranges::any_of(slices_, [](const auto& named) {
+    return std::ranges::count_if(named.second->ports, [](const SlicePort& one) {
+             return HasNumber(one) && one.port.protocol == "TCP";
+           }) > 1;
+  });
+  if (std::exchange(several_ports_, several_ports) != several_ports) {
+    for (const auto& [name, host] : hosts_) touched_.push_back(name);
+  }
   std::vector<std::string> touched = std::exchange(touched_, {});
   std::ranges::sort(touched);
   touched.erase(std::ranges::unique(touched).begin(), touched.end());
@@ -189,6 +197,7 @@ ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactor
     if (nodes.empty() && stopped.empty()) continue;
     const auto entry = MakeEntry(*slice, *endpoint, std::move(nodes), std::move(stopped), factory);
     entry->facts.second_family = IsSecondFamily({slice, endpoint});
+    entry->facts.several_ports |= several_ports_;
     entries.push_back(entry);
   }
   return entries;

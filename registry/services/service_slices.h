@@ -67,6 +67,8 @@ class ServiceSlices {
   std::map<std::string, SlicePtr, std::less<>> slices_;
   absl::flat_hash_map<std::string, Host> hosts_;
   absl::flat_hash_map<std::string, Families> pods_;
+  // Whether any slice has. Then a pod that has just one of them is not to be called on that.
+  bool several_ports_ = false;
   // The last listings of the hosts that a repack has left in no slice.
   absl::flat_hash_map<std::string, Listings> strays_;
   // What the latest step of a repack wrote. Set while there are strays.

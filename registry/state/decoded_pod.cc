@@ -8,6 +8,7 @@
 #include "registry/format/cordon.h"
 #include "registry/format/fence.h"
 #include "registry/format/node.h"
+#include "registry/format/traffic_keys.h"
 
 namespace podreg::internal {
 namespace {
@@ -21,8 +22,8 @@ std::string WhyStopped(const Object& pod) {
 
 Standing StandingUnlessLive(const Object& pod, const EntryFaults& faults) {
   // An evicted pod can stay listed for days, and one on a dead machine can stay terminating.
-  if (pod.deleting() || pod.pod_phase() == "Failed" || pod.pod_phase() == "Succeeded" ||
-      !faults.malformed.empty()) {
+  if ((pod.deleting() && pod.pod_silent()) || pod.pod_phase() == "Failed" ||
+      pod.pod_phase() == "Succeeded" || !faults.malformed.empty()) {
     return Standing::kGone;
   }
   const bool sound = faults.stopped.empty() && faults.cordon.empty() && faults.unserved.empty();
@@ -33,10 +34,10 @@ Standing StandingUnlessLive(const Object& pod, const EntryFaults& faults) {
 PackedMetadata PodKeys(const Object& pod) {
   PackedMetadata keys;
   for (const auto& [key, value] : pod.labels()) {
-    if (key.starts_with("podreg")) keys.Append(key, value);
+    if (IsMeantForPodreg(key)) keys.Append(key, value);
   }
   for (const auto& [key, value] : pod.annotations()) {
-    if (key.starts_with("podreg") && key != kPodCordon) keys.Append(key, value);
+    if (IsMeantForPodreg(key) && key != kPodCordon) keys.Append(key, value);
   }
   keys.Normalize();
   return keys;

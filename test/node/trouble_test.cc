@@ -24,27 +24,30 @@ struct InTrouble : OnNode {
 };
 
 TEST_CASE_METHOD(InTrouble, "an announcer that waits in CrashLoopBackOff is fenced off") {
-  // Only the first restart is immediate.
   AddPod("p", Cat("containers: [", Container("app", "exec podreg run s --address :80 -- sleep inf"),
                   "]"));
-  const auto is_listed = [&] { return Podreg({"get", "s", "--include-not-ready"}).code == 0; };
-  Await("the entry", is_listed);
-  KillContainer("p");
-  AwaitRestart("p");
-  Await("the new entry", is_listed);
-  const std::string id = Status("p", "containerStatuses/0/containerID");
-  KillContainer("p");
+  Await("the entry", [&] { return !Address("s").empty(); });
+  const auto container = [&] { return Status("p", "containerStatuses/0"); };
+  std::string killed = "{}";
   std::string status;
   Outcome explained;
-  Await("the back-off", [&] {
-    explained = Podreg({"explain", "s", "--include-not-ready"});
-    status = Status("p", "containerStatuses/0");
-    return !Contains(explained.out, "yes");
-  });
-  INFO(status);
+  // Each run is killed once it has announced, until a back-off lasts long enough to be looked at.
+  const auto is_backing_off = [&] {
+    status = container();
+    explained = Podreg({"explain", "s", "--include-not-ready", "-o", "json"});
+    if (container() != status) return false;
+    const std::string id = JsonAt(status, "containerID");
+    if (JsonAt(explained.out, "0/live") == "true" && id != JsonAt(killed, "containerID")) {
+      killed = status;
+      Kill(id);
+    }
+    return JsonAt(status, "state/waiting/reason") == "CrashLoopBackOff";
+  };
+  REQUIRE(Eventually(is_backing_off, 4min));
+  for (const char* field : {"containerID", "restartCount"})
+    CHECK(JsonAt(status, field) == JsonAt(killed, field));
+  CHECK(JsonAt(explained.out, "0/live") == "false");
   CHECK(Contains(explained.out, "a container has stopped since it was announced"));
-  CHECK(JsonAt(status, "containerID") == id);
-  CHECK(JsonAt(status, "restartCount") == "1");
 }
 
 TEST_CASE_METHOD(InTrouble,

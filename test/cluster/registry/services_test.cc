@@ -408,9 +408,12 @@ TEST_CASE_METHOD(WithSlices, "a Service's calls reach each pod once, on one port
   Put("v4", {.endpoints = {At(3, draining), At(4, done), At(5, kNotReady)}, .ports = kHttpAndGrpc});
   CHECK(called("web").size() == 2);
   Delete("v6");
+  Put("lacking", {.endpoints = {At(6)}});
   CHECK(called("web") == Lines{"192.0.2.3:90"});
   CHECK(picks({"192.0.2.3"}));
-  CHECK(Fails(Open()->GetService("web"), Code::kNotFound));
+  CHECK(Resolve(*Open(), "web").size() == 1);
+  Put("v4", {.endpoints = {At(5, kNotReady)}, .ports = kHttpAndGrpc});
+  CHECK(Eventually([&] { return !selector.Pick().ok(); }));
 }
 
 TEST_CASE_METHOD(WithSlices, "endpoints leaves out a pod that lacks the Service's port",

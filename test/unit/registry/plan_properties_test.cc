@@ -20,7 +20,7 @@ std::vector<Pods> DrawPods(Dice& dice, const Choices& choices, bool troubled) {
     fleet.push_back(
         {Cat("t", left), static_cast<int>(1 + dice.Roll(dice.Roll(2) == 0 ? 2 : 12)),
          Cat(dice.Roll(3)), dice.Draw(choices),
-         troubled && dice.Roll(3) == 0 ? static_cast<Health>(dice.Roll(7)) : Health::kReady});
+         troubled && dice.Roll(3) == 0 ? static_cast<Health>(dice.Roll(8)) : Health::kReady});
   }
   return fleet;
 }
@@ -41,8 +41,7 @@ bool IsAtZero(const Pods& pods) {
 
 bool HasOneNotAtZero(const std::vector<Pods>& fleet) {
   return std::ranges::any_of(fleet, [](const Pods& pods) {
-    return !IsAtZero(pods) && pods.health != Health::kTerminating &&
-           pods.health != Health::kEvicted;
+    return !IsAtZero(pods) && pods.health != Health::kStuck && pods.health != Health::kEvicted;
   });
 }
 
@@ -104,8 +103,11 @@ TEST_CASE("beside any pods that state no share, a canary gets its own, up to the
   const auto check = [&](Dice& dice, std::vector<Pods> fleet) {
     double stable = 0;
     for (const Pods& pods : fleet) stable += pods.count;
-    const Pods canary{"canary", static_cast<int>(1 + dice.Roll(9)), Cat(dice.Roll(4)),
-                      Sharing(dice.OneOf({"1", "10", "50", "100"}))};
+    Pods canary{"canary", static_cast<int>(1 + dice.Roll(9)), Cat(dice.Roll(4)),
+                Sharing(dice.OneOf({"1", "10", "50", "100"}))};
+    canary.nodes = dice.OneOf(
+        {canary.nodes, R"([{"address":":81","metadata":{"port":"grpc"}},{"address":":82"}])"});
+    for (Pods& pods : fleet) pods.metadata["port"] = "api";
     const double share = std::stod(canary.metadata.at("podreg.share")) / 100;
     fleet.insert(fleet.begin() + static_cast<long>(dice.Roll(fleet.size() + 1)), canary);
     const double expected =

@@ -9,7 +9,16 @@
 
 namespace podreg::test {
 
-enum class Health { kReady, kFailsProbe, kSilent, kCrashed, kPending, kTerminating, kEvicted };
+enum class Health {
+  kReady,
+  kFailsProbe,
+  kSilent,
+  kCrashed,
+  kPending,
+  kTerminating,
+  kStuck,
+  kEvicted
+};
 
 // Some replicas of one template. They are named for it, with a number.
 struct Pods {
@@ -130,7 +139,7 @@ class PlayedPods {
         .namespace_name = "ns",
         .name = name,
         .resource_version = Cat(++revision_),
-        .deleting = pods.health == Health::kTerminating,
+        .deleting = pods.health == Health::kTerminating || pods.health == Health::kStuck,
         .labels{labels.begin(), labels.end()},
         .annotations{annotations.begin(), annotations.end()},
         .pod_phase = pending ? "Pending" : phase,
@@ -139,7 +148,7 @@ class PlayedPods {
         .pod_ports = pods.ports,
         .created = number,
         .pod_stopped_containers = static_cast<uint16_t>(pods.health == Health::kCrashed ? 1 : 0),
-        .pod_silent = pods.health == Health::kSilent}));
+        .pod_silent = pods.health == Health::kSilent || pods.health == Health::kStuck}));
   }
 
   const LogCapture quiet_;

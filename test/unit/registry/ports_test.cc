@@ -67,6 +67,43 @@ TEST_CASE("with one kind of port there is nothing to choose") {
   });
 }
 
+TEST_CASE("a rollout that changes the ports takes no pod out, and floods none") {
+  const auto canary = [](const std::map<int, Metadata>& ports) {
+    Pods pods = Offering("new", ports);
+    pods.metadata = Sharing("1");
+    return pods;
+  };
+  const Pods rpc = Offering("old", {{1, Named("rpc")}});
+  CheckStories({
+      {"a canary names it grpc",
+       {rpc, canary({{2, Named("grpc")}})},
+       {{"old:1", .99}, {"new:2", .01}}},
+      {"a canary adds that",
+       {rpc, canary({{1, Named("rpc")}, {2, Named("grpc")}})},
+       {{"old:1", .99}, {"new:2", .01}}},
+      {"a canary has another",
+       {rpc, canary({{2, Named("web")}})},
+       {{"old:1", .99}, {"new:2", .01}}},
+      {"a canary has two others",
+       {rpc, canary({{2, Named("web")}, {3, Named("admin")}})},
+       {{"old:1", 1}}},
+      {"the same version names it grpc",
+       {rpc, Offering("new", {{1, Named("grpc")}})},
+       {{"old:1", .5}, {"new:1", .5}}},
+      {"or anything else",
+       {rpc, Offering("new", {{1, Named("web")}})},
+       {{"old:1", .5}, {"new:1", .5}}},
+      {"or adds a port",
+       {rpc, Offering("new", {{1, Named("rpc")}, {2, Named("metrics")}})},
+       {{"old:1", .5}, {"new:1", .5}}},
+      {"or names two, where it had one",
+       {{"old"}, Offering("new", {{80, Named("http")}, {2, Named("metrics")}})},
+       {{"old", .5}, {"new", .5}}},
+  });
+  const PlayedPods unrelated({rpc, Offering("other", {{2, Named("admin")}})});
+  CHECK(Fails(unrelated.PlanFor().why_empty, Code::kInvalidArgument, "(port=admin, port=rpc)"));
+}
+
 TEST_CASE("several ports and none for gRPC are an error that lists them") {
   for (const auto& [pods, listed] : std::vector<std::pair<Pods, std::string>>{
            {Offering("p", {{1, Named("http")}, {2, Named("admin")}}),

@@ -49,9 +49,12 @@ TEST_CASE("a share that is left over from a promotion gives way") {
       {"a chart renders no value for the stable pods",
        {{"stable", 9, "1", Sharing("<no value>")}, {"canary", 1, "2", Sharing("10")}},
        {{"stable", .9}, {"canary", .1}}},
-      {"and they are younger than the canary",
-       {{"canary", 1, "2", Sharing("10")}, {"stable", 9, "1", Sharing("")}},
-       {{"stable", .9}, {"canary", .1}}},
+      {"a rolling update to a mistyped share is half done",
+       {{"old", 2, "1", Sharing("10")}, {"new", 3, "2", Sharing("x")}},
+       {{"old", 1}}},
+      {"a mistyped canary is older",
+       {{"canary", 1, "2", Sharing("x")}, {"stable", 2, "1", Sharing("10")}},
+       {{"stable", 1}}},
   });
   const PlayedPods pods({{"promoted", 9, "2", Sharing("10")}, {"next", 1, "3", Sharing("5")}});
   CHECK(Contains(pods.Why("promoted"), "its share of 10% is left over"));
@@ -92,9 +95,8 @@ TEST_CASE("a version at 0 gets no call while the service has another pod") {
       {"of its own version", {{"stable", 1, "2"}, back}, {{"stable", 1}}, "s@2"},
       {"but a target may name it", {{"stable"}, back}, {{"back", 1}}, "s@2"},
       {"the rolling update has ended", {back}, {{"back", 1}}},
-      {"its last old pod is terminating",
-       {{"stable", 1, "1", {}, kTerminating}, back},
-       {{"back", 1}}},
+      {"its last old pod is terminating", {{"stable", 1, "1", {}, kTerminating}, back}, {}},
+      {"on a dead machine, for good", {{"stable", 1, "1", {}, kStuck}, back}, {{"back", 1}}},
       {"an evicted one is still listed", {{"stable", 1, "1", {}, kEvicted}, back}, {{"back", 1}}},
       {"a mistyped share does stand in",
        {{"stable", 1, "1", {}, kFailsProbe}, back, {"spare", 1, "3", Sharing("x")}},
@@ -104,9 +106,9 @@ TEST_CASE("a version at 0 gets no call while the service has another pod") {
 
   PlayedPods pods({{"stable"}, back});
   const Selector selector = Must(Selector::Create(pods.registry, "s"));
-  for (const Health health : {kReady, kFailsProbe, kTerminating, kPending, kReady}) {
+  for (const Health health : {kReady, kFailsProbe, kEvicted, kPending, kReady}) {
     pods.Put({"stable", 1, "1", {}, health});
-    if (health == kReady || health == kTerminating) {
+    if (health == kReady || health == kEvicted) {
       CHECK(Must(selector.Pick()).version() == (health == kReady ? "1" : "2"));
     } else {
       CHECK(Fails(selector.Pick(), Code::kFailedPrecondition, "at the share 0"));

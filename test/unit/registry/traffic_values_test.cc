@@ -77,6 +77,14 @@ TEST_CASE("a key that is nearly the share's never means no share") {
 TEST_CASE("a share counts wherever on its pod it is put") {
   const Typed on_pod{"podreg/share", "5", .05, R"(pod "canary-0" has the key "podreg/share")"};
   CheckCanary(on_pod, {.name = "canary", .annotations = {{"podreg/share", "5"}}});
+  for (const char* key : {"PODREG_SHARE", "podrg.share"}) {
+    CheckCanary({key, "0", -1, key}, {.name = "canary", .annotations = {{key, "0"}}});
+  }
+  for (const char* nodes :
+       {R"([{"address":":80","podreg.share":5}])", R"([{"address":":80"}],"podreg.share":5)",
+        R"([{"address":":80"}],"podreg":{"share":5})"}) {
+    CheckCanary({"in the entry", nodes, .05}, {.name = "canary", .nodes = nodes});
+  }
   CheckCanary({"a label", "", .05}, {.name = "canary", .labels = Sharing("5")});
   CheckCanary({"a node", "", .05},
               {.name = "canary", .nodes = R"([{"address":":80","metadata":{"podreg.share":5}}])"});

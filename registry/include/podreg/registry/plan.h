@@ -69,7 +69,7 @@ struct Plan {
   // By version, with the base last. If there are any, their shares add up to 1, and so do the
   // nodes'.
   std::vector<PlanGroup> groups{};
-  // The live nodes that passed the filters, but must get no call.
+  // The nodes that passed the filters, but must get no call.
   std::vector<PlannedNode> left_out{};
   // That of the version with the largest part of the calls.
   CallPolicy policy{};

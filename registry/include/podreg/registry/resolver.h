@@ -38,7 +38,7 @@ struct EndpointGroup {
   // Sorted by address.
   std::vector<IpEndpoint> endpoints{};
   bool is_base = false;
-  // Its nodes' share cannot be read. No two groups agree in this and the version.
+  // It is not the base, and its share cannot be read. No two groups agree in this and the version.
   bool stands_by = false;
 };
 
