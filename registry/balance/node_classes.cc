@@ -11,14 +11,11 @@
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
-namespace {
 
-auto PlaceOf(const std::pair<Standing, Claim>& ranked) {
-  const auto& [standing, claim] = ranked;
-  return std::tuple(standing, std::string_view(claim.entry->version), claim.node->id());
+Rank RankOf(Standing standing, const Claim& claim) {
+  const Port port = PortOf(*claim.entry, *claim.node);
+  return {standing, port.other_transport, !port.is_grpc, claim.entry->version, claim.node->id()};
 }
-
-}  // namespace
 
 absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address) {
   const std::optional<HostPort> parts = SplitAddress(address);
@@ -68,7 +65,8 @@ void NodeClasses::Note(const Claim& claim, Standing standing, bool added,
   auto& claims = members_[*key].claims;
   // A claim is found by its node: a later one that looked the same was never added.
   const std::pair ranked(standing, claim);
-  const auto same = std::ranges::equal_range(claims, PlaceOf(ranked), {}, PlaceOf);
+  const auto rank = [](const auto& one) { return RankOf(one.first, one.second); };
+  const auto same = std::ranges::equal_range(claims, rank(ranked), {}, rank);
   added ? claims.insert(same.end(), ranked) : claims.erase(same.begin());
   touched.push_back(*std::move(key));
 }

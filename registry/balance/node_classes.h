@@ -13,7 +13,7 @@
 
 namespace podreg::internal {
 
-// Nodes with equal keys count as one: the first that is live, in the order of a snapshot.
+// Nodes with equal keys count as one: that with the lowest RankOf.
 struct NodeKey {
   std::string host{};
   uint16_t port = 0;
@@ -25,11 +25,25 @@ struct NodeKey {
 // The node's IP address in its canonical spelling, and its port. InvalidArgument if it has none.
 absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address);
 
+// A live node comes first, and then a TCP port and one for gRPC, as a Service can have several
+// ports that lead to one number. It points into the claim's entry.
+struct Rank {
+  Standing standing;
+  bool other_transport;
+  bool not_grpc;
+  std::string_view version;
+  std::string_view id;
+
+  auto operator<=>(const Rank&) const = default;
+};
+
+Rank RankOf(Standing standing, const Claim& claim);
+
 // It logs a value that makes no sense when it first meets it. Not thread-safe.
 class NodeClasses {
  public:
   struct Member {
-    // The live ones first, and then in the order of a snapshot.
+    // By rank.
     absl::InlinedVector<std::pair<Standing, Claim>, 1> claims;
     // The first of those, and its class. Unset only within MoveTo.
     Claim counted;

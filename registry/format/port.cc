@@ -1,6 +1,6 @@
 #include "registry/format/port.h"
 
-#include <optional>
+#include <set>
 
 #include "absl/strings/match.h"
 #include "client/base/strings.h"
@@ -32,14 +32,15 @@ Port PortOf(const Entry& entry, const EntryNode& node) {
 
 bool HasSeveralPorts(const Entry& entry) {
   if (entry.nodes.size() < 2) return false;
-  std::optional<std::string_view> first;
+  std::set<std::string_view> names;
+  std::set<std::string_view> numbers;
   for (const EntryNode& node : entry.nodes) {
     const Port port = PortOf(entry, node);
     if (port.other_transport) continue;
-    if (first && first != port.name) return true;
-    first = port.name;
+    names.insert(port.name);
+    if (numbers.size() < 2) numbers.insert(PortNumber(node.address()));
   }
-  return false;
+  return names.size() > 1 && numbers.size() > 1;
 }
 
 }  // namespace podreg::internal

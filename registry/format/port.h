@@ -22,7 +22,7 @@ struct Port {
 
 Port PortOf(const Entry& entry, const EntryNode& node);
 
-// Whether its TCP ports have more than one name.
+// Whether its TCP ports have more than one name, and more than one number.
 bool HasSeveralPorts(const Entry& entry);
 
 // The digits after the last ':'.

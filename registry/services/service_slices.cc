@@ -11,6 +11,14 @@ namespace {
 
 bool HasNumber(const SlicePort& port) { return port.port.number != 0; }
 
+bool ListsSeveralPorts(const DecodedSlice& slice) {
+  std::set<int> numbers;
+  for (const SlicePort& one : slice.ports) {
+    if (HasNumber(one) && one.port.protocol == "TCP") numbers.insert(one.port.number);
+  }
+  return numbers.size() > 1;
+}
+
 PackedNode NodeFor(const DecodedSlice& slice, const SliceEndpoint& endpoint,
                    const SlicePort& offered) {
   const ServicePort& port = offered.port;
@@ -141,11 +149,8 @@ void ServiceSlices::DropStrays() {
 void ServiceSlices::TakeChanges(EntryFactory& factory, EntryChanges& out) {
   if (has_strays() && RepackIsOver()) DropStrays();
   if (!has_strays()) rewritten_ = nullptr;
-  const bool several_ports = std::ranges::any_of(slices_, [](const auto& named) {
-    return std::ranges::count_if(named.second->ports, [](const SlicePort& one) {
-             return HasNumber(one) && one.port.protocol == "TCP";
-           }) > 1;
-  });
+  const bool several_ports = std::ranges::any_of(
+      slices_, [](const auto& named) { return ListsSeveralPorts(*named.second); });
   if (std::exchange(several_ports_, several_ports) != several_ports) {
     for (const auto& [name, host] : hosts_) touched_.push_back(name);
   }

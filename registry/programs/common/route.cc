@@ -4,12 +4,12 @@
 #include <array>
 #include <charconv>
 #include <map>
-#include <set>
 
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "registry/balance/node_classes.h"
 #include "registry/balance/reasons.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::program {
 namespace {
@@ -19,13 +19,31 @@ using internal::JsonWriter;
 using internal::Percent;
 using internal::Quote;
 
-// Admits what TargetResolver does: the first node at each IP address and port.
-Plan PlanForGrpc(const Snapshot& snapshot, const Filter& filter, const std::string& zone) {
-  std::set<internal::NodeKey> taken;
+// The rank of the node that TargetResolver takes at each IP address and port.
+std::map<internal::NodeKey, internal::Rank> Chosen(const Snapshot& snapshot, const Filter& filter) {
+  using internal::SnapshotControl;
+  std::map<internal::NodeKey, internal::Rank> ranks;
+  for (const internal::Claim* claim : SnapshotControl::Claims(snapshot, internal::Reach::kPlan)) {
+    const auto key = internal::IpKeyOf(claim->node->id(), claim->node->address());
+    if (!key.ok() || !Matches(filter, *claim)) continue;
+    const internal::Rank rank = RankOf(SnapshotControl::StandingIn(snapshot, *claim), *claim);
+    internal::Rank& best = ranks.try_emplace(*key, rank).first->second;
+    best = std::min(best, rank);
+  }
+  return ranks;
+}
+
+Plan PlanForGrpc(const Snapshot& snapshot, const Target& target, const std::string& zone) {
+  using internal::SnapshotControl;
+  const Filter& filter = target.filter;
+  const Snapshot at_home =
+      SnapshotControl::Narrowed(snapshot, SnapshotControl::HomeFor(snapshot, target));
+  const auto chosen = Chosen(at_home, filter);
   std::vector<std::string> refusals;
-  const auto admits = [&](const Service& /*version*/, const Node& node) {
+  const auto admits = [&](const Service& version, const Node& node) {
     const absl::StatusOr<internal::NodeKey> key = internal::IpKeyOf(node.id, node.address);
-    if (key.ok() && taken.insert(*key).second) return true;
+    if (key.ok() && chosen.at(*key).version == version.version && chosen.at(*key).id == node.id)
+      return true;
     refusals.push_back(key.ok() ? Cat("leaving out node ", Quote(node.id), ": ",
                                       Quote(node.address), " is another node's address too")
                                 : std::string(key.status().message()));
@@ -75,7 +93,7 @@ void WriteRoute(const Route& route, JsonWriter& out) {
 }  // namespace
 
 Route MakeRoute(const Snapshot& snapshot, const Target& target, const std::string& zone) {
-  Route route{.target = target, .plan = PlanForGrpc(snapshot, target.filter, zone)};
+  Route route{.target = target, .plan = PlanForGrpc(snapshot, target, zone)};
   for (const PlanGroup& group : route.plan.groups)
     std::ranges::copy(group.nodes, std::back_inserter(route.parts));
   std::ranges::copy(route.plan.left_out, std::back_inserter(route.parts));

@@ -2,88 +2,13 @@
 #include <csignal>
 
 #include "absl/strings/str_join.h"
-#include "podreg/registry/selector.h"
 #include "podreg/registry/target.h"
 #include "registry/services/slice_map.h"
-#include "test/cluster/workloads.h"
+#include "test/cluster/registry/with_slices.h"
 #include "test/support/sockets.h"
 
 namespace podreg::test {
 namespace {
-
-constexpr const char* kHttp = R"({"name":"http","port":80})";
-constexpr const char* kHttpAndGrpc = R"({"name":"http","port":80},{"name":"grpc","port":90})";
-constexpr const char* kNotReady = R"(,"conditions":{"ready":false})";
-constexpr const char* kTerminating = R"(,"conditions":{"ready":false,"terminating":true})";
-
-// An endpoint at 192.0.2.HOST. No such address is dialled here.
-std::string At(int host, const std::string& more = "") {
-  return Cat(R"({"addresses":["192.0.2.)", host, "\"]", more, "}");
-}
-
-std::string OnPod(const std::string& pod) {
-  return Cat(R"(,"targetRef":{"kind":"Pod","name":")", pod, "\"}");
-}
-
-// The result for one node of "web".
-std::string Line(const std::string& action, int host, const std::string& port = "http") {
-  const std::string address = Cat("192.0.2.", host, port == "http" ? ":80" : ":90");
-  return Cat(action, " web@ ", address, "/", port, "=", address);
-}
-
-struct Slice {
-  Lines endpoints{};
-  std::string ports = kHttp;
-  std::string service = "web";
-  std::string type = "IPv4";
-};
-
-struct WithSlices : Workloads {
-  WithSlices() { space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])"); }
-
-  static std::string SlicesIn(const Space& in) {
-    return Cat("/apis/discovery.k8s.io/v1/namespaces/", in.name(), "/endpointslices");
-  }
-
-  void Put(const std::string& name, const Slice& slice) const { Put(space, name, slice); }
-  void Put(const Space& in, const std::string& name, const Slice& slice) const {
-    const std::string body =
-        Cat(R"({"metadata":{"name":")", name, R"(","labels":{"kubernetes.io/service-name":")",
-            slice.service, R"("}},"addressType":")", slice.type, R"(","ports":[)", slice.ports,
-            R"(],"endpoints":[)", absl::StrJoin(slice.endpoints, ","), "]}");
-    const std::string path = Cat(SlicesIn(in), "/", name);
-    cluster.Try("GET", path).code == 404 ? cluster.Call("POST", SlicesIn(in), body)
-                                         : cluster.Call("PATCH", path, body);
-  }
-  void Delete(const std::string& name) const {
-    cluster.Call("DELETE", Cat(SlicesIn(space), "/", name));
-  }
-
-  std::shared_ptr<Registry> Open() const { return Must(OpenRegistry("services", space.Options())); }
-
-  // Every result up to now: those before that of a slice which this adds.
-  Lines Results(const Watcher& watcher) {
-    const std::string marker = Cat("marker-", ++markers);
-    Put(marker, {.endpoints = {At(1)}, .service = marker});
-    Lines lines;
-    while (true) {
-      const Result result = Must(watcher.Next(Soon()));
-      if (result.service.name == marker) return lines;
-      fold.Apply(result);
-      lines.push_back(Describe(result));
-    }
-  }
-
-  static Lines Reasons(Registry& registry, const std::string& name) {
-    Lines lines;
-    for (const Explanation& one : Must(registry.Explain(name)))
-      lines.push_back(Cat(one.service, " ", one.pod, one.live ? " + " : " - ", one.reason));
-    return lines;
-  }
-
-  int markers = 0;
-  Fold fold;
-};
 
 TEST_CASE_METHOD(WithSlices, "each ready endpoint and port of a Service is a node", "[services]") {
   Put("v4",
@@ -370,64 +295,6 @@ TEST_CASE_METHOD(WithSlices, "an empty answer of endpoints says why", "[services
   CHECK(says({"web", "--port", "rpc"}, "no pod with app=web has an IP"));
   Deploy("web", 1, 1);
   CHECK(Eventually([&] { return says({"web", "--port", "rpc"}, "declare the targetPort"); }));
-}
-
-TEST_CASE_METHOD(WithSlices, "a Service's calls reach each pod once, on one port", "[services]") {
-  const auto called = [&](const std::string& target) {
-    const std::string json =
-        MustRun(Podreg({"route", target, "--backend", "services", "-o", "json"}));
-    Lines addresses;
-    for (int i = 0; !JsonAt(json, Cat(i)).empty(); ++i) {
-      if (JsonAt(json, Cat(i, "/share")) != "0")
-        addresses.push_back(JsonAt(json, Cat(i, "/address")));
-    }
-    return addresses;
-  };
-  const auto at_v6 = [](int host, const std::string& pod) {
-    return Cat(R"({"addresses":["2001:db8::)", host, "\"]", OnPod(pod), "}");
-  };
-  Put("v6",
-      {.endpoints = {at_v6(1, "both"), at_v6(2, "six")}, .ports = kHttpAndGrpc, .type = "IPv6"});
-  const Selector selector = Must(Selector::Create(Open(), "web"));
-  const auto picks = [&](const std::set<std::string>& hosts) {
-    return Eventually([&] {
-      return std::set{Must(selector.Pick()).node().host(), Must(selector.Pick()).node().host(),
-                      Must(selector.Pick()).node().host()} == hosts;
-    });
-  };
-  CHECK(picks({"2001:db8::1", "2001:db8::2"}));
-  Put("v4", {.endpoints = {At(1, OnPod("both"))}, .ports = kHttpAndGrpc});
-  CHECK(picks({"192.0.2.1", "2001:db8::2"}));
-  CHECK(called("web") == Lines{"192.0.2.1:90", "[2001:db8::2]:90"});
-  CHECK(called("web(family=IPv6,port=http)") == Lines{"[2001:db8::1]:80", "[2001:db8::2]:80"});
-  Delete("v4");
-  CHECK(picks({"2001:db8::1", "2001:db8::2"}));
-
-  const std::string draining = R"(,"conditions":{"ready":false,"terminating":true,"serving":true})";
-  const std::string done = R"(,"conditions":{"ready":false,"terminating":true,"serving":false})";
-  Put("v4", {.endpoints = {At(3, draining), At(4, done), At(5, kNotReady)}, .ports = kHttpAndGrpc});
-  CHECK(called("web").size() == 2);
-  Delete("v6");
-  Put("lacking", {.endpoints = {At(6)}});
-  CHECK(called("web") == Lines{"192.0.2.3:90"});
-  CHECK(picks({"192.0.2.3"}));
-  CHECK(Resolve(*Open(), "web").size() == 1);
-  Put("v4", {.endpoints = {At(5, kNotReady)}, .ports = kHttpAndGrpc});
-  CHECK(Eventually([&] { return !selector.Pick().ok(); }));
-}
-
-TEST_CASE_METHOD(WithSlices, "endpoints leaves out a pod that lacks the Service's port",
-                 "[services]") {
-  space.Grant("", "services", R"(["list"])");
-  cluster.Call("POST", space.Path("services"),
-               R"({"metadata":{"name":"web"},"spec":{"ports":[{"name":"http","port":80}]}})");
-  Put("lacking", {.endpoints = {At(2)}, .ports = ""});
-  const Argv endpoints = Podreg({"endpoints", "web", "-o", "json"});
-  const Outcome none = Run(endpoints);
-  CHECK(none.out == "[]\n");
-  CHECK(Contains(none.err, "check that its pods declare the targetPort"));
-  Put("with", {.endpoints = {At(1)}});
-  CHECK(MustRun(endpoints) == "[\"192.0.2.1:80\"]\n");
 }
 
 }  // namespace
