@@ -33,7 +33,7 @@ std::map<uint16_t, PortUse> UsesOf(std::span<const DeclaredPort> ports, const Me
       if (stated != (was_given(number) || !protocol.empty())) continue;
       if (protocol.empty()) protocol = name.empty() ? transport : name.substr(0, name.find('-'));
       if (protocol != transport && !dialled.insert(protocol).second && !was_given(number)) {
-        protocol = name.starts_with(protocol + "-") ? Cat(name) : Cat(protocol, "-", number);
+        protocol = name.starts_with(Cat(protocol, "-")) ? Cat(name) : Cat(protocol, "-", number);
       }
       const bool says_transport = transport == "TCP" || protocol == transport;
       uses.emplace(number, PortUse{std::move(protocol), says_transport ? "" : transport, stated});

@@ -17,9 +17,8 @@ constexpr size_t kMostTypos = 2;
 
 std::string LettersOf(std::string_view key) {
   std::string letters;
-  for (const unsigned char c : key) {
-    if (absl::ascii_isalnum(c)) letters += absl::ascii_tolower(c);
-  }
+  std::ranges::copy_if(key, std::back_inserter(letters), absl::ascii_isalnum);
+  absl::AsciiStrToLower(&letters);
   return letters;
 }
 

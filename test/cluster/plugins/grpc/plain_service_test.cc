@@ -178,17 +178,19 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
 
   // Only here can a caller come from another address than loopback.
   space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])", "", true);
-  const std::string shared = Cat("192.0.2.99:", FreePort());
+  const std::string port = Cat(":", FreePort());
   Process for_all({BuiltProgram("podregd"), "--backend", "services", "--kubeconfig",
-                   space.kubeconfig(), "-A", "--xds", shared, "--http", "127.0.0.1:0"});
+                   space.kubeconfig(), "-A", "--xds", port, "--http", "127.0.0.1:0"});
   for_all.AwaitOutput("HTTP on");
-  const auto caller_in = [&](const std::string& own_namespace) {
+  const auto caller = [&](const std::string& host, const std::string& own_namespace) {
     return Process(
         {BuiltProgram("greeter_client"), "xds:///web", "--own-bootstrap"},
-        {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(shared, "", own_namespace)}}});
+        {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(host + port, "", own_namespace)}}});
   };
-  CHECK(TakesTurns(caller_in(space.name()), {"a1"}));
-  Process unknown = caller_in("");
+  CHECK(TakesTurns(caller("192.0.2.99", space.name()), {"a1"}));
+  for (const char* loopback : {"127.0.0.1", "[::1]"})
+    CHECK(TakesTurns(caller(loopback, ""), {"a1"}));
+  Process unknown = caller("192.0.2.99", "");
   unknown.AwaitOutput("failed with code 14");
   CHECK(Contains(unknown.err(), "set node.metadata.namespace"));
 }
