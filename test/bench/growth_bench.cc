@@ -86,7 +86,7 @@ void ChangesAndPicks(const Fleet& large, const Fleet& small) {
   };
   const auto any = [](int call, int nodes) { return call * 37 % nodes; };
   compare("a change and the first pick after it", {}, any);
-  compare("  weighted", {.strategy = Strategy::kWeighted}, any);
+  compare("  at random", {.strategy = Strategy::kRandom}, any);
   compare("  the pod that gives the version's metadata", {},
           [](int /*call*/, int /*nodes*/) { return 0; });
   large.Add(kLarge, "2");
