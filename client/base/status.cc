@@ -7,6 +7,7 @@ namespace podreg::internal {
 namespace {
 
 constexpr const char* kRetryAfterPayload = "podreg/retry-after-ms";
+constexpr const char* kUnreachedPayload = "podreg/unreached";
 
 }  // namespace
 
@@ -14,6 +15,7 @@ absl::Status Annotate(const absl::Status& status, std::string_view context) {
   if (status.ok()) return status;
   absl::Status annotated(status.code(), Cat(context, ": ", status.message()));
   if (const auto delay = RetryAfter(status)) SetRetryAfter(annotated, *delay);
+  if (IsUnreached(status)) MarkUnreached(annotated);
   return annotated;
 }
 
@@ -29,6 +31,12 @@ std::optional<Duration> RetryAfter(const absl::Status& status) {
   Duration::rep count = 0;
   if (!payload || !absl::SimpleAtoi(std::string(*payload), &count)) return std::nullopt;
   return Duration(count);
+}
+
+void MarkUnreached(absl::Status& status) { status.SetPayload(kUnreachedPayload, absl::Cord()); }
+
+bool IsUnreached(const absl::Status& status) {
+  return status.GetPayload(kUnreachedPayload).has_value();
 }
 
 absl::Status AsServerFault(const absl::Status& status) {

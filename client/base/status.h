@@ -31,7 +31,7 @@ absl::Status Invalid(const Parts&... parts) {
   return absl::InvalidArgumentError(Cat(parts...));
 }
 
-// "context: message", with the same code and Retry-After. OK stays OK.
+// "context: message", with the same code and marks. OK stays OK.
 absl::Status Annotate(const absl::Status& status, std::string_view context);
 
 // A copy that shares no memory, for handing to another thread. Abseil counts references in code
@@ -41,6 +41,10 @@ absl::Status Unshared(const absl::Status& status);
 // The server's request to wait. Every 429 carries one.
 void SetRetryAfter(absl::Status& status, Duration delay);
 std::optional<Duration> RetryAfter(const absl::Status& status);
+
+// The request got no answer at all, and so has cost the server next to nothing.
+void MarkUnreached(absl::Status& status);
+bool IsUnreached(const absl::Status& status);
 
 // For a caller whose NotFound and InvalidArgument speak of its own arguments: a 404 or a 400, which
 // any proxy can send, becomes FailedPrecondition.

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "client/base/file.h"
@@ -57,14 +59,39 @@ std::string FallbackNamespace(const std::string& directory) {
   return name.empty() ? "default" : name;
 }
 
-absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
+absl::StatusOr<Kubeconfig> ReadKubeconfig(const std::vector<std::string>& paths) {
   Kubeconfig kubeconfig;
-  for (const std::string& path : KubeconfigPaths(options)) {
+  for (const std::string& path : paths) {
     PODREG_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
     PODREG_RETURN_IF_ERROR(kubeconfig.Merge(path, bytes));
   }
-  if (!options.context.empty() || kubeconfig.has_current_context()) {
+  return kubeconfig;
+}
+
+// It keeps to the files, the context and the server of the start: a login to another cluster, or
+// as someone else, must not change what a running program sends.
+void AllowNewLogin(std::vector<std::string> paths, const std::string& context,
+                   ClientOptions options, Config& config) {
+  std::error_code ignored;
+  for (std::string& path : paths) path = std::filesystem::absolute(path, ignored);
+  options.context = context;
+  config.read_user_again = [paths, options, server = config.server]() -> std::optional<UserConfig> {
+    const absl::StatusOr<Kubeconfig> kubeconfig = ReadKubeconfig(paths);
+    absl::StatusOr<Config> now =
+        kubeconfig.ok() ? kubeconfig->Resolve(options) : kubeconfig.status();
+    if (!now.ok() || now->server != server) return std::nullopt;
+    return std::move(now->user);
+  };
+}
+
+absl::StatusOr<Config> LoadFirstSource(const ClientOptions& options) {
+  const std::vector<std::string> paths = KubeconfigPaths(options);
+  PODREG_ASSIGN_OR_RETURN(const Kubeconfig kubeconfig, ReadKubeconfig(paths));
+  const std::string& context =
+      options.context.empty() ? kubeconfig.current_context() : options.context;
+  if (!context.empty()) {
     PODREG_ASSIGN_OR_RETURN(Config chosen, kubeconfig.Resolve(options));
+    AllowNewLogin(paths, context, options, chosen);
     if (!chosen.server.empty()) return chosen;
     if (!InPod()) {
       return Invalid(

@@ -1,6 +1,7 @@
 // Where the cluster is and who we are there, from a kubeconfig or a service account.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -49,6 +50,9 @@ struct Config {
   std::string proxy_url;
   std::string default_namespace;
   UserConfig user;
+  // Set for a kubeconfig's context. It reads that context's user as the files have it now, and
+  // gives none if they cannot be read, or if the context now leads to another server.
+  std::function<std::optional<UserConfig>()> read_user_again;
 };
 
 // For an authority that was configured: an empty one must not mean the system's.

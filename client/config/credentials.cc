@@ -60,12 +60,15 @@ absl::StatusOr<Identity> Credentials::Get(const CallOptions& call) {
 
   fetching_ = true;
   const Identity last = identity_;
+  const bool refused = refused_;
   lock.Unlock();
+  if (refused && read_user_again_) user_ = read_user_again_().value_or(user_);
   absl::StatusOr<ExecReply> reply = Fetch(last, call);
   lock.Lock();
   fetching_ = false;
   fetched_.NotifyAll();
   if (!reply.ok()) return reply.status();
+  refused_ = false;
   identity_ = std::move(reply->identity);
   expiry_ = After(reply->lifetime.value_or(Duration::max()), clock_->Now());
   return identity_;
@@ -73,7 +76,9 @@ absl::StatusOr<Identity> Credentials::Get(const CallOptions& call) {
 
 void Credentials::Refused(const Identity& identity) {
   const MutexLock lock(mutex_);
-  if (identity == identity_) expiry_ = Deadline::min();
+  if (identity != identity_) return;
+  refused_ = true;
+  expiry_ = Deadline::min();
 }
 
 }  // namespace podreg::internal

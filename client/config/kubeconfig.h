@@ -16,7 +16,7 @@ class Kubeconfig {
   // Adds a file. The first to define a name or the current context wins.
   absl::Status Merge(const std::string& path, std::string_view bytes);
 
-  bool has_current_context() const { return !current_context_.empty(); }
+  const std::string& current_context() const { return current_context_; }
   bool has_clusters() const { return !clusters_.empty(); }
 
   // The context that `options` choose. It has no server if it names neither a cluster nor a user.

@@ -178,6 +178,7 @@ class Transport::Connection {
       status = Perform(request, call, exchange);
       curl_multi_remove_handle(multi_.get(), easy);
     }
+    if (exchange.code == 0 && absl::IsUnavailable(status)) MarkUnreached(status);
     // Behind a load balancer, only a new connection can reach a server that is in better health.
     throttled_ = exchange.code == 429 ? throttled_ + 1 : 0;
     reusable_ = status.ok() && exchange.code < 500 && throttled_ < kMaxThrottledInARow;
@@ -299,7 +300,7 @@ Transport::Transport(Config config, Destination destination, const ClientOptions
       read_failure_(read_failure),
       dead_path_timeout_(std::min<Duration>(options.dead_path_timeout, std::chrono::hours(24))),
       // As in kubectl, credentials never travel in the clear.
-      credentials_(destination_.tls ? config_.user : UserConfig{}, options),
+      credentials_(destination_.tls ? config_ : Config{}, options),
       trust_(destination_.tls ? SecretSource{.value = config_.certificate_authority,
                                              .path = config_.certificate_authority_file}
                               : SecretSource{},

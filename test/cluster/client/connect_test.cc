@@ -219,5 +219,27 @@ TEST_CASE_METHOD(InCluster, "the shipped rights suffice, and the policy keeps a 
   CHECK(announcement.Withdraw().ok());
 }
 
+TEST_CASE_METHOD(Connecting, "after a 401 a new login counts, in the same context and cluster",
+                 "[connect]") {
+  const std::string path = dir.Write("config", Text(trusted, "token: revoked"));
+  const auto client = Must(Connect({.kubeconfig = path}));
+  const auto list = [&] { return client->List({.resource = Resource::Pods()}).status(); };
+  const std::string as_another =
+      absl::StrReplaceAll(Text(trusted, "token: revoked"),
+                          {{"current-context: c", "current-context: other"},
+                           {"user: u}}", "user: v}}"},
+                           {"users:\n", "users:\n- {name: v, user: {" + token + "}}\n"}});
+  for (const std::string& useless : {std::string("users: [half"), std::string(),
+                                     Text("server: 'https://127.0.0.1:1'", token), as_another}) {
+    dir.Write("config", useless);
+    CHECK(Fails(list(), Code::kUnauthenticated, "HTTP 401"));
+  }
+  const bool by_plugin = GENERATE(false, true);
+  dir.Write(
+      "config",
+      Text(trusted, by_plugin ? Plugin("v1", Cat(R"("token":")", space.token(), "\"")) : token));
+  CHECK(list().ok());
+}
+
 }  // namespace
 }  // namespace podreg::test

@@ -30,8 +30,7 @@ struct Configs {
     dir.WriteScript("plugin", script);
     return {Must(Load(Kubeconfig("exec: {apiVersion: client.authentication.k8s.io/v1, command: "
                                  "./plugin, args: ['a b'], env: [{name: DIR, value: '" +
-                                 dir.path() + "'}], provideClusterInfo: true}")))
-                .user,
+                                 dir.path() + "'}], provideClusterInfo: true}"))),
             {.exec_timeout = timeout, .clock = clock}};
   }
 
@@ -163,7 +162,7 @@ TEST_CASE("a destination follows Go's rules for URLs and proxies") {
 
 TEST_CASE_METHOD(Configs, "a token file is read again each minute and after a 401") {
   dir.Write("token", "one\n");
-  internal::Credentials credentials(Must(Load(Kubeconfig("token: inline, tokenFile: token"))).user,
+  internal::Credentials credentials(Must(Load(Kubeconfig("token: inline, tokenFile: token"))),
                                     {.clock = clock});
   const auto token = [&] { return Must(credentials.Get({})).token; };
   CHECK(token() == "one");
