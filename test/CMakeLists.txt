@@ -114,13 +114,17 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
   target_link_libraries(framework_tests PRIVATE podreg_test_main podreg::grpc)
   target_include_directories(framework_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/registry/plugins/grpc)
   target_precompile_headers(framework_tests PRIVATE support/testing.h)
-  add_dependencies(framework_tests podregd podreg demo examples)
-  foreach(group IN ITEMS crowd daemon demo grpc interop manual remote steering targets xds)
+  podreg_add_tool(caller tools/caller.cc)
+  target_compile_options(caller PRIVATE -O0)
+  target_link_libraries(caller PRIVATE podreg::grpc)
+  add_dependencies(framework_tests podregd podreg demo examples caller)
+  foreach(group IN ITEMS calls crowd daemon demo ejection grpc interop manual proof remote replicas
+                         steering targets xds)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
-  set_tests_properties(interop PROPERTIES LABELS interop)
-  # The longest goes first.
-  set_tests_properties(steering PROPERTIES COST 1)
+  set_tests_properties(interop PROPERTIES LABELS interop TIMEOUT 1800)
+  # The longest go first.
+  set_tests_properties(calls ejection proof replicas steering PROPERTIES COST 1)
 
   podreg_sources(sources node)
   podreg_add_tool(node_tests ${sources})

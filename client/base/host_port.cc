@@ -1,7 +1,12 @@
 #include "client/base/host_port.h"
 
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
 #include <charconv>
 
+#include "absl/strings/strip.h"
 #include "client/base/strings.h"
 
 namespace podreg::internal {
@@ -28,6 +33,25 @@ std::optional<HostPort> SplitListenAddress(std::string_view address) {
 std::string JoinHostPort(std::string_view host, std::string_view port) {
   const bool needs_brackets = host.find(':') != std::string_view::npos && !host.starts_with('[');
   return needs_brackets ? Cat("[", host, "]:", port) : Cat(host, ":", port);
+}
+
+std::optional<std::string> PeerOf(int socket) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  auto* peer = reinterpret_cast<sockaddr*>(&storage);
+  if (getpeername(socket, peer, &size) != 0) return std::nullopt;
+  if (peer->sa_family == AF_UNIX) return "";
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(peer, size, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return JoinHostPort(ToStd(absl::StripPrefix(host.data(), "::ffff:")), port.data());
+}
+
+std::string RemoteHostOf(std::string_view peer) {
+  const std::optional<HostPort> parts = SplitAddress(peer);
+  return !parts || parts->host == "127.0.0.1" || parts->host == "::1" ? ""
+                                                                      : std::string(parts->host);
 }
 
 }  // namespace podreg::internal

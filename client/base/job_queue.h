@@ -27,7 +27,7 @@ class JobQueue {
     has_jobs_.NotifyOne();
   }
 
-  bool empty() {
+  bool empty() const {
     const MutexLock lock(mutex_);
     return jobs_.empty();
   }
@@ -46,7 +46,7 @@ class JobQueue {
     }
   }
 
-  Mutex mutex_;
+  mutable Mutex mutex_;
   Condition has_jobs_;
   std::deque<std::function<void()>> jobs_ ABSL_GUARDED_BY(mutex_);
   std::deque<Worker> workers_;

@@ -37,14 +37,11 @@ spec:
       containers:
       - name: podregd
         image: podregd:0.2.0
-        # One replica can take 2,000 xDS streams and 2,000 readers of /v1/watch. Event streams may
-        # hold at most half of the HTTP connections.
+        # One replica takes 12,000 xDS streams, such as 1,000 pods with 10 targets each, and 2,500
+        # readers of /v1/watch. After SIGTERM it takes up to 10 s to let them go.
         args:
         - --xds=:18000
         - --http=:18080
-        - --max-xds-streams=2048
-        - --max-event-streams=2048
-        - --max-http-connections=4096
         ports:
         - {name: xds, containerPort: 18000}
         - {name: http, containerPort: 18080}
@@ -56,7 +53,7 @@ spec:
         resources:
           # See "Sizing" in ../performance.md.
           requests: {cpu: 50m, memory: 128Mi}
-          limits: {memory: 512Mi}
+          limits: {memory: 1Gi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

@@ -65,11 +65,12 @@ Resolution TargetResolver::ResolveFor(std::string_view zone) const {
   for (const internal::ClassGroup& group : plan.groups) {
     const bool by_zone = group.zoning == internal::Zoning::kApplies;
     for (const internal::PlannedClass& one : group.classes) {
-      const int priority = group.PriorityOf(one);
       parts[one.nodes] = {{.weight = one.weight,
-                           .priority = priority,
+                           .priority = group.PriorityOf(one),
                            .share = group.share * one.part,
-                           .zone = std::string(by_zone && priority == 0 ? one.nodes->zone : "")},
+                           .zone = std::string(by_zone && one.part > 0 ? one.nodes->zone : ""),
+                           .part = one.part,
+                           .version = one.nodes->version()},
                           resolution.groups.size()};
     }
     resolution.groups.push_back({.version = group.version,

@@ -32,6 +32,11 @@ std::optional<double> NumberIn(std::string_view value) {
   return std::abs(number);
 }
 
+bool SaysOff(std::string_view value) {
+  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(ToAbsl(value)));
+  return std::ranges::count(std::array{"off", "false", "no", "none", "never"}, word) > 0;
+}
+
 // Reads one place that has keys: a pod's labels and annotations, a version or a node.
 class Reader {
  public:
@@ -76,7 +81,8 @@ class Reader {
     if (key == kShareKey) ReadShare();
     if (key == kRetryOnKey) ReadRetryCodes();
     if (key == kRetriesKey) policy.retries = Whole(kMaxRetries).value_or(policy.retries);
-    if (key == kEjectKey) policy.eject_percent = Whole(100).value_or(policy.eject_percent);
+    if (key == kEjectKey)
+      policy.eject_percent = SaysOff(value_) ? 0 : Whole(100).value_or(policy.eject_percent);
   }
 
   // Of several, the smallest counts.

@@ -45,6 +45,16 @@ absl::Status IndexedRegistry::WaitForSync(std::string_view name, const CallOptio
   return views_.Open(std::string(name), call).status();
 }
 
+std::string IndexedRegistry::Position() {
+  const std::shared_ptr<View> all = views_.ViewOfAll();
+  return all ? all->index.positions().Text() : "";
+}
+
+bool IndexedRegistry::HasReached(std::string_view position, Deadline since) {
+  const std::shared_ptr<View> all = views_.ViewOfAll();
+  return !all || all->index.positions().HasReached(position, since);
+}
+
 NamespaceScope ScopeOf(std::vector<std::string> read, const std::string& own) {
   std::string home = own.empty() && !read.empty() ? kAllNamespaces : own;
   if (read.size() == 1 && read.front() != kAllNamespaces) home = read.front();

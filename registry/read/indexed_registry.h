@@ -35,6 +35,8 @@ class IndexedRegistry : public Registry {
   absl::Status WaitForSync(std::string_view name, const CallOptions& call) final;
   HealthReport Health() override { return views_.Health(); }
   RegistryStats Stats() final { return views_.Stats(); }
+  std::string Position() final;
+  bool HasReached(std::string_view position, Deadline since) final;
 
   // The matching nodes of the target's service, or of every service if it names none.
   absl::StatusOr<std::vector<Service>> ListMatching(const Target& target);

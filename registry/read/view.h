@@ -52,12 +52,13 @@ class ViewSource {
   const size_t watches_per_view;
 };
 
-// Makes `store` a source of `index`: it gives the index its health, counts its events and errors,
-// and passes its changes to `apply`. `explain` may reword an error.
+// Makes `store` a source of `index`: it gives the index its health and position, counts its events
+// and errors, and passes its changes to `apply`. `explain` may reword an error.
 template <typename Item, typename Apply>
 std::shared_ptr<void> FeedFromStore(
     std::shared_ptr<StoreOf<Item>> store, Index& index, const Apply& apply,
     absl::Status (*explain)(const absl::Status&) = [](const absl::Status& same) { return same; }) {
+  index.positions().Add(store->position());
   typename StoreOf<Item>::Listener listener;
   listener.on_changes = [&index, apply](auto changes, ChangeCause cause) {
     if (!index.quiet() && cause == ChangeCause::kEvent) ++index.counters()->events;

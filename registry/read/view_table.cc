@@ -172,6 +172,12 @@ void ViewTable::EndIdleViews() {
   }
 }
 
+std::shared_ptr<View> ViewTable::ViewOfAll() {
+  const MutexLock lock(mutex_);
+  const auto all = bindings_.find("");
+  return all == bindings_.end() ? nullptr : all->second.view;
+}
+
 std::map<std::string, std::shared_ptr<View>> ViewTable::OwnViews() {
   const MutexLock lock(mutex_);
   std::map<std::string, std::shared_ptr<View>> views;

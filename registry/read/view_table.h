@@ -28,6 +28,8 @@ class ViewTable {
   absl::StatusOr<std::shared_ptr<Index>> Open(const std::string& name, const CallOptions& call);
   // The same for every service, but it does not wait.
   absl::StatusOr<std::shared_ptr<Index>> StartAll() { return Acquire(""); }
+  // Null unless it has been started.
+  std::shared_ptr<View> ViewOfAll();
 
   // Call it once a watcher of every service is attached. While there is one, its view serves every
   // name, so that no lookup is behind its results.

@@ -62,13 +62,14 @@ absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
             {.on_headers = check_type, .on_body = on_bytes}, call);
 }
 
-absl::Status DaemonClient::Stream(const KeyNames& keys,
+absl::Status DaemonClient::Stream(const KeyNames& keys, std::string_view position,
                                   const std::function<absl::Status(std::string_view)>& on_bytes,
                                   const std::stop_token& stop) const {
   const auto heartbeat =
       std::min(std::chrono::floor<std::chrono::seconds>(silence_limit() / 3), kLongestHeartbeat);
   const absl::Status status =
       Get(Cat("/v1/watch?", ScopeQuery(scope_), "&heartbeat=", heartbeat.count(),
+              "&position=", UrlEscape(position),
               "&keys=", keys.contains(kEveryKey) ? "" : absl::StrJoin(keys, ",")),
           "text/event-stream", on_bytes, {.stop = stop});
   return status.ok() ? absl::UnavailableError("it ended the stream") : status;

@@ -21,7 +21,7 @@ class DaemonClient {
 
   // Gives the stream's bytes to `on_bytes` until something ends it, and says what. podregd sends
   // some at least three times within silence_limit().
-  absl::Status Stream(const KeyNames& keys,
+  absl::Status Stream(const KeyNames& keys, std::string_view position,
                       const std::function<absl::Status(std::string_view)>& on_bytes,
                       const std::stop_token& stop) const;
 

@@ -2,6 +2,7 @@
 
 #include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
+#include "client/base/moving.h"
 #include "client/base/status.h"
 #include "watcher/cache/backoff.h"
 
@@ -12,6 +13,13 @@ using std::chrono::steady_clock;
 
 // A stream that breaks sooner does not count as a recovery, so the delays go on growing.
 constexpr Duration kSteadyStream = std::chrono::seconds(5);
+
+// podregd turns a request down at next to no cost, so the delays need not grow far.
+Backoff BackoffFor(ClientOptions options) {
+  options.max_retry_delay = std::min(options.max_retry_delay,
+                                     std::max(options.min_retry_delay, kLongestDelayIfUnreached));
+  return Backoff(options);
+}
 
 }  // namespace
 
@@ -47,11 +55,20 @@ void Link::AwaitRetry(const absl::Status& failure, Duration delay, MutexLock& lo
 
 void Link::ReadStreams(const std::stop_token& stop) {
   const auto wake = WakeOnStop(stop, mutex_, changed_);
-  Backoff backoff(daemon_.options());
+  Backoff backoff = BackoffFor(daemon_.options());
+  int quick_tries = kQuickTries;
   while (!stop.stop_requested()) {
     const Deadline steady_at = After(kSteadyStream);
-    const absl::Status failure = ReadStream(stop);
-    if (failure.ok() || steady_clock::now() > steady_at) backoff.Reset();
+    absl::Status failure = ReadStream(stop);
+    if (failure.ok() || steady_clock::now() > steady_at) {
+      backoff.Reset();
+      quick_tries = kQuickTries;
+    }
+    if (absl::IsUnavailable(failure) && quick_tries > 0) {
+      --quick_tries;
+      failure = absl::OkStatus();
+    }
+    EndStream(failure);
     MutexLock lock(mutex_);
     if (!failure.ok()) AwaitRetry(failure, backoff.Next(failure), lock, stop);
   }
@@ -63,26 +80,29 @@ absl::Status Link::ReadStream(const std::stop_token& stop) {
   MutexLock lock(mutex_);
   while (!mirror_.has_followers() && !stop.stop_requested()) changed_.Wait(lock);
   const KeyNames keys = mirror_.Begin();
+  const std::string position = mirror_.position();
   stream_ = stream;
   has_new_name_ = false;
   leave_at_ = kNoDeadline;
   lock.Unlock();
 
-  absl::Status failure = Guarded("the stream from podregd", [&] {
+  const absl::Status failure = Guarded("the stream from podregd", [&] {
     return daemon_.Stream(
-        keys, [this](std::string_view bytes) { return Receive(bytes); }, stream.get_token());
+        keys, position, [this](std::string_view bytes) { return Receive(bytes); },
+        stream.get_token());
   });
-  failure = absl::IsCancelled(failure) ? absl::OkStatus() : daemon_.Blame(failure);
   stream.request_stop();
+  return absl::IsCancelled(failure) ? absl::OkStatus() : daemon_.Blame(failure);
+}
 
+void Link::EndStream(const absl::Status& failure) {
   const DeferredLog log;
-  const MutexLock relock(mutex_);
+  const MutexLock lock(mutex_);
   mirror_.End(failure);
   changed_.NotifyAll();
   if (!failure.ok() && !std::exchange(failing_, true)) {
     Log(LogLevel::kWarning, Cat(failure.message(), "; trying again"));
   }
-  return failure;
 }
 
 absl::Status Link::Receive(std::string_view bytes) {
@@ -96,8 +116,9 @@ absl::Status Link::Receive(std::string_view bytes) {
   }
   if (!mirror_.source_is_stale()) {
     leave_at_ = kNoDeadline;
+    if (mirror_.replayed()) moves_ = 0;
   } else if (leave_at_ == kNoDeadline) {
-    leave_at_ = After(daemon_.silence_limit());
+    leave_at_ = After(PatienceWithReplica(moves_++));
   } else if (steady_clock::now() >= leave_at_) {
     stream_.request_stop();
   }
@@ -107,7 +128,7 @@ absl::Status Link::Receive(std::string_view bytes) {
 // The stream's own thread is busy reading it, and the names that it has must stay synced meanwhile.
 void Link::AskForKeys(const std::stop_token& stop) {
   const auto wake = WakeOnStop(stop, mutex_, changed_);
-  Backoff backoff(daemon_.options());
+  Backoff backoff = BackoffFor(daemon_.options());
   uint64_t taken = 0;
   MutexLock lock(mutex_);
   while (!stop.stop_requested()) {
@@ -121,8 +142,9 @@ void Link::AskForKeys(const std::stop_token& stop) {
     has_new_name_ = false;
     lock.Unlock();
     absl::Status outcome;
-    for (int tries = 0; tries < kMaxKeyRequests; ++tries) {
+    for (int tries = 0, failures = 0; tries < kMaxKeyRequests; ++tries) {
       outcome = daemon_.ChangeKeys(request, stream.get_token());
+      if (absl::IsUnavailable(outcome) && failures++ < kQuickTries) continue;
       if (!absl::IsFailedPrecondition(outcome)) break;
     }
     lock.Lock();

@@ -13,6 +13,8 @@ namespace podreg::internal {
 // Behind a load balancer, a request for new keys reaches the stream's replica only by chance. After
 // so many that did not, the stream is replaced.
 inline constexpr int kMaxKeyRequests = 64;
+// There, too, the next try may reach a replica that is up. So a failure counts only after so many.
+inline constexpr int kQuickTries = 3;
 
 // Thread-safe. It connects while it has followers, and its lock guards their members.
 class Link : public std::enable_shared_from_this<Link> {
@@ -30,6 +32,7 @@ class Link : public std::enable_shared_from_this<Link> {
   void ReadStreams(const std::stop_token& stop);
   // OK if the stream was given up for another.
   absl::Status ReadStream(const std::stop_token& stop);
+  void EndStream(const absl::Status& failure);
   absl::Status Receive(std::string_view bytes);
   void AskForKeys(const std::stop_token& stop);
   // A new name does not wait out the delay, unless the server asked for it. It may release the
@@ -49,6 +52,8 @@ class Link : public std::enable_shared_from_this<Link> {
   std::stop_source stream_ ABSL_GUARDED_BY(mutex_);
   // When to leave a stale podregd, in case another replica is better.
   Deadline leave_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
+  // How many stale ones it has met in a row.
+  uint64_t moves_ ABSL_GUARDED_BY(mutex_) = 0;
   // Whether the log's last word was of a failure.
   bool failing_ ABSL_GUARDED_BY(mutex_) = false;
 

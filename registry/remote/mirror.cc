@@ -116,6 +116,7 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
   switch (event.kind) {
     case kPut:
     case kDelete: return HandleNodes(event);
+    case kPosition: position_ = event.position; return absl::OkStatus();
     case kHello:
       instance_ = event.instance;
       stream_ = event.stream;

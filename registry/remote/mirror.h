@@ -15,8 +15,8 @@ namespace podreg::internal {
 inline constexpr size_t kMaxMirroredNodes = 1'000'000;
 
 // An index changes only once a whole replay of its names has been read, and then by the difference.
-// A stale podregd may know less than the one before it, so it only fills an index that has had
-// nothing, or that it filled itself. Not thread-safe.
+// A podregd calls itself stale until it has reached the position that a reader brings. One that is
+// stale only fills an index that has had nothing, or that it filled itself. Not thread-safe.
 class Mirror {
  public:
   struct Follower {
@@ -53,6 +53,9 @@ class Mirror {
   // Tells the followers that wait for that request why it failed.
   void FailKeyRequest(const absl::Status& cause);
 
+  // No index is further than this.
+  const std::string& position() const { return position_; }
+
   // These speak of the present stream.
   bool replayed() const { return replayed_; }
   bool awaits_keys() const { return request_.has_value(); }
@@ -72,6 +75,7 @@ class Mirror {
   StreamDecoder decoder_;
   EntryFactory factory_;
 
+  std::string position_;
   std::string instance_;
   std::string stream_;
   bool several_namespaces_ = false;

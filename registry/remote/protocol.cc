@@ -98,6 +98,10 @@ std::string HelloEvent(std::string_view instance, std::string_view stream,
   return Cat("event: hello\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
+std::string PositionEvent(std::string_view position) {
+  return Cat("event: position\ndata: ", position, kEventEnd);
+}
+
 std::string FollowedEvent(uint64_t serial) {
   return Cat("event: followed\ndata: {\"serial\":", serial, "}", kEventEnd);
 }
@@ -174,6 +178,8 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
   }
   if (name == "put") return DecodeNodes(Kind::kPut, text, handler);
   if (name == "delete") return DecodeNodes(Kind::kDelete, text, handler);
+  if (name == "position")
+    return handler({.kind = Kind::kPosition, .position = TakeField(text, "data: ")});
   if (name == "replay") return handler({.kind = Kind::kReplay});
   if (name == "replayed") return handler({.kind = Kind::kReplayed});
   if (name != "hello" && name != "health" && name != "followed") return absl::OkStatus();

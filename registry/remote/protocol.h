@@ -44,6 +44,8 @@ struct KeyRequest {
 std::string HelloEvent(std::string_view instance, std::string_view stream = "",
                        bool several_namespaces = false);
 std::string HealthEvent(const HealthReport& health);
+// `position` is as Registry::Position gives it.
+std::string PositionEvent(std::string_view position);
 std::string FollowedEvent(uint64_t serial);
 // Of changes within a plan's reach. Nodes that are not live go in a delete, which is all that a
 // reader of 0.2 must see of them.
@@ -51,13 +53,15 @@ std::string NodesEvent(EntryUpdate update, const Liveness& liveness);
 
 // It lasts until its decoder reads the next.
 struct StreamEvent {
-  enum class Kind { kHello, kReplay, kReplayed, kHealth, kFollowed, kPut, kDelete };
+  enum class Kind { kHello, kReplay, kReplayed, kHealth, kPosition, kFollowed, kPut, kDelete };
 
   Kind kind;
   // Of kHello.
   std::string_view instance{};
   std::string_view stream{};
   bool several_namespaces = false;
+  // Of kPosition.
+  std::string_view position{};
   // Of kFollowed.
   uint64_t serial = 0;
   // Of kHealth. Never kStarting.

@@ -14,6 +14,7 @@
 #include "client/base/mutex.h"
 #include "podreg/registry/snapshot.h"
 #include "registry/state/service_state.h"
+#include "watcher/cache/position.h"
 #include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
@@ -92,6 +93,7 @@ class Index {
   size_t AddSource() { return health_.Add(); }
   void SetHealth(size_t source, const HealthReport& health);
   const SourceHealth& health() const { return health_; }
+  Positions& positions() { return positions_; }
 
   // Those of `name`, or all if it is empty, sorted by name and namespace.
   std::vector<StatePtr> States(std::string_view name) const;
@@ -147,6 +149,7 @@ class Index {
   std::shared_ptr<Index> successor_ ABSL_GUARDED_BY(mutex_);
 
   SourceHealth health_;
+  Positions positions_;
 };
 
 }  // namespace podreg::internal

@@ -1,5 +1,6 @@
-// Holds many xDS streams on podregd, each on a connection of its own, through a rolling update of
-// one service. It reports what that costs podregd, and fails if a stream ends with a wrong view.
+// Holds the xDS streams of many callers on podregd, one connection for each target, through a
+// rolling update of the service that they all call. It reports what that costs podregd, and fails
+// if a stream ends with a wrong view.
 #include <csignal>
 #include <list>
 
@@ -16,10 +17,14 @@ using bench::XdsStream;
 
 constexpr const char* kService = "large";
 constexpr long kFirstPort = 8080;
+constexpr long kSmallServices = 100;
+constexpr long kPodsOfSmall = 10;
 
 struct Settings {
-  long streams = 2000;
-  // Of those, the ones that never read.
+  // Each has an address of its own. Its other targets are among 100 services of 10 pods.
+  long callers = 1000;
+  long targets = 10;
+  // The callers that never read what comes of the large service.
   long stalled = 0;
   long pods = 1000;
   // The nodes on each pod.
@@ -38,6 +43,9 @@ class Bench {
 
   void Run() {
     InParallel(settings_.pods, [this](long pod) { AddPod(pod, "1"); });
+    InParallel(kSmallServices * kPodsOfSmall, [this](long pod) {
+      space_.AddPod(Cat("small-", pod), Declaring(Cat("small", pod % kSmallServices), IpOf(pod)));
+    });
     Process daemon({BuiltProgram("podregd"), "--kubeconfig", space_.kubeconfig(), "--xds",
                     Cat("127.0.0.1:", xds_port_), "--http", Cat("127.0.0.1:", http_port_)});
     Await("podregd", [&] { return Get("/readyz").code == 200; });
@@ -45,14 +53,22 @@ class Bench {
       return static_cast<double>(ProcessStatus(field, Cat(daemon.pid()))) / 1024;
     };
     const long replaced = std::min(settings_.replace, settings_.pods);
-    std::printf("%ld xDS streams (%ld never read), %ld nodes on %ld pods, %ld pods replaced\n",
-                settings_.streams, settings_.stalled, settings_.pods * settings_.ports,
-                settings_.pods, replaced);
-    Row("podregd's memory with no stream", mebibytes("VmRSS"), "MiB");
+    const long streams = settings_.callers * settings_.targets;
+    std::printf(
+        "%ld callers of %ld targets (%ld never read), %ld nodes on %ld pods, %ld replaced\n",
+        settings_.callers, settings_.targets, settings_.stalled, settings_.pods * settings_.ports,
+        settings_.pods, replaced);
+    const double alone = mebibytes("VmRSS");
+    Row("podregd's memory with no stream", alone, "MiB");
 
-    for (long i = 0; i < settings_.streams; ++i) {
-      const bool reads = i >= settings_.stalled;
-      (reads ? readers_ : stalled_).emplace_back(xds_port_, kService, "", reads);
+    for (int caller = 0; caller < settings_.callers; ++caller) {
+      ThrowIfInterrupted();
+      const bool reads = caller >= settings_.stalled;
+      (reads ? readers_ : stalled_).emplace_back(xds_port_, kService, "", reads, caller + 2);
+      for (long target = 1; target < settings_.targets; ++target) {
+        others_.emplace_back(xds_port_, Cat("small", (caller + target) % kSmallServices), "", true,
+                             caller + 2);
+      }
     }
     AwaitViewFrom(0);
     Row("with every stream", mebibytes("VmRSS"), "MiB");
@@ -69,9 +85,11 @@ class Bench {
     const double cpu = (bench::CpuOf(daemon) - cpu_before) / 1e6;
     const double responses = Responses() - responses_before;
     Row("at its peak", mebibytes("VmHWM"), "MiB");
+    Row("of that, for each stream",
+        (mebibytes("VmHWM") - alone) * 1024 / static_cast<double>(streams), "KiB");
     Row("the update took", Seconds(updated - start), "s");
     Row("podregd's CPU in it", cpu, "s");
-    Row("responses for each stream", responses / static_cast<double>(settings_.streams), "");
+    Row("responses for each caller", responses / static_cast<double>(settings_.callers), "");
     Row("CPU for each response", cpu / responses * 1e6, "us");
     Row("from the last change to the last stream", Seconds(delivered - updated) * 1e3, "ms");
     daemon.Signal(SIGTERM);
@@ -143,6 +161,10 @@ class Bench {
       throw std::runtime_error(Cat("only ", std::ranges::count_if(readers_, is_right), " of ",
                                    readers_.size(), " streams have the right view"));
     }
+    for (XdsStream& stream : others_) {
+      Await("a small service's nodes",
+            [&] { return std::ssize(bench::ViewOf(stream.assignment())) == kPodsOfSmall; });
+    }
     SteadyClock::time_point last;
     for (XdsStream& stream : readers_) last = std::max(last, stream.last_arrival());
     return last;
@@ -155,23 +177,24 @@ class Bench {
   const int http_port_ = FreePort();
   std::list<XdsStream> readers_;
   std::list<XdsStream> stalled_;
+  std::list<XdsStream> others_;
 };
 
 Settings Parse(const Argv& words) {
   Settings settings;
-  const std::map<std::string, long*> numbers{{"--streams", &settings.streams},
-                                             {"--stalled", &settings.stalled},
-                                             {"--pods", &settings.pods},
-                                             {"--ports", &settings.ports},
-                                             {"--replace", &settings.replace}};
+  const std::map<std::string, long*> numbers{
+      {"--callers", &settings.callers}, {"--targets", &settings.targets},
+      {"--stalled", &settings.stalled}, {"--pods", &settings.pods},
+      {"--ports", &settings.ports},     {"--replace", &settings.replace}};
   bool valid = words.size() % 2 == 0;
   for (size_t i = 0; valid && i < words.size(); i += 2) {
     valid = bench::ReadOption(words[i], words[i + 1], numbers);
   }
-  if (valid && settings.stalled < settings.streams && settings.pods <= 30'000) return settings;
+  if (valid && settings.stalled < settings.callers && settings.pods <= 30'000) return settings;
   throw std::runtime_error(
-      "usage: xds_bench [--streams N] [--stalled N] [--pods N] [--ports N] [--replace N]\n"
-      "--stalled must be below --streams, and --pods at most 30000");
+      "usage: xds_bench [--callers N] [--targets N] [--stalled N] [--pods N] [--ports N] "
+      "[--replace N]\n"
+      "--stalled must be below --callers, and --pods at most 30000");
 }
 
 }  // namespace

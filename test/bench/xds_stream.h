@@ -1,6 +1,8 @@
 // An xDS client that only keeps what it was sent.
 #pragma once
 
+#include <fcntl.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
@@ -13,6 +15,7 @@
 #include "client/base/strings.h"
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/resources.h"
+#include "test/support/sockets.h"
 
 namespace podreg::bench {
 
@@ -35,8 +38,9 @@ inline View ViewOf(const std::string& bytes) {
 class XdsStream final
     : public grpc::ClientBidiReactor<xds::DiscoveryRequest, xds::DiscoveryResponse> {
  public:
-  XdsStream(int port, std::string target, const std::string& zone, bool reads = true)
-      : target_(std::move(target)), reads_(reads), stub_(OwnChannel(port, reads)) {
+  // `from` is as for Dial.
+  XdsStream(int port, std::string target, const std::string& zone, bool reads = true, int from = 1)
+      : target_(std::move(target)), reads_(reads), stub_(OwnChannel(port, reads, from)) {
     for (const char* type : internal::kResourceTypes) Queue(type);
     requests_.front().mutable_node()->set_id("bench");
     requests_.front().mutable_node()->mutable_locality()->set_zone(zone);
@@ -70,13 +74,14 @@ class XdsStream final
   }
 
  private:
-  static std::shared_ptr<grpc::Channel> OwnChannel(int port, bool reads) {
+  static std::shared_ptr<grpc::Channel> OwnChannel(int port, bool reads, int from) {
     grpc::ChannelArguments arguments;
-    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     // Otherwise gRPC would read megabytes ahead on its behalf.
     if (!reads) arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
-    return grpc::CreateCustomChannel(internal::Cat("ipv4:127.0.0.1:", port),
-                                     grpc::InsecureChannelCredentials(), arguments);
+    const int socket = test::Dial(port, from);
+    if (socket < 0 || fcntl(socket, F_SETFL, O_NONBLOCK) != 0)
+      throw std::runtime_error("cannot connect to podregd; is ulimit -n high enough?");
+    return grpc::CreateCustomInsecureChannelFromFd("xds", socket, arguments);
   }
 
   void Queue(const std::string& type) {

@@ -15,6 +15,7 @@ envoy.loadSync([
   "envoy/config/listener/v3/listener.proto",
   "envoy/config/cluster/v3/cluster.proto",
   "envoy/config/endpoint/v3/endpoint.proto",
+  "envoy/extensions/clusters/aggregate/v3/cluster.proto",
   "envoy/extensions/filters/network/http_connection_manager/v3/http_connection_manager.proto",
 ], {keepCase: true});
 

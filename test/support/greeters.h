@@ -16,9 +16,11 @@ class Greeters {
 
   // Returns what the new server answers to a call.
   std::string Start(const std::string& pod, const std::string& version,
-                    const std::string& share = "") {
+                    const std::string& share = "", const std::string& zone = "") {
     const std::string ip = "127.0.0." + std::to_string(++last_host_);
-    space_.AddPod(pod, {.ip = ip, .bound_to_node = true});
+    PodSpec spec{.ip = ip, .bound_to_node = true};
+    if (!zone.empty()) spec.labels["topology.kubernetes.io/zone"] = zone;
+    space_.AddPod(pod, spec);
     Argv argv{BuiltProgram("greeter_server"), version, ip, port_};
     if (!share.empty()) argv.push_back(share);
     servers_.try_emplace(
@@ -26,12 +28,18 @@ class Greeters {
     return version + " at " + ip;
   }
 
-  // As the kubelet does it: the pod turns Terminating, its process gets SIGTERM, and then it goes.
+  // Its pod stays listed.
+  void Kill(const std::string& pod) { servers_.erase(pod); }
+
+  // As the kubelet does it: the pod turns Terminating, and its process gets SIGTERM.
+  void BeginToTerminate(const std::string& pod) {
+    space_.DeletePod(pod, true);
+    servers_.at(pod).Signal(SIGTERM);
+  }
+
+  // The same, and then each goes once it has drained.
   void Terminate(const Lines& pods) {
-    for (const std::string& pod : pods) {
-      space_.DeletePod(pod, true);
-      servers_.at(pod).Signal(SIGTERM);
-    }
+    for (const std::string& pod : pods) BeginToTerminate(pod);
     for (const std::string& pod : pods) {
       if (servers_.at(pod).Wait() != 0) throw std::runtime_error(servers_.at(pod).err());
       servers_.erase(pod);

@@ -51,13 +51,18 @@ int Listen(int fd, Address address, in_port_t Address::* port) {
 
 }  // namespace
 
-int Dial(int port) {
+int Dial(int port, int from) {
   const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const sockaddr_in address = Loopback(port);
   const timeval patience{.tv_sec = 60, .tv_usec = 0};
   setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
   SendAtOnce(fd);
-  if (connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return fd;
+  sockaddr_in source = Loopback(0);
+  source.sin_addr.s_addr = htonl(INADDR_LOOPBACK - 1 + static_cast<unsigned>(from));
+  if ((from == 1 || bind(fd, reinterpret_cast<const sockaddr*>(&source), sizeof source) == 0) &&
+      connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
+    return fd;
+  }
   close(fd);
   return -1;
 }
@@ -150,8 +155,10 @@ std::vector<std::string> ScriptedServer::requests() const {
   return requests_;
 }
 
-Relay::Relay(int target_port, Kind kind)
-    : target_port_(target_port),
+Relay::Relay(int target_port, Kind kind) : Relay([target_port] { return target_port; }, kind) {}
+
+Relay::Relay(std::function<int()> choose, Kind kind)
+    : choose_(std::move(choose)),
       kind_(kind),
       server_([this](int fd) { Forward(fd); }, kind == Kind::kIpv6) {}
 
@@ -164,10 +171,11 @@ void Relay::Forward(int fd) {
     SendAll(fd, "HTTP/1.1 200 OK\r\n\r\n");
   }
   const int blackholes = blackholes_;
-  const internal::Descriptor target(Dial(target_port_));
+  const internal::Descriptor target(Dial(choose_()));
   std::array<pollfd, 2> ends{{{fd, POLLIN, 0}, {target.get(), POLLIN, 0}}};
   std::array<char, 16384> buffer{};
   while (target.get() >= 0 && poll(ends.data(), ends.size(), -1) > 0) {
+    while (frozen_) std::this_thread::sleep_for(std::chrono::milliseconds(10));
     if (blackholes != blackholes_) {
       Exchange{.fd = fd, .head = ""}.Hang();
       return;

@@ -14,8 +14,8 @@
 
 namespace podreg::test {
 
-// A connected socket, or -1.
-int Dial(int port);
+// A connected socket, or -1. `from` counts the loopback addresses: 2 is 127.0.0.2.
+int Dial(int port, int from = 1);
 bool SendAll(int fd, std::string_view bytes);
 // Up to and including the first `end`, or whatever came before the connection closed.
 std::string ReadUntil(int fd, std::string_view end);
@@ -82,6 +82,9 @@ class Relay {
   enum class Kind { kPlain, kIpv6, kHttpProxy };
 
   explicit Relay(int target_port, Kind kind = Kind::kPlain);
+  // As a load balancer: `choose` gives each connection's target.
+  explicit Relay(std::function<int()> choose, Kind kind = Kind::kPlain);
+  ~Relay() { frozen_ = false; }
 
   int port() const { return server_.port(); }
   std::string url() const { return "https://127.0.0.1:" + std::to_string(port()); }
@@ -92,16 +95,22 @@ class Relay {
 
   // Closes the open connections, and every new one until Restore.
   void Cut();
-  void Restore() { open_ = true; }
+  // Holds back the bytes of every connection until Restore, and lets TCP seem healthy.
+  void Freeze() { frozen_ = true; }
+  void Restore() {
+    open_ = true;
+    frozen_ = false;
+  }
   // The open connections drop every packet from now on, and send nothing.
   void Blackhole();
 
  private:
   void Forward(int fd);
 
-  const int target_port_;
+  const std::function<int()> choose_;
   const Kind kind_;
   std::atomic<bool> open_ = true;
+  std::atomic<bool> frozen_ = false;
   std::atomic<int> blackholes_ = 0;
   std::atomic<long> bytes_ = 0;
   mutable std::mutex mutex_;

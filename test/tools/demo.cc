@@ -33,7 +33,7 @@ class Demo {
     Say("With podreg.share=100, version 2 takes every call, and version 1 can go.");
     Replace("greeter-2b", "greeter-2c", "100");
     Measure(500);
-    greeters_.Terminate({"greeter-1a", "greeter-1b"});
+    greeters_.Terminate({"greeter-1a", "greeter-1b", "greeter-2a", "greeter-2b"});
 
     const long failed = FailedCalls(*client_);
     Say(absl::StrFormat("%d calls, %d failed.", client_->lines().size(), failed));
@@ -60,10 +60,10 @@ class Demo {
     std::cout << "client: " << reply << "\n" << std::flush;
   }
 
-  // The old pod drains before it stops.
+  // The old pod drains meanwhile.
   void Replace(const std::string& old_pod, const std::string& pod, const std::string& share) {
     ShowReply(greeters_.Start(pod, "2", share));
-    greeters_.Terminate({old_pod});
+    greeters_.BeginToTerminate(old_pod);
   }
 
   void Measure(int calls) const {

@@ -8,6 +8,7 @@
 namespace podreg::internal {
 
 Duration Backoff::Next(const absl::Status& error) {
+  if (IsUnreached(error)) ceiling_ = std::min(ceiling_, std::max(first_, kLongestDelayIfUnreached));
   const Duration half = ceiling_ / 2;
   const Duration delay = ceiling_ - Duration(absl::Uniform(absl::IntervalClosed, absl::BitGen(),
                                                            Duration::rep{0}, half.count()));

@@ -6,6 +6,10 @@
 
 namespace podreg::internal {
 
+// A server that could not be reached is tried again this soon, so that a view has recovered long
+// before a pod that left meanwhile has drained.
+inline constexpr Duration kLongestDelayIfUnreached = std::chrono::seconds(2);
+
 class Backoff {
  public:
   explicit Backoff(const ClientOptions& options)

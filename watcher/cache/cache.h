@@ -2,6 +2,7 @@
 #pragma once
 
 #include "watcher/cache/object_key.h"
+#include "watcher/cache/position.h"
 #include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
@@ -25,6 +26,8 @@ class Cache {
   void MarkSynced();
   void MarkFailed(const absl::Status& error, std::chrono::system_clock::time_point since);
   const SourceHealth& health() const { return health_; }
+  // It stays at the start unless a reflector fills the cache.
+  const std::shared_ptr<WatchPosition>& position() const { return position_; }
 
  protected:
   void MarkSyncedLocked() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -37,6 +40,7 @@ class Cache {
   // It changes only under the mutex, and after the listeners have been told.
   SourceHealth health_;
   const size_t source_ = health_.Add();
+  const std::shared_ptr<WatchPosition> position_ = std::make_shared<WatchPosition>();
 };
 
 }  // namespace podreg::internal

@@ -29,6 +29,7 @@ NextStep AfterWatch(const WatchOutcome& outcome, WatchHistory history) {
 
   // A list that hangs would take longer than a probe to say so.
   if (outcome.relist_requested) return next(Step::kProbe, false);
+  if (outcome.doubted) return next(Step::kVerify, false);
   // An expired version is routine, unless it is the one that a list has just given.
   if (absl::IsOutOfRange(status)) return next(Step::kList, !history.any_worked);
   // A server whose cache moves sends a bookmark, so total silence is rare and worth a look.

@@ -23,6 +23,8 @@ struct WatchOutcome {
   bool advanced = false;
   Duration lasted{};
   bool relist_requested = false;
+  // It was ended because someone has seen a version that it has not.
+  bool doubted = false;
 };
 
 // What the watches since the last list have shown.

@@ -1,6 +1,5 @@
 #include "watcher/cache/reflector.h"
 
-#include "absl/strings/numbers.h"
 #include "client/base/guarded.h"
 #include "client/base/status.h"
 #include "client/base/worker.h"
@@ -10,11 +9,10 @@
 namespace podreg::internal {
 namespace {
 
+constexpr Duration kBetweenLikeWarnings = std::chrono::seconds(10);
+
 bool IsAtLeast(const std::string& version, const std::string& ours) {
-  uint64_t their_number = 0;
-  uint64_t our_number = 0;
-  return absl::SimpleAtoi(version, &their_number) && absl::SimpleAtoi(ours, &our_number) &&
-         their_number >= our_number;
+  return VersionNumber(ours) > 0 && VersionNumber(version) >= VersionNumber(ours);
 }
 
 }  // namespace
@@ -28,7 +26,11 @@ void Reflector::Run(const std::stop_token& stop) {
     const Duration delay = backoff_.Next(status);
     const HealthReport before = store_.health().report();
     // The first failure of all goes to whoever waits for the sync.
-    if (before.state != HealthReport::State::kStarting || !before.last_error.ok()) {
+    const bool awaited = before.state == HealthReport::State::kStarting && before.last_error.ok();
+    const Deadline now = std::chrono::steady_clock::now();
+    if (!awaited && (before.synced() || status.code() != logged_code_ || now >= log_again_at_)) {
+      logged_code_ = status.code();
+      log_again_at_ = After(kBetweenLikeWarnings, now);
       Log(LogLevel::kWarning, Cat(status.message(), "; retrying in ", delay.count(), " ms"));
     }
     store_.MarkFailed(status, *failing_since_);
@@ -61,16 +63,31 @@ absl::Status Reflector::List(const std::stop_token& stop) {
     const MutexLock lock(mutex_);
     end_watch_ = std::stop_source();
   }
-  const ListHandlers fill{
-      .on_start = [this] { store_.BeginList(); },
-      .on_object = [this](ObjectPtr object) { store_.AddToList(std::move(object)); }};
+  const Deadline asked_at = std::chrono::steady_clock::now();
+  LastChange listed;
+  const auto on_start = [&] {
+    listed = {.newest = 1};
+    store_.BeginList();
+  };
+  const auto on_object = [&](ObjectPtr object) {
+    listed.newest = std::max(listed.newest, VersionNumber(object->resource_version()));
+    ++listed.count;
+    store_.AddToList(std::move(object));
+  };
+  const ListHandlers fill{.on_start = on_start, .on_object = on_object};
   absl::StatusOr<std::string> list = client_.ListEach(query_, fill, {.stop = stop});
   // One report is not enough to delete on: a server that is starting may not know the kind yet.
   const bool missing = absl::IsNotFound(list.status()) && KindIsGone(stop);
   if (std::exchange(kind_was_missing_, missing) && missing) store_.Replace({});
   PODREG_RETURN_IF_ERROR(list.status());
   version_ = *std::move(list);
+  listed.version = VersionNumber(version_);
+  count_ = listed.count;
+  WatchPosition& position = *store_.position();
+  position.Expect(listed);
   store_.EndList();
+  position.Reach(listed.version, count_);
+  position.Confirm(listed.version, asked_at);
   // A first list ends whatever kept it from arriving. After that, only an open watch does.
   if (store_.health().report().synced()) failing_since_.reset();
   history_ = {};
@@ -103,7 +120,11 @@ absl::Status Reflector::Watch(const std::stop_token& stop) {
 
 WatchOutcome Reflector::RunWatch(const std::stop_token& stop) {
   const std::stop_callback forward(stop, [this] { RequestRelist(); });
-  const std::stop_token end = EndOfWatch();
+  const std::stop_token relist = EndOfWatch();
+  const std::stop_token doubt = store_.position()->UntilDoubted();
+  std::stop_source end;
+  const std::stop_callback for_relist(relist, [&end] { end.request_stop(); });
+  const std::stop_callback for_doubt(doubt, [&end] { end.request_stop(); });
   const Clock& clock = *client_.options().clock;
   const Deadline start = clock.Now();
   const std::string from = version_;
@@ -118,33 +139,43 @@ WatchOutcome Reflector::RunWatch(const std::stop_token& stop) {
   const auto on_event = [this](WatchEventType type, ObjectPtr object) {
     Apply(type, std::move(object));
   };
-  outcome.status =
-      client_.Watch(query_, from, {.on_open = on_open, .on_event = on_event}, {.stop = end});
+  outcome.status = client_.Watch(query_, from, {.on_open = on_open, .on_event = on_event},
+                                 {.stop = end.get_token()});
   outcome.advanced = version_ != from;
   outcome.lasted = std::chrono::floor<Duration>(clock.Now() - start);
-  outcome.relist_requested = end.stop_requested();
+  outcome.relist_requested = relist.stop_requested();
+  outcome.doubted = doubt.stop_requested() && absl::IsCancelled(outcome.status);
   return outcome;
 }
 
 absl::Status Reflector::Check(const std::stop_token& stop) {
+  const Deadline asked_at = std::chrono::steady_clock::now();
   const absl::StatusOr<std::string> current = client_.CurrentVersion(query_, {.stop = stop});
   if (RetryAfter(current.status())) {
     step_ = Step::kVerify;
     return current.status();
   }
   // A watch from a version that the server has yet to reach stays silent and loses changes.
-  const bool resumes = current.ok() && (step_ == Step::kProbe || IsAtLeast(*current, version_));
+  const bool same_history = current.ok() && IsAtLeast(*current, version_);
+  if (same_history) store_.position()->Confirm(VersionNumber(*current), asked_at);
+  const bool resumes = same_history || (current.ok() && step_ == Step::kProbe);
   step_ = resumes && !EndOfWatch().stop_requested() ? Step::kWatch : Step::kList;
   return current.status();
 }
 
 void Reflector::Apply(WatchEventType type, ObjectPtr object) {
   version_ = object->resource_version();
+  const uint64_t number = VersionNumber(version_);
+  WatchPosition& position = *store_.position();
+  if (type != WatchEventType::kBookmark) position.Expect({.version = number});
+  if (type == WatchEventType::kAdded) ++count_;
   if (type == WatchEventType::kDeleted) {
+    --count_;
     store_.Remove(KeyOf(object));
   } else if (type != WatchEventType::kBookmark) {
     store_.Put(std::move(object));
   }
+  position.Reach(number, count_);
 }
 
 }  // namespace podreg::internal

@@ -17,7 +17,9 @@ class Reflector {
  public:
   // `client` and `store` must outlive it.
   Reflector(Client& client, Query query, Cache& store)
-      : client_(client), query_(std::move(query)), store_(store), backoff_(client.options()) {}
+      : client_(client), query_(std::move(query)), store_(store), backoff_(client.options()) {
+    store_.position()->Identify(query_);
+  }
 
   // Returns only when it is stopped.
   void Run(const std::stop_token& stop);
@@ -43,11 +45,16 @@ class Reflector {
 
   Step step_ = Step::kList;
   std::string version_;
+  // How many objects match the query, whatever the store keeps of them.
+  uint64_t count_ = 0;
   WatchHistory history_;
   bool kind_was_missing_ = false;
   Backoff backoff_;
   std::optional<std::chrono::system_clock::time_point> failing_since_;
   bool told_of_recovery_ = false;
+  // The code of the last failure that was logged, and when to log another like it.
+  absl::StatusCode logged_code_ = absl::StatusCode::kOk;
+  Deadline log_again_at_;
 
   Mutex mutex_;
   std::stop_source end_watch_ ABSL_GUARDED_BY(mutex_);

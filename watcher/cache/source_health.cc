@@ -47,20 +47,14 @@ void SourceHealth::MarkAllSynced() {
 }
 
 void SourceHealth::Merge() {
-  const bool was_stale = std::exchange(whole_, {}).state == HealthReport::State::kStale;
+  whole_ = {};
   for (const HealthReport& part : sources_) MergeHealth(part, whole_);
-  if (was_stale && whole_.synced()) recovered_at_ = std::chrono::steady_clock::now();
   changed_.NotifyAll();
 }
 
 HealthReport SourceHealth::report() const {
   const MutexLock lock(mutex_);
   return Unshared(whole_);
-}
-
-Deadline SourceHealth::recovered_at() const {
-  const MutexLock lock(mutex_);
-  return recovered_at_;
 }
 
 absl::Status SourceHealth::WaitForSync(const CallOptions& call, uint64_t* failures) const {

@@ -28,8 +28,6 @@ class SourceHealth {
   void MarkAllSynced();
 
   HealthReport report() const;
-  // When it last stopped being stale.
-  Deadline recovered_at() const;
 
   // OK from the first sync on. Before it, the cause as soon as an attempt has failed. With
   // `failures`, it passes over that many failed attempts, and updates the count.
@@ -43,7 +41,6 @@ class SourceHealth {
   std::vector<HealthReport> sources_ ABSL_GUARDED_BY(mutex_);
   HealthReport whole_ ABSL_GUARDED_BY(mutex_);
   uint64_t failures_ ABSL_GUARDED_BY(mutex_) = 0;
-  Deadline recovered_at_ ABSL_GUARDED_BY(mutex_){};
 };
 
 }  // namespace podreg::internal

@@ -2,104 +2,259 @@
 
 #include <algorithm>
 
+#include "absl/hash/hash.h"
+#include "absl/random/random.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_cat.h"
-#include "registry/plugins/grpc/resources.h"
+#include "absl/strings/numbers.h"
+#include "client/base/status.h"
 
 namespace podreg::internal {
 namespace {
 
 constexpr size_t kMaxNameBytes = 512;
+// Past these a name gets no answer at all, and its client gives up on it after 15 s.
+constexpr size_t kMaxResourceNameBytes = 4096;
+constexpr size_t kMaxRefusedTargets = 100;
+// Four for each group, and for those that have gone, which gRPC 1.51 keeps for 15 minutes.
+constexpr size_t kMaxResourcesOfTarget = 800;
+// A fault that is over has the base's nodes, in a copy of its own.
+constexpr size_t kWeightOfFault = 100;
+constexpr Duration kSettlingTime = std::chrono::seconds(1);
 
 std::string ForLog(const std::string& text) { return absl::CHexEscape(text.substr(0, 500)); }
 
 }  // namespace
 
+AdsSession::AdsSession(Catalog& catalog, Catalog::Client& client, Refusals& refused_names)
+    : catalog_(catalog),
+      client_(client),
+      refused_names_(refused_names),
+      salt_(absl::Uniform<uint32_t>(absl::InsecureBitGen())) {}
+
 absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
   if (!client_id_) {
     client_id_ = ForLog(request.node().id());
-    caller_.zone = request.node().locality().zone();
+    caller_ = {.zone = request.node().locality().zone(), .host = client_.host()};
     const auto& stated = request.node().metadata().fields();
     if (const auto found = stated.find("namespace"); found != stated.end())
       caller_.namespace_name = found->second.string_value();
   }
   if (std::max(caller_.zone.size(), caller_.namespace_name.size()) > kMaxNameBytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("a namespace or a zone is limited to ", kMaxNameBytes, " bytes"));
+        Cat("a namespace or a zone is limited to ", kMaxNameBytes, " bytes"));
   }
   if (request.has_error_detail()) {
     // It is not sent again: the same resource would meet the same refusal.
     Log(LogLevel::kWarning,
-        absl::StrCat("the xDS client \"", *client_id_, "\" rejected ", ForLog(request.type_url()),
-                     ": ", ForLog(request.error_detail().message())));
+        Cat("the xDS client \"", *client_id_, "\" rejected ", ForLog(request.type_url()), ": ",
+            ForLog(request.error_detail().message())));
   }
+  const auto* const url = std::ranges::find(kResourceTypes, request.type_url());
+  if (url == kResourceTypes.end()) return absl::OkStatus();
+  const auto type = static_cast<Type>(url - kResourceTypes.begin());
+  OfType& of = types_.at(type);
+
+  const std::string& version = request.version_info();
+  const bool resumes = !of.names_hash && !version.empty();
+  if (resumes && type == kListeners) awaits_clusters_ = !types_[kClusters].names_hash;
+  if (type == kClusters) awaits_clusters_ = false;
+  const size_t slash = version.find('/');
+  if (uint32_t moves = 0;
+      resumes && slash != std::string::npos && absl::SimpleAtoi(version.substr(0, slash), &moves)) {
+    moves_ = std::max(moves_, moves);
+    of.floor = version.substr(slash + 1);
+  }
+
   // A request with an old nonce counts too. Ignoring it could hide that the client dropped a name
   // before it asked for it again, and that it needs the resource anew.
-  const std::set<std::string> names(request.resource_names().begin(),
-                                    request.resource_names().end());
-  if (names.size() > max_names_ || std::ranges::any_of(names, [](const std::string& name) {
-        return name.size() > kMaxNameBytes;
-      })) {
-    return absl::ResourceExhaustedError(absl::StrCat("a stream is limited to ", max_names_,
-                                                     " names of ", kMaxNameBytes, " bytes each"));
-  }
-  for (size_t type = 0; type < sent_.size(); ++type) {
-    if (request.type_url() == kResourceTypes.at(type)) return Want(sent_.at(type), names);
-  }
+  std::vector<std::string_view> names(request.resource_names().begin(),
+                                      request.resource_names().end());
+  std::ranges::sort(names);
+  const auto repeats = [](auto& last, size_t hash) { return std::exchange(last, hash) == hash; };
+  const bool same_names = repeats(of.names_hash, absl::HashOf(names));
+  const bool same_nonce = repeats(of.nonce_hash, absl::HashOf(request.response_nonce()));
+  // gRPC's C core merges a name's removal and its return into one request that shows neither, and
+  // then waits for the resource. That may hide in any request, so all is sent once more after
+  // churn.
+  const bool repeated = same_names && same_nonce;
+  if (repeated) SendAgain(type);
+  const bool dropped = !same_names && Want(type, names, resumes);
+  if (repeated || dropped) send_all_again_at_ = std::min(send_all_again_at_, After(kSettlingTime));
+  LiftFloors();
   return absl::OkStatus();
 }
 
-absl::Status AdsSession::Want(Sent& sent, const std::set<std::string>& names) {
-  for (auto next = sent.begin(); next != sent.end();) {
+bool AdsSession::Want(Type type, const std::vector<std::string_view>& names, bool brought) {
+  OfType& of = types_.at(type);
+  of.may_be_due = true;
+  bool dropped = false;
+  for (auto next = of.names.begin(); next != of.names.end();) {
     const auto one = next++;
-    if (names.contains(one->first)) continue;
-    const std::string name = std::move(sent.extract(one).key());
-    if (std::ranges::none_of(sent_, [&](const Sent& other) { return other.contains(name); })) {
-      catalog_.Unsubscribe(catalog_.KeyFor(name, caller_), client_);
+    if (std::ranges::binary_search(names, std::string_view(one->first))) continue;
+    dropped = true;
+    const Targets::iterator target = one->second.target;
+    target->second.names -= of.names.extract(one).mapped().weight;
+    if (type == kListeners) target->second.route = {};
+    if (target->second.names > 0) continue;
+    if (target->second.subscribed) {
+      catalog_.Unsubscribe(target->second.key, client_);
+      --subscriptions_;
+    }
+    targets_.erase(target);
+  }
+  for (const std::string_view text : names) {
+    const std::string name(text);
+    if (name.size() > kMaxResourceNameBytes || of.names.contains(name)) continue;
+    const ResourceName parsed =
+        type == kListeners ? ResourceName{.target = name} : ResourceName::Parse(name);
+    const auto target = TargetFor(parsed.target, brought);
+    if (target == targets_.end() || target->second.names >= kMaxResourcesOfTarget) continue;
+    const size_t weight = parsed.kind == ResourceName::Kind::kFault ? kWeightOfFault : 1;
+    target->second.names += weight;
+    of.names.emplace(name, WantedName{.target = target, .weight = weight, .brought = brought});
+    const bool is_routed =
+        parsed.kind == ResourceName::Kind::kBase || parsed.kind == ResourceName::Kind::kGroup;
+    if (brought && type == kClusters && is_routed) target->second.route.Assume(name);
+  }
+  return dropped;
+}
+
+AdsSession::Targets::iterator AdsSession::TargetFor(const std::string& target, bool brought) {
+  if (const auto known = targets_.find(target); known != targets_.end()) return known;
+  WantedTarget wanted{.key = catalog_.KeyFor(target, caller_)};
+  if (const absl::Status refusal = Subscribe(wanted); !refusal.ok()) {
+    refused_names_.Add(
+        Cat("refusing a name to the xDS client \"", client_id(), "\": ", refusal.message()));
+    if (targets_.size() - subscriptions_ >= kMaxRefusedTargets) return targets_.end();
+    // A client that has nodes from another replica is better off with those than with the cause.
+    wanted.resources = brought
+                           ? std::make_shared<Resources>(target)
+                           : std::make_shared<Resources>(target, Resolution{.why_empty = refusal});
+  }
+  return targets_.emplace(target, std::move(wanted)).first;
+}
+
+absl::Status AdsSession::Subscribe(WantedTarget& target) {
+  const size_t most = catalog_.options().max_names_per_stream;
+  if (subscriptions_ >= most || target.key.dialled.name.size() > kMaxNameBytes) {
+    return absl::ResourceExhaustedError(
+        Cat("a stream is limited to ", most, " names of ", kMaxNameBytes, " bytes each"));
+  }
+  PODREG_RETURN_IF_ERROR(catalog_.Subscribe(target.key, client_));
+  target.subscribed = true;
+  ++subscriptions_;
+  return absl::OkStatus();
+}
+
+bool AdsSession::Tick() {
+  const Deadline now = RealClock()->Now();
+  if (now >= After(kSettlingTime, opened_)) awaits_clusters_ = false;
+  LiftFloors();
+  for (auto& [name, target] : targets_) {
+    if (!target.subscribed && Subscribe(target).ok()) catalog_.Renew(target.key, client_);
+  }
+  if (now >= send_all_again_at_) {
+    send_all_again_at_ = kNoDeadline;
+    for (const Type type : {kListeners, kClusters, kAssignments}) SendAgain(type);
+  }
+  return std::ranges::any_of(types_, &OfType::may_be_due);
+}
+
+bool AdsSession::is_ahead() const {
+  return std::ranges::any_of(types_, [](const OfType& of) { return !of.floor.empty(); });
+}
+
+void AdsSession::LiftFloors() {
+  for (OfType& of : types_) {
+    if (of.floor.empty() || !catalog_.registry().HasReached(of.floor, opened_)) continue;
+    of.floor.clear();
+    of.may_be_due = true;
+    // What the catalog holds was built a moment ago.
+    for (const auto& [name, target] : targets_) {
+      if (target.subscribed) catalog_.Renew(target.key, client_);
     }
   }
-  for (const std::string& name : names) {
-    if (sent.contains(name)) continue;
-    if (absl::Status status = catalog_.Subscribe(catalog_.KeyFor(name, caller_), client_);
-        !status.ok())
-      return status;
-    sent[name] = nullptr;
-  }
-  return absl::OkStatus();
 }
 
-std::vector<grpc::Slice> AdsSession::TakeDue(size_t type) {
-  const std::string_view url = kResourceTypes.at(type);
+void AdsSession::SendAgain(Type type) {
+  types_.at(type).may_be_due = true;
+  for (auto& [name, wanted] : types_.at(type).names) wanted.send_again = true;
+}
+
+Split AdsSession::SplitFor(const WantedTarget& target) const {
+  const auto was_sent = [this](Type type, const ResourceName& name) {
+    const auto& names = types_.at(type).names;
+    const auto found = names.find(name.ToString());
+    return found != names.end() && found->second.sent;
+  };
+  const auto has_nodes = [&](const std::string& cluster) {
+    using enum ResourceName::Kind;
+    const ResourceName name = ResourceName::Parse(cluster);
+    // Every group's fallback has the base's assignment.
+    if (name.kind == kBase) return was_sent(kClusters, name);
+    return was_sent(kClusters, name.As(kFallback)) && was_sent(kAssignments, name.As(kNodes));
+  };
+  return target.route.Next(target.resources->split(),
+                           ResourceName{.target = target.key.dialled.name}.ToString(), has_nodes);
+}
+
+Part AdsSession::Present(Type type, const std::string& name, const WantedTarget& target) const {
+  if (!target.resources) return nullptr;
+  if (type == kListeners) return target.resources->Listener(SplitFor(target), salt_);
+  return type == kClusters ? target.resources->Cluster(name) : target.resources->Assignment(name);
+}
+
+std::vector<grpc::Slice> AdsSession::TakeDue(Type type) {
+  OfType& of = types_.at(type);
   // A response of listeners or clusters deletes those that the client holds and that it lacks.
-  const bool whole = url != kAssignmentType;
-  Sent& sent = sent_.at(type);
-  // A client that reconnects holds some that this stream has never sent, so the first waits for
-  // all.
-  const bool first = std::ranges::all_of(sent, [](const auto& one) { return !one.second; });
+  const bool whole = type != kAssignments;
+  if ((whole && !of.floor.empty()) || (type == kListeners && awaits_clusters_)) return {};
+  if (!std::exchange(of.may_be_due, false)) return {};
+  std::vector<std::pair<WantedName*, Part>> parts;
   bool changed = false;
-  for (const auto& [name, last] : sent) {
-    const auto present = catalog_.Present(catalog_.KeyFor(name, caller_), type);
-    if (whole && first && !present) return {};
-    changed = changed || present != last;
+  for (auto& [name, wanted] : of.names) {
+    if (wanted.brought && !of.floor.empty()) continue;
+    Part part = Present(type, name, wanted.target->second);
+    if (!part) part = wanted.sent;
+    if (!part && whole && wanted.brought) return {};
+    if (!part) continue;
+    const bool differs = wanted.send_again || !SameBytes(part, wanted.sent);
+    changed = changed || differs;
+    if (whole || differs) parts.emplace_back(&wanted, std::move(part));
   }
-  if (!changed) return {};
   std::vector<grpc::Slice> due;
-  for (auto& [name, last] : sent) {
-    const auto present = catalog_.Present(catalog_.KeyFor(name, caller_), type);
-    if (!present || (present == std::exchange(last, present) && !whole)) continue;
-    due.push_back(*present);
+  if (!changed) return due;
+  for (auto& [wanted, part] : parts) {
+    WantedTarget& target = wanted->target->second;
+    if (type == kListeners && target.resources) target.route.OnSent(SplitFor(target));
+    if (target.route.under_way()) types_[kListeners].may_be_due = true;
+    due.push_back(*part);
+    wanted->sent = std::move(part);
+    wanted->send_again = false;
   }
   return due;
 }
 
-std::vector<grpc::Slice> AdsSession::NextResponse() {
-  for (size_t type = 0; type < sent_.size(); ++type) {
+std::vector<grpc::Slice> AdsSession::NextResponse(bool stale) {
+  for (auto& [name, target] : targets_) {
+    if (!target.subscribed) continue;
+    auto present = catalog_.Present(target.key, client_);
+    if (std::exchange(target.resources, present) == present) continue;
+    for (OfType& of : types_) of.may_be_due = true;
+  }
+  for (const Type type : {kListeners, kClusters, kAssignments}) {
+    OfType& of = types_.at(type);
     std::vector<grpc::Slice> pieces = TakeDue(type);
-    if (pieces.empty()) continue;
+    // An empty one takes nothing away. After a stream with no response, a client would wait ever
+    // longer before it tries the next replica.
+    const bool owes_sign = type == kAssignments && !of.floor.empty() && !of.has_responded;
+    if (pieces.empty() && !owes_sign) continue;
+    of.has_responded = true;
     xds::DiscoveryResponse own;
     own.set_type_url(kResourceTypes.at(type));
-    own.set_version_info(absl::StrCat(++responses_));
-    own.set_nonce(own.version_info());
+    own.set_version_info(Cat(stale || is_ahead() ? uint64_t{moves_} + 1 : 0, "/",
+                             of.floor.empty() ? catalog_.registry().Position() : of.floor));
+    own.set_nonce(Cat(++responses_));
     pieces.emplace_back(own.SerializeAsString());
     return pieces;
   }
@@ -107,7 +262,7 @@ std::vector<grpc::Slice> AdsSession::NextResponse() {
 }
 
 void AdsSession::Close() {
-  for (Sent& sent : sent_) Want(sent, {}).IgnoreError();
+  for (const Type type : {kListeners, kClusters, kAssignments}) Want(type, {}, false);
 }
 
 }  // namespace podreg::internal

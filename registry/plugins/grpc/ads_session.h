@@ -3,47 +3,106 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/catalog.h"
+#include "registry/plugins/grpc/introductions.h"
+#include "registry/plugins/grpc/refusals.h"
 
 namespace podreg::internal {
 
 // It queues nothing: a response is worked out when the stream can take one. Not thread-safe.
+//
+// A response's version is "MOVES/POSITION": how many troubled replicas the client has met in a row,
+// and Registry::Position. A client repeats its last one to the next replica, which holds back what
+// that client has until it has got as far.
 class AdsSession {
  public:
-  AdsSession(Catalog& catalog, Catalog::Client& client, size_t max_names, bool local)
-      : catalog_(catalog), client_(client), max_names_(max_names), caller_{.local = local} {}
+  AdsSession(Catalog& catalog, Catalog::Client& client, Refusals& refused_names);
 
   // An error ends the stream.
   absl::Status OnRequest(const xds::DiscoveryRequest& request);
+  // Call it about twice a second. Returns whether a response may have become due.
+  bool Tick();
 
-  // The pieces of a serialized DiscoveryResponse. None if the client has everything.
-  std::vector<grpc::Slice> NextResponse();
+  // The pieces of a serialized DiscoveryResponse. None if the client has everything. `stale` is
+  // whether the registry is.
+  std::vector<grpc::Slice> NextResponse(bool stale);
 
+  // Whether the client has a newer view than the registry.
+  bool is_ahead() const;
+  bool has_responded() const { return responses_ > 0; }
+  uint32_t moves() const { return moves_; }
   // Safe to log.
   std::string client_id() const { return client_id_.value_or(""); }
 
   void Close();
 
  private:
-  // For each wanted name of one type, the resource that was sent last.
-  using Sent = std::map<std::string, Part>;
+  enum Type : uint8_t { kListeners, kClusters, kAssignments };
 
-  absl::Status Want(Sent& sent, const std::set<std::string>& names);
+  struct WantedTarget {
+    Catalog::Key key;
+    // If not, it was refused, and its resources are the session's own.
+    bool subscribed = false;
+    // The weights of its names, of any type.
+    size_t names = 0;
+    std::shared_ptr<const Resources> resources{};
+    Introductions route{};
+  };
+  using Targets = std::map<std::string, WantedTarget>;
+
+  struct WantedName {
+    Targets::iterator target;
+    // What it counts for, against the limit for one target.
+    size_t weight = 1;
+    // Whether the client may have had it from another stream.
+    bool brought = false;
+    Part sent{};
+    bool send_again = false;
+  };
+
+  struct OfType {
+    std::map<std::string, WantedName> names;
+    // Of the nonce and the names of the last request. The second is unset before the first.
+    size_t nonce_hash = 0;
+    std::optional<size_t> names_hash;
+    // The client's position, for as long as the registry has not reached it.
+    std::string floor;
+    bool may_be_due = false;
+    bool has_responded = false;
+  };
+
+  // Returns whether the client has dropped a name.
+  bool Want(Type type, const std::vector<std::string_view>& names, bool brought);
+  // end() if the name is past a limit, and too many have been refused to say so once more.
+  Targets::iterator TargetFor(const std::string& target, bool brought);
+  absl::Status Subscribe(WantedTarget& target);
+  void LiftFloors();
+  void SendAgain(Type type);
+  Split SplitFor(const WantedTarget& target) const;
+  Part Present(Type type, const std::string& name, const WantedTarget& target) const;
   // The resources of one type that are due, which then count as sent.
-  std::vector<grpc::Slice> TakeDue(size_t type);
+  std::vector<grpc::Slice> TakeDue(Type type);
 
   Catalog& catalog_;
   Catalog::Client& client_;
-  const size_t max_names_;
-  // Both are from the first request.
+  Refusals& refused_names_;
+  // These are from the first request.
   std::optional<std::string> client_id_;
   Caller caller_;
-  std::array<Sent, kResourceTypes.size()> sent_;
+
+  Targets targets_;
+  size_t subscriptions_ = 0;
+  std::array<OfType, kResourceTypes.size()> types_;
+  const Deadline opened_ = RealClock()->Now();
+  Deadline send_all_again_at_ = kNoDeadline;
+  // A client that has a route has yet to say which clusters are in it.
+  bool awaits_clusters_ = false;
+  const uint32_t salt_;
+  uint32_t moves_ = 0;
   uint64_t responses_ = 0;
 };
 

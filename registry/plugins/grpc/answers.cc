@@ -9,8 +9,7 @@ namespace podreg::internal {
 Answers::Answers(std::string name, absl::StatusOr<Target> target)
     : name_(std::move(name)),
       fault_(target.status()),
-      resolver_(std::move(target).value_or(Target())),
-      resolved_(resolver_.target().service.empty()) {
+      resolver_(std::move(target).value_or(Target())) {
   if (!fault_.ok()) Log(LogLevel::kWarning, Cat("an xDS client's target: ", fault_.message()));
 }
 
@@ -29,19 +28,12 @@ void Answers::Refresh(Registry& registry) {
   resolved_ = changed.ok();
 }
 
-Parts Answers::For(const std::string& zone) {
-  const auto [kept, fresh] = by_zone_.try_emplace(resolver_.HasNodeIn(zone) ? zone : "");
-  if (fresh) {
-    const Resources built = fault_.ok() ? ResourcesFor(name_, resolver_.ResolveFor(kept->first))
-                                        : ResourcesForFault(name_, fault_);
-    for (size_t type = 0; type < built.size(); ++type) {
-      kept->second.at(type) = std::make_shared<const grpc::Slice>(
-          ResponseWith(kResourceTypes.at(type), built.at(type)));
-    }
-  }
-  Parts parts = kept->second;
-  if (!resolved_ && fault_.ok()) parts.back() = nullptr;
-  return parts;
+std::shared_ptr<const Resources> Answers::For(const std::string& zone) {
+  auto& [near, kept] = *by_zone_.try_emplace(resolver_.HasNodeIn(zone) ? zone : "").first;
+  if (kept) return kept;
+  if (fault_.ok() && !resolved_) return kept = std::make_shared<Resources>(name_);
+  return kept = std::make_shared<Resources>(
+             name_, fault_.ok() ? resolver_.ResolveFor(near) : Resolution{.why_empty = fault_});
 }
 
 }  // namespace podreg::internal

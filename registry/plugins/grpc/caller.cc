@@ -1,10 +1,7 @@
 #include "registry/plugins/grpc/caller.h"
 
-#include <algorithm>
-#include <array>
-
+#include "absl/strings/str_replace.h"
 #include "client/base/status.h"
-#include "registry/plugins/grpc/resources.h"
 
 namespace podreg::internal {
 namespace {
@@ -14,17 +11,17 @@ std::string HomeOf(const Caller& caller, const NamespaceScope& scope) {
       scope.read.size() > 1 || (!scope.read.empty() && scope.read.front() == kAllNamespaces);
   if (!reads_several) return scope.home;
   if (!caller.namespace_name.empty()) return caller.namespace_name;
-  return caller.local ? scope.home : kAllNamespaces;
+  return caller.is_local() ? scope.home : kAllNamespaces;
 }
 
 }  // namespace
 
-bool IsLocalPeer(std::string_view peer) {
-  // Releases of gRPC differ in whether they escape the brackets.
-  constexpr std::array kLocal{
-      "unix:", "unix-abstract:", "ipv4:127.0.0.1:", "ipv6:[::1]:", "ipv6:%5B::1%5D:"};
-  return std::ranges::any_of(
-      kLocal, [&](const char* one) { return peer.find(one) != std::string_view::npos; });
+std::string PlainPeer(std::string_view peer) {
+  const size_t scheme = peer.find("ipv");
+  if (scheme == std::string_view::npos || peer.find("unix") < scheme) return "";
+  // Releases of gRPC differ in whether they escape.
+  return absl::StrReplaceAll(ToAbsl(peer.substr(peer.find(':', scheme) + 1)),
+                             {{"%5B", "["}, {"%5D", "]"}, {"%25", "%"}});
 }
 
 Dialled AsDialledBy(const Caller& caller, const std::string& name, const NamespaceScope& scope,
@@ -33,12 +30,13 @@ Dialled AsDialledBy(const Caller& caller, const std::string& name, const Namespa
       name.ends_with(')') && !ParseTarget(name).value_or(Target()).filter.namespace_name.empty();
   return {.name = name,
           .home = has_own ? "" : HomeOf(caller, scope),
-          .may_roam = reads_others && caller.local};
+          .may_roam = reads_others && caller.is_local()};
 }
 
 absl::StatusOr<Target> TargetOf(const Dialled& dialled, const NamespaceScope& scope) {
-  if (NamesAFault(dialled.name)) return Target();
-  PODREG_ASSIGN_OR_RETURN(Target target, ParseTarget(dialled.name));
+  absl::StatusOr<Target> parsed = ParseTarget(dialled.name);
+  PODREG_RETURN_IF_ERROR(Annotate(parsed.status(), "cannot read the target"));
+  Target target = *std::move(parsed);
   if (dialled.home == kAllNamespaces) {
     return Invalid("several namespaces are served, and the caller's is not known; dial ",
                    Printable(target.service),

@@ -15,12 +15,15 @@ struct Caller {
   // As its bootstrap states them. Either may be empty.
   std::string namespace_name{};
   std::string zone{};
+  // As RemoteHostOf gives it.
+  std::string host{};
+
   // In this process, on this machine's loopback address, or behind a port-forward.
-  bool local = false;
+  bool is_local() const { return host.empty(); }
 };
 
-// `peer` is as gRPC spells it.
-bool IsLocalPeer(std::string_view peer);
+// From gRPC's spelling to that of PeerOf.
+std::string PlainPeer(std::string_view peer);
 
 // A name as one caller means it. Callers that mean the same have equal ones.
 struct Dialled {
@@ -37,7 +40,7 @@ struct Dialled {
 Dialled AsDialledBy(const Caller& caller, const std::string& name, const NamespaceScope& scope,
                     bool reads_others);
 
-// It names no service if the name is that of a fault. InvalidArgument if it cannot be served.
+// InvalidArgument if it cannot be served.
 absl::StatusOr<Target> TargetOf(const Dialled& dialled, const NamespaceScope& scope);
 
 }  // namespace podreg::internal

@@ -11,19 +11,6 @@ namespace {
 
 constexpr int kFlushesPerTurn = 16;
 
-// Returns whether anything changed.
-bool Adopt(const Parts& built, Parts& present) {
-  bool changed = false;
-  for (size_t type = 0; type < built.size(); ++type) {
-    const Part& next = built.at(type);
-    Part& held = present.at(type);
-    if (next == held || (next && held && std::ranges::equal(*next, *held))) continue;
-    held = next;
-    changed = true;
-  }
-  return changed;
-}
-
 }  // namespace
 
 absl::Status Catalog::Start() {
@@ -37,19 +24,26 @@ absl::Status Catalog::Start() {
 absl::Status Catalog::Subscribe(const Key& key, Client& client) {
   const DeferredLog log;
   const MutexLock lock(mutex_);
-  if (const auto known = resources_.find(key); known != resources_.end()) {
-    known->second.clients.insert(&client);
-    return absl::OkStatus();
-  }
-  if (resources_.size() >= options_.max_names) {
+  const auto used = by_host_.find(client.host());
+  if (!client.host().empty() && used != by_host_.end() &&
+      used->second >= options_.max_names_per_address) {
     return absl::ResourceExhaustedError(
-        Cat("this server is at its limit of ", options_.max_names, " distinct names"));
+        Cat(client.host(), " is at the limit of ", used->second, " names for one address"));
   }
-  PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Answers> answers, AnswersFor(key.dialled));
-  const ServiceId service = IdOf(answers->target());
-  services_.at(service).keys.insert(key);
-  resources_.emplace(key, Resource{.answers = answers, .clients = {&client}});
-  Outdate(service);
+  auto resource = resources_.find(key);
+  if (resource == resources_.end()) {
+    if (resources_.size() >= options_.max_names) {
+      return absl::ResourceExhaustedError(
+          Cat("this server is at its limit of ", options_.max_names, " distinct names"));
+    }
+    PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Answers> answers, AnswersFor(key.dialled));
+    const ServiceId service = IdOf(answers->target());
+    services_.at(service).keys.insert(key);
+    resource = resources_.emplace(key, Resource{.answers = answers}).first;
+    Outdate(service);
+  }
+  resource->second.clients[&client] = 0;
+  ++by_host_[client.host()];
   return absl::OkStatus();
 }
 
@@ -81,6 +75,7 @@ void Catalog::Unsubscribe(const Key& key, Client& client) {
   // Declared first: it waits for its callback, which takes the lock.
   Subscription ended;
   const MutexLock lock(mutex_);
+  if (--by_host_[client.host()] == 0) by_host_.erase(client.host());
   const auto resource = resources_.find(key);
   resource->second.clients.erase(&client);
   if (!resource->second.clients.empty()) return;
@@ -92,9 +87,17 @@ void Catalog::Unsubscribe(const Key& key, Client& client) {
   services_.erase(followed);
 }
 
-Part Catalog::Present(const Key& key, size_t type) const {
+std::shared_ptr<const Resources> Catalog::Present(const Key& key, Client& client) const {
   const MutexLock lock(mutex_);
-  return resources_.at(key).present.at(type);
+  const Resource& resource = resources_.at(key);
+  return resource.round >= resource.clients.at(&client) ? resource.present : nullptr;
+}
+
+void Catalog::Renew(const Key& key, Client& client) {
+  const MutexLock lock(mutex_);
+  Resource& resource = resources_.at(key);
+  resource.clients.at(&client) = rounds_ + 1;
+  Outdate(IdOf(resource.answers->target()));
 }
 
 // None stands for the first sync of all.
@@ -140,7 +143,7 @@ void Catalog::TakeTurn(Round& round) {
     Followed& followed = found->second;
     followed.has_round = std::exchange(followed.outdated, false);
     if (!followed.has_round) return;
-    round = {round.service, {followed.keys.begin(), followed.keys.end()}};
+    round = {round.service, ++rounds_, {followed.keys.begin(), followed.keys.end()}};
   }
   if (round.to_flush.empty()) BuildNextKey(round);
   for (int count = 0; count < kFlushesPerTurn && !round.to_flush.empty(); ++count) {
@@ -160,15 +163,17 @@ void Catalog::BuildNextKey(Round& round) {
   lock.Unlock();
   // The keys of one name follow each other, and share one lookup.
   if (std::exchange(round.refreshed, answers) != answers) answers->Refresh(*registry_);
-  const Parts built = answers->For(key.zone);
+  const std::shared_ptr<const Resources> built = answers->For(key.zone);
   lock.Lock();
   resource = resources_.find(key);
-  if (resource == resources_.end() || resource->second.answers != answers ||
-      !Adopt(built, resource->second.present)) {
-    return;
+  if (resource == resources_.end() || resource->second.answers != answers) return;
+  std::shared_ptr<const Resources>& present = resource->second.present;
+  const bool changed = built != present && !(present && *built == *present);
+  if (changed) present = built;
+  const uint64_t last = std::exchange(resource->second.round, round.number);
+  for (const auto& [client, needed] : resource->second.clients) {
+    if (changed || needed > last) round.to_flush.push_back(client->weak_from_this());
   }
-  for (Client* client : resource->second.clients)
-    round.to_flush.push_back(client->weak_from_this());
 }
 
 }  // namespace podreg::internal

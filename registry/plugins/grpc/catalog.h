@@ -22,6 +22,8 @@ class Catalog {
   class Client : public std::enable_shared_from_this<Client> {
    public:
     virtual ~Client() = default;
+    // As RemoteHostOf gives it.
+    virtual const std::string& host() const = 0;
     // There may be something new to send. It may come just after Unsubscribe.
     virtual void Flush() = 0;
   };
@@ -45,12 +47,18 @@ class Catalog {
     return {AsDialledBy(caller, name, scope_, !options_.follow_all), caller.zone};
   }
 
+  // ResourceExhausted past a limit of names.
   absl::Status Subscribe(const Key& key, Client& client);
   void Unsubscribe(const Key& key, Client& client);
 
-  // The key must be subscribed to; `type` indexes kResourceTypes. Null until the service has
-  // synced. The pointer changes only when the content does.
-  Part Present(const Key& key, size_t type) const;
+  // The client must have subscribed to the key. Null until the service has synced. The pointer
+  // changes only when the content does.
+  std::shared_ptr<const Resources> Present(const Key& key, Client& client) const;
+  // From now on, Present gives the client nothing that is older than the registry is now.
+  void Renew(const Key& key, Client& client);
+
+  Registry& registry() const { return *registry_; }
+  const XdsServerOptions& options() const { return options_; }
 
  private:
   // Its name, and its namespace.
@@ -59,8 +67,10 @@ class Catalog {
   struct Resource {
     // Shared by the zones of one name. Only the builder uses it.
     std::shared_ptr<Answers> answers;
-    std::set<Client*> clients{};
-    Parts present{};
+    // Each with the number of the first round whose result it may have.
+    std::map<Client*, uint64_t> clients{};
+    std::shared_ptr<const Resources> present{};
+    uint64_t round = 0;
   };
 
   struct Followed {
@@ -75,6 +85,7 @@ class Catalog {
   // One pass over the keys that a service had when it started.
   struct Round {
     ServiceId service;
+    uint64_t number = 0;
     std::deque<Key> keys{};
     std::shared_ptr<Answers> refreshed{};
     std::deque<std::weak_ptr<Client>> to_flush{};
@@ -101,6 +112,9 @@ class Catalog {
   mutable Mutex mutex_;
   std::map<Key, Resource> resources_ ABSL_GUARDED_BY(mutex_);
   std::map<ServiceId, Followed> services_ ABSL_GUARDED_BY(mutex_);
+  // How many subscriptions each host has.
+  std::map<std::string, size_t> by_host_ ABSL_GUARDED_BY(mutex_);
+  uint64_t rounds_ ABSL_GUARDED_BY(mutex_) = 0;
   bool all_synced_ ABSL_GUARDED_BY(mutex_) = false;
   JobQueue builder_;
   Subscription all_;

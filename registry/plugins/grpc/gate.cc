@@ -16,8 +16,9 @@
 #include <optional>
 #include <vector>
 
+#include "client/base/host_port.h"
+#include "client/base/moving.h"
 #include "client/base/strings.h"
-#include "podreg/client/log.h"
 
 namespace podreg::internal {
 namespace {
@@ -40,13 +41,10 @@ ino_t InodeOf(int fd) {
   return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
-// ":PORT", or nothing for a Unix socket, whose peers have no names. Unset if it is not connected.
-std::optional<std::string> PeerSuffix(int fd) {
-  // The port is in the same place for IPv4.
-  sockaddr_in6 peer{};
-  socklen_t size = sizeof peer;
-  if (getpeername(fd, reinterpret_cast<sockaddr*>(&peer), &size) != 0) return std::nullopt;
-  return peer.sin6_family == AF_UNIX ? "" : Cat(":", ntohs(peer.sin6_port));
+// It works on a copy of the descriptor, which gRPC may close, and the kernel give out again.
+bool ShutDownIfOpen(int fd, ino_t inode) {
+  const Descriptor copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+  return InodeOf(copy.get()) == inode && shutdown(copy.get(), SHUT_RDWR) == 0;
 }
 
 // A Unix socket has none of these options.
@@ -65,7 +63,7 @@ void Tune(int fd, Duration stall_timeout) {
 
 Gate::Gate(XdsServerOptions options, Listener listener, grpc::ServerBuilder& builder)
     : options_(std::move(options)),
-      own_descriptors_(listener.sockets.size() + 2),
+      own_descriptors_(listener.sockets.size() + 3),
       listener_(std::move(listener)),
       acceptor_(builder.experimental().AddExternalConnectionAcceptor(
           grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
@@ -114,19 +112,20 @@ void Gate::Run(const std::stop_token& stop) {
 
 bool Gate::AcceptWaiting(int listening) {
   const Limits limits = PresentLimits();
-  bool recounted = false;
+  recounted_ = false;
+  recounted_hosts_.clear();
   for (int turn = 0; turn < kAcceptsPerTurn; ++turn) {
     const int connection = accept4(listening, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (connection < 0) {
       const int error = errno;
       if (error == EAGAIN || error == ECONNABORTED) return true;
-      WarnSeldom(Cat("cannot accept xDS clients for now: ", ErrnoText(error)));
+      failed_accepts_.Add(Cat("cannot accept xDS clients for now: ", ErrnoText(error)));
       return false;
     }
     // A health check may have reset it already, which gRPC would log as an error.
-    const std::optional<std::string> peer = PeerSuffix(connection);
-    if (!peer ||
-        !(Admit(connection, limits, recounted) || AdmitToRefuse(connection, *peer, limits))) {
+    const std::optional<std::string> peer = PeerOf(connection);
+    const std::string refusal = peer ? Admit(connection, *peer, limits) : "";
+    if (!peer || (!refusal.empty() && !AdmitToRefuse(connection, *peer, refusal, limits))) {
       close(connection);
       continue;
     }
@@ -139,21 +138,40 @@ bool Gate::AcceptWaiting(int listening) {
   return true;
 }
 
-bool Gate::Admit(int connection, const Limits& limits, bool& recounted) {
-  if (admitted_.size() >= limits.admitted && !std::exchange(recounted, true)) {
-    std::erase_if(admitted_, [](const auto& one) { return InodeOf(one.first) != one.second; });
-  }
-  if (admitted_.size() >= limits.admitted) return false;
-  admitted_[connection] = InodeOf(connection);
-  return true;
+std::string Gate::Admit(int connection, const std::string& peer, const Limits& limits) {
+  const std::string host = RemoteHostOf(peer);
+  const MutexLock lock(mutex_);
+  if (admitted_count_ >= limits.admitted && !std::exchange(recounted_, true)) ForgetAllClosed();
+  if (admitted_count_ >= limits.admitted) return limits.reason;
+  ByPeer& of_host = admitted_[host];
+  const auto is_full = [&] {
+    return !host.empty() && of_host.size() / 2 >= options_.max_streams_per_address;
+  };
+  if (is_full() && recounted_hosts_.insert(host).second) ForgetClosed(of_host);
+  if (is_full())
+    return Cat(host, " is at the limit of ", of_host.size(), " connections for one address");
+  of_host.emplace(peer, Admitted{connection, InodeOf(connection)});
+  ++admitted_count_;
+  return "";
 }
 
-bool Gate::AdmitToRefuse(int connection, std::string peer_suffix, const Limits& limits) {
-  ++refusals_;
-  WarnSeldom("refusing xDS clients: " + limits.reason);
+void Gate::ForgetClosed(ByPeer& connections) {
+  admitted_count_ -= std::erase_if(connections, [](const auto& one) {
+    return InodeOf(one.second.descriptor) != one.second.inode;
+  });
+}
+
+void Gate::ForgetAllClosed() {
+  for (auto& [host, connections] : admitted_) ForgetClosed(connections);
+  std::erase_if(admitted_, [](const auto& host) { return host.second.empty(); });
+}
+
+bool Gate::AdmitToRefuse(int connection, const std::string& peer, const std::string& reason,
+                         const Limits& limits) {
+  refusals_.Add("refusing xDS clients: " + reason);
   const MutexLock lock(mutex_);
   const int copy = refused_.size() < limits.refused ? fcntl(connection, F_DUPFD_CLOEXEC, 0) : -1;
-  if (copy >= 0) refused_.emplace_back(copy, std::move(peer_suffix), After(kRefusedKept));
+  if (copy >= 0) refused_.emplace_back(copy, peer, reason, After(kRefusedKept));
   return copy >= 0;
 }
 
@@ -165,18 +183,35 @@ bool Gate::ShutOutRefused() {
   return !refused_.empty();
 }
 
-absl::Status Gate::Refusal(std::string_view peer) const {
+absl::Status Gate::Refusal(const std::string& peer) const {
   const MutexLock lock(mutex_);
-  const auto is_peer = [&](const Refused& one) { return peer.ends_with(one.peer_suffix); };
-  return std::ranges::any_of(refused_, is_peer)
-             ? absl::ResourceExhaustedError(PresentLimits().reason)
-             : absl::OkStatus();
+  const auto found = std::ranges::find(refused_, peer, &Refused::peer);
+  return found == refused_.end() ? absl::OkStatus() : absl::ResourceExhaustedError(found->reason);
 }
 
-void Gate::WarnSeldom(const std::string& message) {
-  if (RealClock()->Now() < next_warning_) return;
-  next_warning_ = After(std::chrono::seconds(10));
-  Log(LogLevel::kWarning, message);
+bool Gate::Disconnect(const std::string& peer) {
+  const MutexLock lock(mutex_);
+  const auto host = admitted_.find(RemoteHostOf(peer));
+  if (peer.empty() || host == admitted_.end()) return false;
+  bool had_one = false;
+  for (auto [next, end] = host->second.equal_range(peer); next != end; --admitted_count_) {
+    had_one |= ShutDownIfOpen(next->second.descriptor, next->second.inode);
+    next = host->second.erase(next);
+  }
+  return had_one;
+}
+
+void Gate::Drain(Duration time) {
+  Stop();
+  std::vector<Admitted> open;
+  MutexLock lock(mutex_);
+  ForgetAllClosed();
+  for (const auto& [host, connections] : admitted_) {
+    for (const auto& [peer, connection] : connections) open.push_back(connection);
+  }
+  lock.Unlock();
+  LetGoGradually(open.size(), time,
+                 [&](size_t turn) { ShutDownIfOpen(open[turn].descriptor, open[turn].inode); });
 }
 
 }  // namespace podreg::internal

@@ -1,11 +1,16 @@
-// The xDS resources for one name, serialized. A listener, its cluster and that cluster's
-// assignment all have the name that the client dials.
+// The xDS resources that carry one plan, serialized. docs/architecture.md has their shape, and why.
 #pragma once
 
+#include <grpcpp/support/slice.h>
+
 #include <array>
+#include <map>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "podreg/registry/resolver.h"
+#include "registry/plugins/grpc/names.h"
 
 namespace podreg::internal {
 
@@ -17,18 +22,51 @@ inline constexpr const char* kAssignmentType =
 
 // In the order in which a client needs them.
 inline constexpr std::array kResourceTypes{kListenerType, kClusterType, kAssignmentType};
-using Resources = std::array<std::string, kResourceTypes.size()>;
 
-// All three exist for every name, with or without nodes. A client whose listener is withdrawn
-// blocks its calls for 15 s, and may never see the service return.
-Resources ResourcesFor(const std::string& name, const Resolution& resolution);
+// A serialized DiscoveryResponse that holds one resource and nothing else. Protobuf merges messages
+// that follow each other, so a response is a row of these, which all streams share.
+using Part = std::shared_ptr<const grpc::Slice>;
 
-// xDS cannot refuse one name. So a target that cannot be used is routed to an empty cluster whose
-// name is the fault: calls fail at once, and clients quote that name in their error.
-Resources ResourcesForFault(const std::string& name, const absl::Status& fault);
-bool NamesAFault(const std::string& name);
+// Either may be null.
+bool SameBytes(const Part& a, const Part& b);
 
-// A serialized DiscoveryResponse with this resource, and no other field.
-std::string ResponseWith(const char* type, const std::string& resource);
+// Each cluster's part of the calls. One that has 0 gets next to none.
+using Split = std::vector<std::pair<std::string, double>>;
+
+// Immutable. It answers for every name of its target, also for those of groups that have gone: a
+// client whose listener or cluster is withdrawn blocks its calls, and may never see it return.
+class Resources {
+ public:
+  Resources(std::string target, const Resolution& resolution);
+
+  // For a target whose nodes are not known. It has no assignment, which would claim that there are
+  // none, so a client keeps those that it has.
+  explicit Resources(std::string target);
+
+  const Split& split() const { return split_; }
+
+  // `salt` changes nothing that the weights mean. With one cluster it has no effect.
+  Part Listener(const Split& split, uint32_t salt) const;
+  Part Cluster(const std::string& name) const;
+  Part Assignment(const std::string& name) const;
+
+  bool operator==(const Resources& other) const;
+
+ private:
+  using ByName = std::map<std::string, Part>;
+
+  void AddGroups(const std::vector<EndpointGroup>& groups);
+
+  std::string target_;
+  CallPolicy policy_;
+  // The assignment of the base's cluster, and the percentage of it that may be ejected.
+  std::string base_assignment_;
+  uint32_t most_to_eject_ = 0;
+  Split split_;
+  // These are built ahead, to be shared. The first is null if the split has several clusters.
+  Part listener_;
+  ByName clusters_;
+  ByName assignments_;
+};
 
 }  // namespace podreg::internal

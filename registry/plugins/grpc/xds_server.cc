@@ -1,153 +1,32 @@
 #include "podreg/grpc/xds_server.h"
 
-#include <grpcpp/generic/async_generic_service.h>
 #include <grpcpp/grpcpp.h>
 
 #include "absl/strings/str_cat.h"
-#include "client/base/deferred_log.h"
 #include "client/base/fork.h"
+#include "client/base/host_port.h"
 #include "client/base/json.h"
-#include "client/base/mutex.h"
 #include "client/base/status.h"
 #include "client/base/worker.h"
-#include "registry/plugins/grpc/ads_session.h"
+#include "registry/plugins/grpc/ads_stream.h"
 #include "registry/plugins/grpc/gate.h"
 
 namespace podreg {
-namespace internal {
 namespace {
 
 constexpr const char* kAdsMethod =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
-
-class AdsStream;
-
-struct SharedByStreams {
-  SharedByStreams(std::shared_ptr<Registry> registry, const XdsServerOptions& settings)
-      : options(settings), catalog(std::move(registry), settings) {}
-
-  const XdsServerOptions options;
-  std::atomic<uint64_t> responses = 0;
-  std::atomic<uint64_t> rejections = 0;
-  Mutex mutex;
-  Condition stream_ended;
-  // Each until gRPC is done with it.
-  std::set<std::shared_ptr<AdsStream>> streams ABSL_GUARDED_BY(mutex);
-  // Last: its threads stop before anything else is destroyed.
-  Catalog catalog;
-};
-
-// The two libraries number their codes alike.
-grpc::Status ToGrpc(const absl::Status& status) {
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
-}
+constexpr Duration kTick(500);
+// So that the next replica is not swamped.
+constexpr int kHandOversPerTick = 250;
 
 class RefusedStream final : public grpc::ServerGenericBidiReactor {
  public:
-  explicit RefusedStream(const absl::Status& cause) { Finish(ToGrpc(cause)); }
+  explicit RefusedStream(const absl::Status& cause) { Finish(internal::ToGrpc(cause)); }
   void OnDone() override { delete this; }
 };
 
-class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::Client {
- public:
-  AdsStream(SharedByStreams& shared, grpc::GenericCallbackServerContext& context)
-      : shared_(shared),
-        context_(context),
-        session_(shared.catalog, *this, shared.options.max_names_per_stream,
-                 IsLocalPeer(context.peer())) {
-    StartRead(&request_);
-  }
-
-  void OnReadDone(bool ok) override {
-    xds::DiscoveryRequest request;
-    grpc::Slice bytes;
-    const bool parsed = ok && request_.DumpToSingleSlice(&bytes).ok() &&
-                        request.ParseFromArray(bytes.begin(), static_cast<int>(bytes.size()));
-    // It would pin the buffer that gRPC read it into.
-    request_.Clear();
-    const DeferredLog log;
-    const MutexLock lock(mutex_);
-    if (!ok || ended_) return End(absl::OkStatus());
-    if (!parsed) return End(absl::InvalidArgumentError("the message is not a DiscoveryRequest"));
-    if (request.has_error_detail()) ++shared_.rejections;
-    if (const absl::Status status = session_.OnRequest(request); !status.ok()) return End(status);
-    WriteNext();
-    StartRead(&request_);
-  }
-
-  void OnWriteDone(bool ok) override {
-    const MutexLock lock(mutex_);
-    stalls_at_ = kNoDeadline;
-    response_.Clear();
-    ok ? WriteNext() : End(absl::OkStatus());
-  }
-
-  void OnDone() override {
-    const auto self = std::static_pointer_cast<AdsStream>(shared_from_this());
-    MutexLock lock(mutex_);
-    session_.Close();
-    lock.Unlock();
-    const MutexLock leaving(shared_.mutex);
-    shared_.streams.erase(self);
-    shared_.stream_ended.NotifyAll();
-  }
-
-  void Flush() override {
-    const MutexLock lock(mutex_);
-    WriteNext();
-  }
-
-  // Returns when it can next have stalled.
-  Deadline DropIfStalled() {
-    const DeferredLog log;
-    const MutexLock lock(mutex_);
-    if (RealClock()->Now() < stalls_at_) return stalls_at_;
-    Log(LogLevel::kWarning,
-        Cat("dropping the xDS client \"", session_.client_id(), "\" at ", context_.peer(),
-            ": it has not taken a response in ", shared_.options.stall_timeout.count(), " ms"));
-    // A status would queue behind the response that the client does not take.
-    context_.TryCancel();
-    return stalls_at_ = kNoDeadline;
-  }
-
- private:
-  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (response_.Valid() || ended_) return;
-    const std::vector<grpc::Slice> pieces = session_.NextResponse();
-    if (pieces.empty()) return;
-    response_ = grpc::ByteBuffer(pieces.data(), pieces.size());
-    stalls_at_ = After(shared_.options.stall_timeout);
-    ++shared_.responses;
-    StartWrite(&response_);
-  }
-
-  void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!std::exchange(ended_, true)) Finish(ToGrpc(status));
-  }
-
-  SharedByStreams& shared_;
-  grpc::GenericCallbackServerContext& context_;
-  grpc::ByteBuffer request_;
-  Mutex mutex_;
-  AdsSession session_ ABSL_GUARDED_BY(mutex_);
-  // Both are set while a response is being written.
-  grpc::ByteBuffer response_ ABSL_GUARDED_BY(mutex_);
-  Deadline stalls_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
-  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
-};
-
-// Returns the time until another stream can have stalled.
-Duration DropStalledStreams(SharedByStreams& shared) {
-  MutexLock lock(shared.mutex);
-  const std::vector streams(shared.streams.begin(), shared.streams.end());
-  lock.Unlock();
-  Deadline next = After(shared.options.stall_timeout);
-  for (const auto& stream : streams) next = std::min(next, stream->DropIfStalled());
-  return std::chrono::floor<Duration>(next - RealClock()->Now()) + Duration(1);
-}
-
 }  // namespace
-}  // namespace internal
 
 class XdsServer::State final : public grpc::CallbackGenericService {
  public:
@@ -159,7 +38,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     grpc::ServerBuilder builder;
     PODREG_RETURN_IF_ERROR(Listen(builder));
     builder.RegisterCallbackGenericService(this);
-    builder.SetMaxReceiveMessageSize(shared_.options.max_request_bytes);
+    builder.SetMaxReceiveMessageSize(options().max_request_bytes);
     // Otherwise a second server on the port would silently get half of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Connections that carry no stream, and clients that have vanished, give up their place.
@@ -168,36 +47,44 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
     server_ = builder.BuildAndStart();
-    if (!server_)
-      return absl::UnavailableError("cannot listen for xDS on " + shared_.options.address);
+    if (!server_) return absl::UnavailableError("cannot listen for xDS on " + options().address);
     if (gate_) PODREG_RETURN_IF_ERROR(gate_->Start());
-    PODREG_RETURN_IF_ERROR(watchdog_.Start([this](const std::stop_token& stop) {
-      while (internal::Sleep(*RealClock(), internal::DropStalledStreams(shared_), stop)) {
-      }
+    PODREG_RETURN_IF_ERROR(ticker_.Start([this](const std::stop_token& stop) {
+      while (internal::Sleep(*RealClock(), kTick, stop)) Tick();
     }));
     return shared_.catalog.Start();
   }
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    absl::Status refusal = gate_ ? gate_->Refusal(context->peer()) : absl::OkStatus();
-    if (context->method() != internal::kAdsMethod) {
-      refusal.Update(absl::UnimplementedError("only state-of-the-world ADS v3 is served"));
+    if (context->method() != kAdsMethod) {
+      return new RefusedStream(
+          absl::UnimplementedError("only state-of-the-world ADS v3 is served"));
     }
-    const internal::MutexLock lock(shared_.mutex);
-    if (shared_.streams.size() >= shared_.options.max_streams) {
-      refusal.Update(absl::ResourceExhaustedError(absl::StrCat(
-          "this server is at its limit of ", shared_.options.max_streams, " streams")));
+    const std::string peer = internal::PlainPeer(context->peer());
+    if (const absl::Status shut = gate_ ? gate_->Refusal(peer) : absl::OkStatus(); !shut.ok())
+      return new RefusedStream(shut);
+    const std::string host = internal::RemoteHostOf(peer);
+    internal::MutexLock lock(shared_.mutex);
+    const std::string limit = LimitThatStops(host);
+    if (limit.empty()) {
+      ++shared_.streams_by_host[host];
+      return shared_.streams.insert(std::make_shared<internal::AdsStream>(shared_, *context, peer))
+          .first->get();
     }
-    if (!refusal.ok()) return new internal::RefusedStream(refusal);
-    return shared_.streams.insert(std::make_shared<internal::AdsStream>(shared_, *context))
-        .first->get();
+    lock.Unlock();
+    refused_streams_.Add("refusing an xDS stream: " + limit);
+    return new RefusedStream(absl::ResourceExhaustedError(limit));
+  }
+
+  void Drain(Duration time) {
+    if (gate_ && !origin_.forked()) gate_->Drain(time);
   }
 
   void Stop() {
     if (origin_.forked()) return;
     if (gate_) gate_->Stop();
-    watchdog_.Stop();
+    ticker_.Stop();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
     internal::MutexLock lock(shared_.mutex);
     while (!shared_.streams.empty()) shared_.stream_ended.Wait(lock);
@@ -210,12 +97,17 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     return {.clients = shared_.streams.size(),
             .responses = shared_.responses,
             .rejections = shared_.rejections,
-            .refused_connections = gate_ ? gate_->refusals() : 0};
+            .refused_connections = gate_ ? gate_->refusals() : 0,
+            .refused_streams = refused_streams_.count(),
+            .refused_names = shared_.refused_names.count(),
+            .hand_overs = hand_overs_};
   }
 
  private:
+  const XdsServerOptions& options() const { return shared_.catalog.options(); }
+
   absl::Status Listen(grpc::ServerBuilder& builder) {
-    const std::string& address = shared_.options.address;
+    const std::string& address = options().address;
     if (!internal::CanListenOn(address)) {
       builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
       return absl::OkStatus();
@@ -226,16 +118,46 @@ class XdsServer::State final : public grpc::CallbackGenericService {
           absl::StrCat("cannot listen for xDS on ", address, ": ", listener.status().message()));
     }
     port_ = listener->port;
-    gate_.emplace(shared_.options, *std::move(listener), builder);
+    gate_.emplace(options(), *std::move(listener), builder);
     return absl::OkStatus();
+  }
+
+  // Empty if there is room for a stream.
+  std::string LimitThatStops(const std::string& host) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex) {
+    const auto used = shared_.streams_by_host.find(host);
+    if (!host.empty() && used != shared_.streams_by_host.end() &&
+        used->second >= options().max_streams_per_address) {
+      return absl::StrCat(host, " is at the limit of ", used->second, " streams for one address");
+    }
+    if (shared_.streams.size() < options().max_streams) return "";
+    return absl::StrCat("this server is at its limit of ", options().max_streams, " streams");
+  }
+
+  void Tick() {
+    // Otherwise one name's trouble would move the clients of all.
+    shared_.stale = options().follow_all &&
+                    shared_.catalog.registry().Health().state == HealthReport::State::kStale;
+    internal::MutexLock lock(shared_.mutex);
+    const std::vector streams(shared_.streams.begin(), shared_.streams.end());
+    lock.Unlock();
+    int allowed = kHandOversPerTick;
+    for (const auto& stream : streams) {
+      // Ending the stream would not do: the client would open the next on the same connection.
+      if (!stream->Tick() || allowed == 0 || !gate_ || !gate_->Disconnect(stream->peer())) continue;
+      --allowed;
+      ++hand_overs_;
+    }
   }
 
   const internal::Origin origin_;
   internal::SharedByStreams shared_;
+  internal::Refusals refused_streams_;
+  std::atomic<uint64_t> hand_overs_ = 0;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
   std::optional<internal::Gate> gate_;
-  internal::Worker watchdog_;
+  internal::Worker ticker_;
 };
 
 absl::StatusOr<XdsServer> XdsServer::Start(std::shared_ptr<Registry> registry,
@@ -256,6 +178,10 @@ XdsServer::~XdsServer() = default;
 
 int XdsServer::port() const { return state_ ? state_->port() : 0; }
 XdsStats XdsServer::stats() const { return state_ ? state_->stats() : XdsStats(); }
+
+void XdsServer::Drain(Duration time) const {
+  if (state_) state_->Drain(time);
+}
 
 void XdsServer::Stop() const {
   if (state_) state_->Stop();

@@ -1,5 +1,6 @@
 #include "registry/programs/common/shell.h"
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -9,6 +10,12 @@
 #include "podreg/client/log.h"
 
 namespace podreg::program {
+
+namespace {
+
+std::atomic<int> stop_signal = 0;
+
+}  // namespace
 
 int Finish(const absl::Status& status) {
   if (status.ok()) return 0;
@@ -35,6 +42,7 @@ std::stop_token StopOnSignal() {
   std::thread([signals, source]() mutable {
     int number = 0;
     sigwait(&signals, &number);
+    stop_signal = number;
     source.request_stop();
     // A second signal ends a program that is stuck, such as on a full pipe.
     sigwait(&signals, &number);
@@ -42,5 +50,7 @@ std::stop_token StopOnSignal() {
   }).detach();
   return token;
 }
+
+int StopSignal() { return stop_signal; }
 
 }  // namespace podreg::program

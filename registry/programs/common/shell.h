@@ -20,5 +20,7 @@ absl::Status Print(std::string_view text);
 
 // Stopped by SIGINT or SIGTERM. Call it before any thread is started.
 std::stop_token StopOnSignal();
+// Which of the two it was, or 0.
+int StopSignal();
 
 }  // namespace podreg::program

@@ -19,8 +19,8 @@ constexpr size_t kChunkBytes = 16384;
 // As much as one request can name.
 constexpr size_t kMaxKeyBytes = size_t{32} * 1024;
 constexpr size_t kMaxEncodedBytes = size_t{4} << 20U;
-// A watch that resumes is synced as it opens, and the events that it missed come only then.
-constexpr Duration kCatchUpTime = std::chrono::seconds(1);
+// A reader decides to leave a stale replica only when it hears from it.
+constexpr Duration kStaleHeartbeat(500);
 
 // Appends the feed's next changes. `at_mark` follows those before the feed's mark, and is cleared.
 void Fill(ChangeFeed& feed, const auto& encode, std::string& at_mark, StreamPart& part) {
@@ -53,8 +53,8 @@ EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& 
 
 class ReaderStreams::Stream {
  public:
-  Stream(ReaderStreams& owner, const internal::StreamScope& scope, Duration heartbeat,
-         std::function<void()> wake)
+  Stream(ReaderStreams& owner, const internal::StreamScope& scope, std::string position,
+         Duration heartbeat, std::function<void()> wake)
       : owner_(owner),
         heartbeat_(heartbeat),
         wake_(std::move(wake)),
@@ -62,7 +62,8 @@ class ReaderStreams::Stream {
               {.namespaces = scope.namespaces,
                .dialects = scope.dialects,
                .reach = internal::Reach::kPlan},
-              wake_, &owner.replays_) {}
+              wake_, &owner.replays_),
+        floor_(std::move(position)) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
   ~Stream() {
@@ -94,9 +95,7 @@ class ReaderStreams::Stream {
 
   StreamPart Take() {
     StreamPart part{.heartbeat = heartbeat_};
-    if (!told_health_)
-      part.bytes = Cat(internal::HelloEvent(owner_.instance_, id_, owner_.several_namespaces_),
-                       internal::kReplayEvent);
+    const bool first = !told_health_;
     // News is read first and sent last, so that it follows the changes that made it true.
     const bool reads_news = at_mark_.empty();
     if (reads_news) {
@@ -104,17 +103,31 @@ class ReaderStreams::Stream {
       if (!at_mark_.empty()) feed_.Mark();
     }
     Fill(feed_, std::bind_front(&ReaderStreams::Encode, &owner_), at_mark_, part);
+    // The position is read last and sent first, so that the reader is never further than it says.
+    if (floor_.empty() && !part.bytes.empty()) {
+      const std::string position = owner_.index_->positions().Text();
+      if (std::exchange(told_position_, position) != position)
+        part.bytes.insert(0, internal::PositionEvent(position));
+    }
+    if (first) {
+      part.bytes.insert(0,
+                        Cat(internal::HelloEvent(owner_.instance_, id_, owner_.several_namespaces_),
+                            internal::kReplayEvent));
+    }
     part.is_all &= reads_news;
-    if (told_health_ && !told_health_->first) part.heartbeat = std::min(heartbeat_, kCatchUpTime);
+    if (told_health_ && !told_health_->first) part.heartbeat = kStaleHeartbeat;
     return part;
   }
 
  private:
   std::string TakeNews() {
     HealthReport health = feed_.index().health().report();
-    if (std::chrono::steady_clock::now() <
-        After(kCatchUpTime, feed_.index().health().recovered_at())) {
-      health.state = HealthReport::State::kStale;
+    if (!floor_.empty() && owner_.index_->positions().HasReached(floor_, opened_)) floor_.clear();
+    if (!floor_.empty() && health.synced()) {
+      health = {
+          .state = HealthReport::State::kStale,
+          .since = std::chrono::system_clock::now(),
+          .last_error = absl::UnavailableError("it is behind the replica that was read before")};
     }
     std::string news;
     const std::pair state(health.synced(), health.last_error.code());
@@ -139,7 +152,11 @@ class ReaderStreams::Stream {
   // Of the last request that the feed has taken.
   std::atomic<uint64_t> serial_ = 0;
 
-  // These belong to whoever calls Take. The first is whether it was synced, and its last error.
+  // These belong to whoever calls Take. The first is the reader's position, until it is reached.
+  std::string floor_;
+  const Deadline opened_ = std::chrono::steady_clock::now();
+  std::string told_position_;
+  // Whether it was synced, and its last error.
   std::optional<std::pair<bool, absl::StatusCode>> told_health_;
   uint64_t told_serial_ = 0;
   std::string at_mark_;
@@ -172,8 +189,10 @@ std::string ReaderStreams::Encode(EntryUpdate update) {
 }
 
 EventStream ReaderStreams::Open(KeyNames keys, const internal::StreamScope& scope,
-                                Duration heartbeat, std::function<void()> wake) {
-  const auto stream = std::make_shared<Stream>(*this, scope, heartbeat, std::move(wake));
+                                Duration heartbeat, std::function<void()> wake,
+                                std::string position) {
+  const auto stream =
+      std::make_shared<Stream>(*this, scope, std::move(position), heartbeat, std::move(wake));
   if (keys.empty()) keys = {internal::kEveryKey};
   stream->ChangeKeys({.add = std::move(keys)}).IgnoreError();
   const MutexLock lock(mutex_);

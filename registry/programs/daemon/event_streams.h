@@ -21,8 +21,9 @@ class ReaderStreams {
  public:
   ReaderStreams(std::shared_ptr<internal::Index> index, bool several_namespaces);
 
+  // The stream is stale until the index has reached the reader's `position`.
   EventStream Open(internal::KeyNames keys, const internal::StreamScope& scope, Duration heartbeat,
-                   std::function<void()> wake);
+                   std::function<void()> wake, std::string position = "");
 
   // NotFound if there is no such stream.
   absl::Status ChangeKeys(const internal::KeyRequest& request);

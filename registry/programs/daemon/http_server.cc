@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "client/base/file.h"
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
+#include "client/base/moving.h"
 #include "client/base/worker.h"
 #include "registry/programs/daemon/http_call.h"
 
@@ -120,25 +120,22 @@ struct HttpServer::Callbacks {
     self.SetActivity(fd, Activity::kResponding);
     // For HEAD, libmicrohttpd would end an empty chunked body, and so corrupt the connection.
     const bool with_stream = is_get && call->has_stream();
-    if (!with_stream || self.SetActivity(fd, Activity::kStreaming, call)) {
-      return call->Send(*std::move(response), with_stream);
-    }
-    return call->Send(
-        JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
-                  Cat("podregd is at its limit of ", self.limits_.streams, " event streams")));
+    const std::string refusal = with_stream ? self.SetActivity(fd, Activity::kStreaming, call) : "";
+    if (refusal.empty()) return call->Send(*std::move(response), with_stream);
+    return call->Send(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE, refusal));
   }
 
   // Gives the call its response, now or from a worker.
   static void Dispatch(HttpServer& self, MHD_Connection* connection, const char* path,
                        const std::shared_ptr<HttpCall>& call) {
-    HttpRequest request{.path = path, .wake = [call] { call->Wake(); }};
+    HttpRequest request{
+        .path = path, .wake = [call] { call->Wake(); }, .refused_so_far = self.refusals_};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     HttpResponse response = Respond([&] { return self.handler_(request); });
     if (!response.later) return call->SetResponse(std::move(response));
-    if (!self.SetActivity(SocketOf(connection), Activity::kWorking, call)) {
-      return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE,
-                                         "podregd has too many requests waiting; try again"));
-    }
+    const std::string refusal = self.SetActivity(SocketOf(connection), Activity::kWorking, call);
+    if (!refusal.empty())
+      return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE, refusal));
     self.workers_.Add(
         [call, later = std::move(response.later)] { call->SetResponse(Respond(later)); });
   }
@@ -175,9 +172,12 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(const std::string&
       MHD_OPTION_CONNECTION_TIMEOUT, limits.idle_seconds,           //
       MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, self,  //
       MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, self, MHD_OPTION_END);
-  if (server->daemon_ != nullptr) return server;
-  return absl::UnavailableError(
-      Cat("cannot listen for HTTP on ", address, ": ", internal::ErrnoText(errno)));
+  if (server->daemon_ == nullptr) {
+    return absl::UnavailableError(
+        Cat("cannot listen for HTTP on ", address, ": ", internal::ErrnoText(errno)));
+  }
+  server->port_ = MHD_get_daemon_info(server->daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
+  return server;
 }
 
 HttpServer::~HttpServer() {
@@ -191,8 +191,17 @@ HttpServer::~HttpServer() {
   if (daemon_ != nullptr) MHD_stop_daemon(daemon_);
 }
 
-int HttpServer::port() const {
-  return MHD_get_daemon_info(daemon_, MHD_DAEMON_INFO_BIND_PORT)->port;
+void HttpServer::Drain(Duration time) {
+  // It may be closed only after the daemon has stopped.
+  listener_.Reset(MHD_quiesce_daemon(daemon_));
+  shutdown(listener_.get(), SHUT_RDWR);
+  std::vector<std::shared_ptr<HttpCall>> calls;
+  MutexLock lock(mutex_);
+  for (const auto& [fd, connection] : connections_) {
+    if (connection.activity == Activity::kStreaming) calls.push_back(connection.call);
+  }
+  lock.Unlock();
+  internal::LetGoGradually(calls.size(), time, [&](size_t turn) { calls[turn]->End(); });
 }
 
 void HttpServer::SendHeartbeats(const std::stop_token& stop) {
@@ -221,6 +230,7 @@ void HttpServer::Opened(int fd) {
   const unsigned timeout_ms = limits_.idle_seconds * 1000;
   setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof timeout_ms);
   setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMaxUnsentBytes, sizeof kMaxUnsentBytes);
+  const std::string host = internal::RemoteHostOf(internal::PeerOf(fd).value_or(""));
   const MutexLock lock(mutex_);
   if (connections_.size() >= limits_.connections) {
     // Refusing the newcomer would let idle and stalled clients lock out everyone else.
@@ -239,7 +249,7 @@ void HttpServer::Opened(int fd) {
     }
     Drop(oldest->first);
   }
-  connections_[fd] = {.activity = Activity::kWaiting, .since = steady_clock::now()};
+  connections_[fd] = {.activity = Activity::kWaiting, .since = steady_clock::now(), .host = host};
 }
 
 void HttpServer::Drop(int fd) {
@@ -253,22 +263,44 @@ size_t HttpServer::Count(Activity activity) const {
       connections_, activity, [](const auto& entry) { return entry.second.activity; }));
 }
 
-bool HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call) {
-  const MutexLock lock(mutex_);
-  if (activity == Activity::kStreaming && Count(activity) >= limits_.streams) {
-    // A reader that replaces its stream closes one just before it opens the next.
-    for (const pollfd& gone : HungUpStreams()) Drop(gone.fd);
-    if (Count(activity) >= limits_.streams) return false;
+std::string HttpServer::LimitThatStops(Activity activity, const std::string& host) const {
+  const auto is_its = [&](const auto& entry) {
+    return entry.second.activity >= Activity::kWorking && entry.second.host == host;
+  };
+  if (activity >= Activity::kWorking && !host.empty() &&
+      static_cast<size_t>(std::ranges::count_if(connections_, is_its)) >= limits_.per_address) {
+    return Cat(host, " is at the limit of ", limits_.per_address,
+               " streams and requests for one address");
   }
+  if (activity == Activity::kStreaming && Count(activity) >= limits_.streams)
+    return Cat("podregd is at its limit of ", limits_.streams, " event streams");
   // With the streams' half, that leaves a connection which can make room for a probe.
   if (activity == Activity::kWorking && !workers_.empty() &&
       Count(activity) + 1 >= limits_.connections / 2) {
-    return false;
+    return "podregd has too many requests waiting; try again";
   }
+  return "";
+}
+
+std::string HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call) {
+  const MutexLock lock(mutex_);
   const auto found = connections_.find(fd);
-  if (found == connections_.end() || stopping_) return false;
-  found->second = {.activity = activity, .since = steady_clock::now(), .call = std::move(call)};
-  return true;
+  if (found == connections_.end() || stopping_) return "podregd is stopping";
+  Connection& connection = found->second;
+  std::string limit = LimitThatStops(activity, connection.host);
+  if (!limit.empty()) {
+    // A reader that replaces its stream closes one just before it opens the next.
+    for (const pollfd& gone : HungUpStreams()) Drop(gone.fd);
+    limit = LimitThatStops(activity, connection.host);
+  }
+  if (!limit.empty()) {
+    ++refusals_;
+    return limit;
+  }
+  connection.activity = activity;
+  connection.since = steady_clock::now();
+  connection.call = std::move(call);
+  return "";
 }
 
 }  // namespace podreg::daemon

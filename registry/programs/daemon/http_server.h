@@ -4,6 +4,7 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/base/file.h"
 #include "client/base/job_queue.h"
 #include "podreg/client/clock.h"
 
@@ -25,6 +27,8 @@ struct HttpRequest {
   // Tells the server that the response's stream has more. Any thread may call it, at any time.
   std::function<void()> wake{};
   Deadline arrived = std::chrono::steady_clock::now();
+  // How many the server has refused for a limit.
+  uint64_t refused_so_far = 0;
 };
 
 struct StreamPart {
@@ -61,6 +65,8 @@ struct HttpLimits {
   size_t connections = 5000;
   // Of those; past it a stream is refused. At most half of them.
   size_t streams = 2500;
+  // Streams, and requests that wait for their answer, of each address but 127.0.0.1 and ::1.
+  size_t per_address = 500;
   // A connection that makes no progress for this long is closed.
   unsigned idle_seconds = 30;
 
@@ -86,7 +92,10 @@ class HttpServer {
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
-  int port() const;
+  int port() const { return port_; }
+
+  // Stops listening, and ends the streams one after another within `time`. It blocks until then.
+  void Drain(Duration time);
 
  private:
   struct Callbacks;
@@ -97,12 +106,16 @@ class HttpServer {
     Activity activity;
     Deadline since;
     std::shared_ptr<HttpCall> call{};
+    // As RemoteHostOf gives it.
+    std::string host{};
   };
 
   void Opened(int fd);
   void Drop(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // False if there would be too many of that activity, or the server is stopping.
-  bool SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr);
+  // Returns why not, or nothing. Only a connection that works or streams can meet a limit.
+  std::string SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr);
+  std::string LimitThatStops(Activity activity, const std::string& host) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t Count(Activity activity) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // The streams whose clients have closed their side.
   std::vector<pollfd> HungUpStreams() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
@@ -111,6 +124,10 @@ class HttpServer {
   const HttpLimits limits_;
   const Handler handler_;
   MHD_Daemon* daemon_ = nullptr;
+  int port_ = 0;
+  // Once libmicrohttpd has given it up.
+  internal::Descriptor listener_;
+  std::atomic<uint64_t> refusals_ = 0;
   // Taken before a call's.
   internal::Mutex mutex_;
   std::map<int, Connection> connections_ ABSL_GUARDED_BY(mutex_);

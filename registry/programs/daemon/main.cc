@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <thread>
 
 #include "client/base/host_port.h"
 #include "client/base/status.h"
@@ -21,10 +22,13 @@ constexpr size_t kOtherDescriptors = 32;
 
 struct Settings {
   std::string backend = "kubernetes";
-  RegistryOptions registry{.single_view = true};
+  // There are few replicas, and every client waits for them, so they try again sooner than others.
+  RegistryOptions registry{.connection = {.max_retry_delay = std::chrono::seconds(2)},
+                           .single_view = true};
   XdsServerOptions xds{.address = "127.0.0.1:18000", .follow_all = true};
   std::string http_address = "127.0.0.1:18080";
   HttpLimits http;
+  Duration drain = std::chrono::seconds(10);
 };
 
 std::string CheckAddress(const std::string& address) {
@@ -69,12 +73,26 @@ absl::StatusOr<Sources> OpenSources(const Settings& settings) {
                  .namespaces = options.namespaces};
 }
 
+// Load balancers go on sending clients for a moment. Those that it has must not all leave at once.
+absl::Status Drain(Duration time, Routes& routes, const XdsServer& xds, HttpServer& http) {
+  Log(LogLevel::kInfo,
+      "stopping: unready, and letting clients go; a second signal ends it at once");
+  routes.TurnUnready();
+  std::this_thread::sleep_for(time / 2);
+  internal::Worker beside;
+  PODREG_RETURN_IF_ERROR(beside.Start([&](const auto& /*stop*/) { http.Drain(time / 2); }));
+  xds.Drain(time / 2);
+  return absl::OkStatus();
+}
+
 absl::Status Serve(const Settings& settings) {
   const std::stop_token stop = program::StopOnSignal();
   (void)std::signal(SIGPIPE, SIG_IGN);
   const HttpLimits limits = FitHttpLimits(settings.http, RaiseDescriptorLimit());
   PODREG_ASSIGN_OR_RETURN(Sources sources, OpenSources(settings));
   XdsServerOptions xds_options = settings.xds;
+  xds_options.max_streams_per_address = limits.per_address;
+  xds_options.max_names_per_address = 2 * limits.per_address;
   xds_options.reserved_descriptors = limits.descriptors() + kOtherDescriptors;
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(sources.registry, xds_options));
   sources.xds_stats = [&] { return xds.stats(); };
@@ -84,7 +102,8 @@ absl::Status Serve(const Settings& settings) {
   Log(LogLevel::kInfo, internal::Cat("xDS on ", WithPort(settings.xds.address, xds.port()),
                                      ", HTTP on ", WithPort(settings.http_address, http->port())));
   internal::Sleep(*RealClock(), Duration::max(), stop);
-  return absl::OkStatus();
+  if (program::StopSignal() != SIGTERM) return absl::OkStatus();
+  return Drain(settings.drain, routes, xds, *http);
 }
 
 int Main(int argc, char** argv) {
@@ -103,12 +122,16 @@ int Main(int argc, char** argv) {
   for (const auto& [name, target, help] :
        {std::tuple("--max-xds-streams", &settings.xds.max_streams, "Open xDS streams"),
         std::tuple("--max-http-connections", &settings.http.connections, "Open HTTP connections"),
-        std::tuple("--max-event-streams", &settings.http.streams, "Of those, on /v1/watch")}) {
+        std::tuple("--max-event-streams", &settings.http.streams, "Of those, on /v1/watch"),
+        std::tuple("--max-per-address", &settings.http.per_address,
+                   "Streams of each kind from one address, and half of its names")}) {
     app.add_option(name, *target, help)
         ->check(CLI::Range(1, 1'000'000).description(""))
         ->type_name("N")
         ->capture_default_str();
   }
+  program::AddDuration(app, "--drain", settings.drain,
+                       "From SIGTERM until the last client has been let go (default 10s)");
   app.set_version_flag("--version", "podregd " PODREG_VERSION);
   app.footer("Examples:\n  podregd -n shop\n  podregd -A --xds :18000 --http :18080");
   try {

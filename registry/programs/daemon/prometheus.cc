@@ -30,7 +30,7 @@ std::string LabelFor(std::string key) {
 }  // namespace
 
 std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
-                        const XdsStats& xds) {
+                        const XdsStats& xds, uint64_t http_refusals) {
   std::vector<MetricFamily> families;
   const auto add = [&](const std::string& name, const char* help, auto number) {
     const MetricType type = name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge;
@@ -47,7 +47,13 @@ std::string MetricsText(const RegistryStats& registry, const HealthReport& healt
   add("xds_clients", "Open xDS streams.", xds.clients);
   add("xds_responses_total", "xDS responses sent.", xds.responses);
   add("xds_rejections_total", "xDS responses that a client rejected.", xds.rejections);
-  add("xds_refused_connections_total", "xDS connections past the limit.", xds.refused_connections);
+  add("xds_refused_connections_total", "xDS connections past a limit.", xds.refused_connections);
+  add("xds_refused_streams_total", "xDS streams past a limit.", xds.refused_streams);
+  add("xds_refused_names_total", "xDS names past a limit.", xds.refused_names);
+  add("xds_hand_overs_total", "xDS connections closed for their clients to try another replica.",
+      xds.hand_overs);
+  add("http_refused_requests_total", "HTTP requests and event streams past a limit.",
+      http_refusals);
   MetricFamily nodes{"podreg_nodes", "Live nodes of each service.", MetricType::Gauge, {}};
   for (const auto& [service, count] : registry.nodes_per_service) {
     nodes.metric.emplace_back(Sample(count)).label = {{"service", service}};

@@ -11,7 +11,7 @@ namespace podreg::daemon {
 
 // The text exposition format.
 std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
-                        const XdsStats& xds);
+                        const XdsStats& xds, uint64_t http_refusals);
 
 // The body for HTTP service discovery: one target group for each node, with what its own pod
 // states.

@@ -113,16 +113,18 @@ HttpResponse Routes::Handle(const HttpRequest& request) {
   const HealthReport health = sources_.index->health().report();
   if (path == "/v1/health") return {.body = HealthJson(health)};
   if (path == "/metrics") {
-    return {.later = [this, health]() -> HttpResponse {
-      return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-              .body = MetricsText(sources_.registry->Stats(), health, sources_.xds_stats())};
+    return {.later = [this, health, refused = request.refused_so_far]() -> HttpResponse {
+      return {
+          .content_type = "text/plain; version=0.0.4; charset=utf-8",
+          .body = MetricsText(sources_.registry->Stats(), health, sources_.xds_stats(), refused)};
     }};
   }
-  if (health.state == State::kStarting) {
+  // Behind a load balancer it may be meant for another replica, whatever the state of this one.
+  if (health.state == State::kStarting && path != "/v1/follow") {
     return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",
                               health.last_error.message()));
   }
-  if (path == "/readyz") return Text("ok\n");
+  if (path == "/readyz") return stopping_ ? JsonError(503, "podregd is stopping") : Text("ok\n");
   return {.later = [this, request] {
     absl::StatusOr<HttpResponse> response = FromView(request);
     return response.ok() ? *std::move(response) : Error(response.status());
@@ -205,9 +207,10 @@ absl::StatusOr<HttpResponse> Routes::WatchAsReader(const HttpRequest& request) {
        seconds > longest)) {
     return Invalid("heartbeat takes 1 to ", longest, " seconds");
   }
-  return HttpResponse{.content_type = "text/event-stream",
-                      .stream = readers_.Open(Keys(request, "keys"), scope,
-                                              std::chrono::seconds(seconds), request.wake)};
+  return HttpResponse{
+      .content_type = "text/event-stream",
+      .stream = readers_.Open(Keys(request, "keys"), scope, std::chrono::seconds(seconds),
+                              request.wake, Parameter(request, "position"))};
 }
 
 absl::StatusOr<HttpResponse> Routes::ChangeKeys(const HttpRequest& request) {

@@ -1,6 +1,8 @@
 // podregd's HTTP routes.
 #pragma once
 
+#include <atomic>
+
 #include "podreg/grpc/xds_server.h"
 #include "registry/programs/daemon/answer_cache.h"
 #include "registry/programs/daemon/event_streams.h"
@@ -30,6 +32,9 @@ class Routes {
   // An HttpServer::Handler. On the server's own thread it reads only the index's health.
   HttpResponse Handle(const HttpRequest& request);
 
+  // From now on /readyz fails. All else is answered as before.
+  void TurnUnready() { stopping_ = true; }
+
  private:
   absl::StatusOr<HttpResponse> FromView(const HttpRequest& request);
   absl::StatusOr<HttpResponse> Watch(const HttpRequest& request);
@@ -44,6 +49,7 @@ class Routes {
   const Sources sources_;
   ReaderStreams readers_;
   AnswerCache answers_;
+  std::atomic<bool> stopping_ = false;
 };
 
 }  // namespace podreg::daemon

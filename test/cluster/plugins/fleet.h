@@ -5,8 +5,10 @@
 #include <grpcpp/grpcpp.h>
 
 #include <list>
+#include <random>
 
 #include "podreg/grpc/xds_server.h"
+#include "test/cluster/plugins/stacks.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
 
@@ -21,32 +23,58 @@ class Replica final : public grpc::CallbackGenericService {
     builder.RegisterCallbackGenericService(this);
     server_ = builder.BuildAndStart();
   }
-  ~Replica() override { server_->Shutdown(std::chrono::system_clock::now()); }
+  ~Replica() override { Die(); }
+
+  // It refuses connections from now on, and stays listed.
+  void Die() {
+    AnswerHeld();
+    server_->Shutdown(std::chrono::system_clock::now());
+  }
+
+  // Answers the calls that it holds, and holds no more.
+  void AnswerHeld() {
+    const std::lock_guard lock(mutex_);
+    holds = false;
+    for (Call* call : std::exchange(held_, {})) call->Answer();
+  }
 
   grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
-    struct Call final : grpc::ServerGenericBidiReactor {
-      void OnDone() override { delete this; }
-      grpc::ByteBuffer reply;
-    };
-    ++calls;
     auto* call = new Call;
     const grpc::Slice bytes("\n" + std::string(1, static_cast<char>(address.size())) + address);
     call->reply = grpc::ByteBuffer(&bytes, 1);
-    if (fails) {
+    const std::lock_guard lock(mutex_);
+    ++calls;
+    if (holds) {
+      held_.push_back(call);
+    } else if (fails) {
       call->Finish({grpc::StatusCode::UNAVAILABLE, "sick"});
+    } else if (std::bernoulli_distribution(finds_nothing)(random_)) {
+      call->Finish({grpc::StatusCode::NOT_FOUND, "no such order"});
     } else {
-      call->StartWriteAndFinish(&call->reply, {}, grpc::Status::OK);
+      call->Answer();
     }
     return call;
   }
 
   const std::string address = Cat("127.0.0.1:", FreePort());
   std::atomic<bool> fails = false;
+  std::atomic<bool> holds = false;
+  // The part of its calls that get NOT_FOUND.
+  std::atomic<double> finds_nothing = 0;
   std::atomic<long> calls = 0;
   Service service;
   Announcement announcement;
 
  private:
+  struct Call final : grpc::ServerGenericBidiReactor {
+    void Answer() { StartWriteAndFinish(&reply, {}, grpc::Status::OK); }
+    void OnDone() override { delete this; }
+    grpc::ByteBuffer reply;
+  };
+
+  std::mutex mutex_;
+  std::vector<Call*> held_;
+  std::mt19937 random_{std::random_device()()};
   std::unique_ptr<grpc::Server> server_;
 };
 
@@ -85,13 +113,23 @@ struct Fleet : WithDaemon {
   void StartCppClients() {
     clients.emplace_back(Argv{BuiltProgram("greeter_client"), "xds:///greeter", "a"},
                          ProcessOptions{.env = {{"KUBECONFIG", space.kubeconfig()}}});
-    StartThroughDaemon({{BuiltProgram("greeter_client"), "xds:///greeter", "--own-bootstrap"}});
+    LaunchReady();
+    clients.emplace_back(Argv{BuiltProgram("greeter_client"), "xds:///greeter", "--own-bootstrap"},
+                         ProcessOptions{.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG",
+                                                 XdsBootstrap(Cat("127.0.0.1:", xds_port), "a")}}});
   }
 
-  void StartOtherClients() {
-    StartThroughDaemon(
-        {{"node", SourcePath("test/interop/client.js")},
-         {internal::Env("PODREG_TEST_PYTHON"), SourcePath("test/interop/client.py")}});
+  void StartOtherClients() { StartClients(Clients::kOthers); }
+
+  // podregd is started if it has to be, and has all that was added so far.
+  std::vector<Stack> StacksOf(Clients which) {
+    if (!daemon) LaunchReady();
+    return Stacks(which, space, xds_port, http_port);
+  }
+
+  void StartClients(Clients which, const Argv& arguments = {"greeter", "steady", "10000"}) {
+    for (const Stack& stack : StacksOf(which))
+      clients.emplace_back(stack.With(arguments), stack.options);
   }
 
   // Whether each client comes to make `count` calls in a row, from now on, that are as wanted.
@@ -99,14 +137,21 @@ struct Fleet : WithDaemon {
     std::map<const Process*, size_t> before;
     for (const Process& client : clients) before[&client] = client.lines().size();
     return std::ranges::all_of(clients, [&](const Process& client) {
-      return Eventually(
+      Lines lines;
+      const bool made = Eventually(
           [&] {
             std::this_thread::sleep_for(100ms);
-            const Lines lines = client.lines();
+            lines = client.lines();
             return lines.size() >= before[&client] + count &&
                    wanted({lines.end() - static_cast<long>(count), lines.end()});
           },
           120s);
+      if (!made) {
+        UNSCOPED_INFO("client " << client.pid() << " made " << lines.size() << " calls, the last: "
+                                << (lines.empty() ? "" : lines.back()) << "\n"
+                                << client.err().substr(0, 500));
+      }
+      return made;
     });
   }
 
@@ -139,15 +184,6 @@ struct Fleet : WithDaemon {
       if (FailedCalls(client) > 0) failures.push_back(client.err().substr(0, 500));
     }
     return failures;
-  }
-
- private:
-  void StartThroughDaemon(const std::vector<Argv>& programs) {
-    LaunchReady();
-    const std::string bootstrap = XdsBootstrap(Cat("127.0.0.1:", xds_port), "a");
-    for (const Argv& argv : programs) {
-      clients.emplace_back(argv, ProcessOptions{.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", bootstrap}}});
-    }
   }
 };
 

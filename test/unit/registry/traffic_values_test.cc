@@ -107,7 +107,8 @@ TEST_CASE("retries and ejection take as much of a value as is allowed") {
   CHECK(PolicyOf({{"podreg.retries", "many"}, {"podreg.eject", "-1"}}, 2) == CallPolicy());
   CHECK(PolicyOf({{"podreg.eject", "50%"}}, 0) == CallPolicy{.eject_percent = 50});
   CHECK(PolicyOf({{"podreg.eject", "150"}}, 1) == CallPolicy{.eject_percent = 100});
-  CHECK(PolicyOf({{"podreg.eject", "0"}}, 0) == CallPolicy());
+  for (const char* off : {"0", "off", " False", "none"})
+    CHECK(PolicyOf({{"podreg.eject", off}}, 0) == CallPolicy{.eject_percent = 0});
   CHECK(PolicyOf({{"podreg.retry-on", "connect-failure,refused-stream,internal, cancelled"}}, 1)
             .retry_on == "cancelled,internal");
   CHECK(PolicyOf({{"podreg.retry_on", "Canceled;INTERNAL"}}, 1).retry_on == "cancelled,internal");

@@ -7,6 +7,7 @@
 #include "podreg/watcher/informer.h"
 #include "test/support/sockets.h"
 #include "test/support/testing.h"
+#include "watcher/cache/backoff.h"
 #include "watcher/cache/next_step.h"
 
 namespace podreg::test {
@@ -232,7 +233,10 @@ TEST_CASE("a proxy's 400 or 404 ends nothing and deletes nothing") {
   const DeploymentCache cache = Must(DeploymentCache::Open(client));
   const LogCapture log;
   broken = true;
-  REQUIRE(Eventually([&] { return log.Count("cannot list deployments") > 5; }));
+  const size_t before = server.requests().size();
+  REQUIRE(Eventually([&] { return server.requests().size() > before + 100; }));
+  // Like failures are logged only now and then.
+  CHECK(log.Count("cannot list deployments") < 20);
   CHECK(cache.Get("a").ok());
 }
 
@@ -350,6 +354,15 @@ TEST_CASE("a page past the limit is refused", "[slow]") {
   CHECK(Fails(Must(Connect({.server = server.url(), .request_timeout = 10min}))
                   ->List({.resource = Resource::Pods()}, {}),
               Code::kResourceExhausted, "limit of 1024 MiB"));
+}
+
+TEST_CASE("a server that cannot be reached is tried more often than one that fails") {
+  absl::Status unreached = absl::UnavailableError("refused");
+  internal::MarkUnreached(unreached);
+  internal::Backoff backoff({});
+  for (int i = 0; i < 9; ++i) backoff.Next(absl::UnavailableError("HTTP 500"));
+  CHECK(backoff.Next(absl::UnavailableError("HTTP 500")) > 7s);
+  for (int i = 0; i < 9; ++i) CHECK(backoff.Next(internal::Annotate(unreached, "list")) <= 2s);
 }
 
 }  // namespace

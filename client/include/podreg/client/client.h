@@ -33,7 +33,8 @@ struct ClientOptions {
   Duration dead_path_timeout = std::chrono::seconds(20);
   // How soon a watch notices a server that has stopped answering. At least 3 s.
   Duration frozen_server_timeout = std::chrono::seconds(45);
-  // Retries wait between half and all of a delay that doubles from the first to the second.
+  // Retries wait between half and all of a delay that doubles from the first to the second. While
+  // the server cannot be reached at all, it grows only to 2 s.
   Duration min_retry_delay = std::chrono::milliseconds(500);
   Duration max_retry_delay = std::chrono::seconds(15);
   int page_size = 500;

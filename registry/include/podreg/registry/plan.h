@@ -58,7 +58,7 @@ struct CallPolicy {
   // gRPC's codes, as in "unavailable,deadline-exceeded".
   std::string retry_on = "unavailable";
   // A node is left out while this percentage of its calls fails. 0 means never.
-  int eject_percent = 0;
+  int eject_percent = 90;
 
   auto operator<=>(const CallPolicy&) const = default;
 };

@@ -128,6 +128,15 @@ class Registry : public std::enable_shared_from_this<Registry> {
   // A registry with the same options, for a namespace that this one does not read. It sends no
   // request. The default gives Unimplemented.
   virtual absl::StatusOr<std::shared_ptr<Registry>> OpenNamespace(const std::string& name);
+
+  // For a server with replicas, so that a client which moves between them never goes back in time.
+  // The first says where the watch of every service stands: at least as far as anything read from
+  // it before. It is safe in a URL, and empty if that is not known. The second says whether
+  // anything read from now on is at least as new as another replica's `position`, which a client
+  // brought at `since`. While it is not, ask again: a position that a restored etcd has lost comes
+  // to count as reached. Neither blocks.
+  virtual std::string Position() { return ""; }
+  virtual bool HasReached(std::string_view /*position*/, Deadline /*since*/) { return true; }
 };
 
 // `backend` is "kubernetes", "services", "memory", or one that was added. It sends no request.

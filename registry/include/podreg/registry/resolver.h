@@ -26,9 +26,13 @@ struct IpEndpoint {
   double weight = 1;
   int priority = 0;
   double share = 0;
-  // Set if its part depends on it. The endpoints of a group that agree in this, the weight and the
-  // priority have equal parts.
+  // Set if its part depends on it. The endpoints of a group that agree in this and the weight have
+  // equal parts.
   std::string zone{};
+  // Of the calls that go to its group, even if that has no part. 0 if it stands by for another
+  // zone.
+  double part = 0;
+  std::string version{};
 };
 
 // As PlanGroup.

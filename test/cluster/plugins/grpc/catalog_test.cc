@@ -15,8 +15,6 @@ internal::Catalog::Key KeyOf(const std::string& name, const std::string& zone) {
 
 using internal::Catalog;
 
-constexpr size_t kAssignment = 2;
-
 Service InZones(const std::string& name, const Lines& zones) {
   Service service{.name = name};
   for (const std::string& zone : zones) {
@@ -49,7 +47,9 @@ struct Rationed final : Registry {
 };
 
 struct CountingClient final : Catalog::Client {
+  const std::string& host() const override { return local; }
   void Flush() override { ++flushes; }
+  const std::string local;
   std::atomic<int> flushes = 0;
 };
 
@@ -58,7 +58,7 @@ struct Building {
 
   void Subscribe(const Catalog::Key& key, Catalog::Client& by) {
     Must(catalog.Subscribe(key, by));
-    Await("an answer", [&] { return catalog.Present(key, kAssignment) != nullptr; });
+    Await("an answer", [&] { return catalog.Present(key, by) != nullptr; });
   }
 
   std::shared_ptr<Rationed> registry = std::make_shared<Rationed>();
@@ -71,7 +71,7 @@ TEST_CASE_METHOD(Building, "clients in zones that no node is in share one answer
   Must(registry->Register(InZones("s", {"a", "b"})));
   for (const char* zone : {"", "a", "b", "x", "y"}) Subscribe(KeyOf("s", zone), *client);
   const auto answer = [&](const char* zone) {
-    return catalog.Present(KeyOf("s", zone), kAssignment);
+    return catalog.Present(KeyOf("s", zone), *client)->Assignment("s");
   };
   CHECK(answer("x") == answer("y"));
   CHECK(answer("x") == answer(""));
@@ -79,12 +79,10 @@ TEST_CASE_METHOD(Building, "clients in zones that no node is in share one answer
   CHECK_FALSE(std::ranges::equal(*answer("a"), *answer("b")));
 
   const internal::Part before = answer("y");
-  const internal::Part listener = catalog.Present(KeyOf("s", "x"), 0);
   Must(registry->Register(InZones("s", {"a", "b", "x"})));
   Await("the last zone's answer", [&] { return answer("y") != before; });
   CHECK(answer("y") == answer(""));
   CHECK_FALSE(std::ranges::equal(*answer("x"), *answer("y")));
-  CHECK(catalog.Present(KeyOf("s", "x"), 0) == listener);
 }
 
 TEST_CASE_METHOD(Building, "a service with many answers to build delays no other", "[grpc]") {

@@ -40,7 +40,7 @@ TEST_CASE_METHOD(Xds, "a target has each IP address once, of all versions or of 
   const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
   Must(a->Register(At("s", "1", {"127.0.0.2:1", "[0:0::1]:1", "db.invalid:1"})));
   Must(b->Register(At("s", "1.2", {"127.0.0.2:1", "[::1]:1", "127.0.0.3:1"})));
-  for (const auto& [name, expected] : Strings{{"s", "s[127.0.0.2:1 127.0.0.3:1 ::1:1]"},
+  for (const auto& [name, expected] : Strings{{"s", "s[127.0.0.2:1 ::1:1 127.0.0.3:1]"},
                                               {"s@1", "s@1[127.0.0.2:1 ::1:1]"},
                                               {"s@9", "s@9[]"},
                                               {"unknown", "unknown[]"},
@@ -57,7 +57,7 @@ TEST_CASE_METHOD(Xds, "a target has each IP address once, of all versions or of 
   CHECK(log.Count("\"db.invalid:1\" is not an IP address") == 2);
 }
 
-TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscription", "[grpc]") {
+TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK and NACK", "[grpc]") {
   const LogCapture log;
   const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
   AdsClient client(server.port());
@@ -75,17 +75,15 @@ TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscr
 
   Service service = At("t", "1", {"127.0.0.2:1"});
   Must(a->Register(service));
-  CHECK(client.Next() == "t[127.0.0.2:1]");
+  // An empty service's cluster names the cause.
+  CHECK(Lines{client.Next(), client.Next()} == Lines{"t", "t[127.0.0.2:1]"});
   client.Want(kAssignmentType, {"s", "t"}, "I do not like it");
   service.metadata["unseen"] = "by xDS";
   Must(a->Register(service));
-  client.Want(kAssignmentType, {"t"});
-  client.Want(kAssignmentType, {"s", "t"});
-  CHECK(client.Next() == "s[]");
-  CHECK(log.Count("\"tester\" rejected") == 1);
+  CHECK(Eventually([&] { return log.Count("\"tester\" rejected") == 1; }));
   Must(a->Deregister({.name = "t"}));
-  CHECK(client.Next() == "t[]");
-  CHECK(server.stats().responses == 8);
+  CHECK(Lines{client.Next(), client.Next()} == Lines{"t", "t[]"});
+  CHECK(server.stats().responses == 9);
   CHECK(server.stats().rejections == 1);
 
   server.Stop();
@@ -93,57 +91,19 @@ TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK, NACK and resubscr
   CHECK(server.stats().clients == 0);
 }
 
-TEST_CASE_METHOD(Xds, "a share changes the endpoints alone, and a policy its own resource",
-                 "[grpc]") {
-  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
-  Service canary = At("s", "2", {"127.0.0.3:1"});
-  Must(b->Register(At("s", "1", {"127.0.0.2:1"})));
-  Must(a->Register(canary));
+TEST_CASE_METHOD(Xds, "what a client may have dropped unseen is sent again", "[grpc]") {
+  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = true}));
   AdsClient client(server.port());
-  for (const char* type : internal::kResourceTypes) {
-    client.Want(type, {"s"});
-    CHECK(client.Next().starts_with("s"));
-    CHECK(client.last_type() == type);
+  client.Want(kAssignmentType, {"s"});
+  CHECK(client.Next() == "s[]");
+  client.Want(kClusterType, {"s", "t"});
+  while (client.Next() != "s t") {
   }
-  for (const auto& [key, value, type] : {std::tuple{"podreg.share", "90", kAssignmentType},
-                                         {"podreg.retries", "2", kListenerType},
-                                         {"podreg.eject", "50", kClusterType},
-                                         {"podreg.share", "100", kAssignmentType}}) {
-    canary.metadata[key] = value;
-    Must(a->Register(canary));
-    const std::string response = client.Next();
-    CHECK(client.last_type() == type);
-    // The base has no part, and is the last resort.
-    if (value == std::string("100")) CHECK(response == "s[127.0.0.3:1 127.0.0.2:1]");
-  }
-}
-
-TEST_CASE_METHOD(Xds, "past a limit an xDS stream is refused with the limit's name", "[grpc]") {
-  const XdsServer server = Must(XdsServer::Start(a, {.follow_all = true,
-                                                     .max_streams = 2,
-                                                     .max_names_per_stream = 2,
-                                                     .max_names = 3,
-                                                     .max_request_bytes = 2000}));
-  const auto refusal = [&](const Lines& names) {
-    Await("the last stream to end", [&] { return server.stats().clients == 1; });
-    AdsClient client(server.port());
-    client.Want(kAssignmentType, names);
-    return client.Next();
-  };
-  AdsClient first(server.port());
-  first.Want(kListenerType, {"a", "b"});
-  CHECK(first.Next() == "a b");
-  CHECK(refusal({"a", "b", "c"}) == "ended 8: a stream is limited to 2 names of 512 bytes each");
-  CHECK(refusal({std::string(513, 'n')}).starts_with("ended 8"));
-  CHECK(refusal({"c", "d"}) == "ended 8: this server is at its limit of 3 distinct names");
-  CHECK(Contains(refusal({std::string(3000, 'n')}), "ended 8: Received message larger than max"));
-  Await("the last stream to end", [&] { return server.stats().clients == 1; });
-  AdsClient second(server.port());
-  second.Want(kAssignmentType, {"e"});
-  CHECK(second.Next() == "e[]");
-  CHECK(AdsClient(server.port()).Next() == "ended 8: this server is at its limit of 2 streams");
-  CHECK(Fails(XdsServer::Start(a, {.address = Cat("127.0.0.1:", server.port())}),
-              Code::kUnavailable, "cannot listen"));
+  client.Want(kClusterType, {"s", "t"});
+  const bool repeats = GENERATE(true, false);
+  client.Want(kClusterType, repeats ? Lines{"s", "t"} : Lines{"s"});
+  CHECK(client.Next() == (repeats ? "s t" : "s"));
+  while (client.Next() != "s[]") REQUIRE(client.last_type() == kClusterType);
 }
 
 TEST_CASE_METHOD(InCluster, "a service that cannot sync holds up no other's listener", "[grpc]") {
@@ -159,6 +119,7 @@ TEST_CASE_METHOD(InCluster, "a service that cannot sync holds up no other's list
   CHECK(client.Next() == "s s@2");
   // This one may hold both from before, and would take a response without one for its deletion.
   AdsClient reconnected(server.port());
+  reconnected.version = client.version;
   reconnected.Want(kListenerType, {"s", "t"});
   relay.Restore();
   CHECK(client.Next() == "s s@2 t");

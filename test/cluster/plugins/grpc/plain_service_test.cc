@@ -144,7 +144,9 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   const Process in_a = Client("a");
   CHECK(TakesTurns(anywhere, {"a1", "a2", "a3", "b1", "b2", "b3"}));
   CHECK(TakesTurns(in_a, {"a1", "a2", "a3"}));
-  for (const char* far : {"b1", "b2", "b3"}) CHECK(!Contains(in_a.out(), far));
+  // Until it has a connection in its own zone, it takes any.
+  const std::string since_near = in_a.out().substr(in_a.out().find("a1"));
+  for (const char* far : {"b1", "b2", "b3"}) CHECK(!Contains(since_near, far));
 
   space.SetReady(pods["a1"], false);
   for (const char* pod : {"a2", "a3"}) space.DeletePod(pods[pod], true);

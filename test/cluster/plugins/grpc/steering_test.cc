@@ -57,12 +57,12 @@ struct Steering : Fleet {
 
   // An update makes a client start its round again, so two retries can meet the same node.
   void SickNode(StartClients start) {
-    for (const char* pod : {"a", "b", "sick"}) Add(pod, "1", {{"podreg.retries", "4"}});
+    const Metadata retrying{{"podreg.retries", "4"}, {"podreg.eject", "off"}};
+    for (const char* pod : {"a", "b", "sick"}) Add(pod, "1", retrying);
     Replica& sick = replicas.at("sick");
     (this->*start)();
     CHECK(Reaches({"a", "b", "sick"}, 300));
-    for (const Metadata& policy :
-         {Metadata{}, Metadata{{"podreg.eject", "50"}}, Metadata{{"podreg.retries", "4"}}}) {
+    for (const Metadata& policy : {Metadata{}, Metadata{{"podreg.eject", "50"}}, retrying}) {
       SetOnVersion("1", policy);
       CHECK(EachMakes(150, [](const Lines&) { return true; }));
     }
@@ -76,7 +76,7 @@ struct Steering : Fleet {
     SetOnVersion("1", {{"podreg.retries", "4"}, {"podreg.eject", "50"}});
     CHECK(Eventually([&] { return calls_to_sick() == 0; }));
     CHECK(Failures() == Lines());
-    SetOnVersion("1", {});
+    SetOnVersion("1", {{"podreg.eject", "0"}});
     CHECK(EachMakes(30, [](const Lines& replies) {
       return std::ranges::count(replies, "failed with code 14") > 0;
     }));
@@ -172,7 +172,7 @@ TEST_CASE_METHOD(Steering, "a malformed target fails calls, and says why", "[ste
   client.AwaitOutput("failed with code 14");
   const std::string complaint = client.err();
   CAPTURE(complaint);
-  CHECK(Contains(complaint, "podreg cannot read the target"));
+  CHECK(Contains(complaint, "podreg: cannot read the target"));
   CHECK(Contains(complaint, "KEY=VALUE"));
 }
 

@@ -13,7 +13,7 @@ namespace {
 TEST_CASE("our xDS fields are those of Envoy's files", "[interop]") {
   const std::string proto = SourcePath("registry/plugins/grpc/podreg_xds.proto");
   const std::string checker = SourcePath("test/interop/check_protos.js");
-  CHECK(Contains(MustRun({"node", checker, proto}), "67 fields match"));
+  CHECK(Contains(MustRun({"node", checker, proto}), "80 fields match"));
   const TempDir dir;
   const std::string wrong =
       dir.Write("wrong.proto",
@@ -28,7 +28,7 @@ TEST_CASE_METHOD(WithDaemon, "grpc-js fails no call through an update, an outage
   LaunchReady();
   Await("the greeter", [&] { return Get("/v1/services/greeter").code == 200; });
   Process client(
-      {"node", SourcePath("test/interop/client.js")},
+      {"node", SourcePath("test/interop/client.js"), "greeter", "steady", "10000"},
       {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(Cat("127.0.0.1:", xds_port))}}});
   const auto keeps_calling = [&] {
     const size_t calls = client.lines().size();

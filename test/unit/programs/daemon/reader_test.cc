@@ -354,7 +354,9 @@ struct Scripted {
 
 TEST_CASE_METHOD(Scripted, "no broken answer invents a delete, and each says what it was",
                  "[http]") {
-  replies.Add(Stream(Start() + Puts({"a", "b"}) + Replayed()));
+  // The first few failures are tried again at once, and do not count.
+  for (int i = 0; i <= internal::kQuickTries; ++i)
+    replies.Add(Stream(Start() + Puts({"a", "b"}) + Replayed()));
   const auto reader = Open();
   const Watcher watch = Must(reader->Watch({.service = "s"}));
   const auto page = [](int code, const char* body, const char* type) -> Reply {
@@ -414,6 +416,17 @@ TEST_CASE_METHOD(Scripted, "a reader leaves a podregd that stays stale, for anot
   replies.Add(Stream(Start("two") + Puts({"a"}) + Replayed(), true));
   const auto reader = Open(3s);
   CHECK(NextLine(Must(reader->Watch({.service = "s", .replay = true}))) == "create s@ a=h:1");
+  CHECK(reader->Stats().errors == 0);
+}
+
+TEST_CASE_METHOD(Scripted, "a reader brings its last position to the next replica", "[http]") {
+  replies.Add(Stream(Start() + internal::PositionEvent("a-1") + Puts({"a"}) + Replayed() +
+                     internal::PositionEvent("a-2_b-7")));
+  replies.Add([](const Exchange& exchange) { exchange.Reply(503, "starting", "text/plain"); });
+  replies.Add(Stream(Start("two") + Puts({"a", "b"}) + Replayed(), true));
+  const auto reader = Open();
+  CHECK(Eventually([&] { return Resolve(*reader, "s").size() == 2; }));
+  CHECK(Contains(server.requests().back(), "&position=a-2_b-7&"));
   CHECK(reader->Stats().errors == 0);
 }
 

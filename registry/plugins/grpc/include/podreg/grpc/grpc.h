@@ -27,8 +27,9 @@ absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry,
                                 const GrpcResolverOptions& options = {});
 
 struct GrpcServingOptions {
-  // How long the server goes on taking calls after the withdrawal, while clients learn of it.
-  Duration drain = std::chrono::seconds(2);
+  // How long the server goes on taking calls after the withdrawal, while clients learn of it. An
+  // idle client of gRPC 1.51 reads its updates only every 5 s.
+  Duration drain = std::chrono::seconds(10);
   // How long calls in progress may take after that, before they are cancelled.
   Duration grace = std::chrono::seconds(10);
 };

@@ -16,17 +16,21 @@ struct XdsServerOptions {
   // As gRPC takes it, or ":PORT" for every address of every family that the machine has. Port 0
   // picks a free one. There is no TLS and no authentication.
   std::string address = "127.0.0.1:0";
-  // Follow every service on one watch and one thread, and send nothing before the first sync.
+  // Follow every service on one watch and one thread, and send nothing before the first sync. Such
+  // servers can be replicas of each other: none gives a client an older view than it has, and one
+  // that is stale closes its clients' connections, so that they try another.
   // Otherwise each service is followed while a client wants it, and for a client on 127.0.0.1, ::1
   // or a Unix socket also in a namespace that the registry was not opened for.
   bool follow_all = false;
 
-  // Past any of these, the stream ends with RESOURCE_EXHAUSTED and a message that names the limit.
-  size_t max_streams = 2000;
+  // Past it a stream ends with RESOURCE_EXHAUSTED, and a message that names the limit.
+  size_t max_streams = 12'000;
+  // Past a limit of names, the calls to a further one fail with such a message until there is room.
   size_t max_names_per_stream = 1000;
   // Distinct names, over all streams. A name counts once for each namespace and zone that asks for
   // it.
-  size_t max_names = 5000;
+  size_t max_names = 20'000;
+  // A larger request ends its stream.
   int max_request_bytes = 1 << 20;
 
   // Connections, with or without a stream, leave this many of the process's descriptors
@@ -37,6 +41,11 @@ struct XdsServerOptions {
   // A stream is dropped when its client takes longer than this over one response. Until then it
   // holds that response, and no later one. Must be positive.
   Duration stall_timeout = std::chrono::seconds(30);
+
+  // For each address but 127.0.0.1 and ::1. It may have twice as many connections as streams, and a
+  // name counts once for each stream that asks for it.
+  size_t max_streams_per_address = 500;
+  size_t max_names_per_address = 1000;
 };
 
 struct XdsStats {
@@ -45,6 +54,10 @@ struct XdsStats {
   // Responses that a client rejected.
   uint64_t rejections = 0;
   uint64_t refused_connections = 0;
+  uint64_t refused_streams = 0;
+  uint64_t refused_names = 0;
+  // Connections that were closed because the registry was stale, or behind their client.
+  uint64_t hand_overs = 0;
 };
 
 // Thread-safe. It keeps the registry alive, and stops when it is destroyed or assigned to. A
@@ -61,6 +74,10 @@ class [[nodiscard]] XdsServer {
 
   int port() const;
   XdsStats stats() const;
+
+  // Stops listening, and closes the connections one after another within `time`, so that their
+  // clients move to other replicas gradually. It blocks until then. Not for a unix:PATH address.
+  void Drain(Duration time) const;
 
   // Clients keep what they were last sent. Idempotent and final.
   void Stop() const;

@@ -1,0 +1,44 @@
+// The names of a target's clusters and assignments. Each says all that is needed to answer for it,
+// so any replica can serve one that another gave out.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "podreg/registry/resolver.h"
+
+namespace podreg::internal {
+
+struct ResourceName {
+  enum class Kind {
+    // The base's nodes, with the other groups' as a last resort. As a rule it is the target itself.
+    kBase,
+    // What the route names for any other group: a list of its kNodes and its kFallback.
+    kGroup,
+    kNodes,
+    // The base under another name, with the same assignment. Recent releases of gRPC's C core leave
+    // a cluster out of a list if they have met it elsewhere.
+    kFallback,
+    // The base's assignment while it is empty. xDS has no errors, but clients quote this name.
+    kFault,
+  };
+
+  Kind kind = Kind::kBase;
+  std::string target{};
+  // Which group, or which fault.
+  std::string label{};
+
+  static ResourceName OfGroup(const std::string& target, const EndpointGroup& group);
+  static ResourceName OfFault(const std::string& target, const absl::Status& fault);
+  // Text that ToString did not make is a target.
+  static ResourceName Parse(const std::string& text);
+
+  ResourceName As(Kind other) const { return {other, target, label}; }
+  std::string ToString() const;
+};
+
+// Short, printable, and different for each version.
+std::string LabelOf(std::string_view version);
+
+}  // namespace podreg::internal
