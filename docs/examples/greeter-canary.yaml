@@ -11,7 +11,7 @@ spec:
       labels: {app: greeter-canary}
     spec:
       serviceAccountName: podreg
-      terminationGracePeriodSeconds: 20
+      terminationGracePeriodSeconds: 30
       securityContext: {runAsUser: 65532}
       containers:
       - name: server
