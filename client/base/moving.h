@@ -10,11 +10,14 @@
 
 namespace podreg::internal {
 
+// A load balancer may lead a client back to the same replica a few times. After so many moves in a
+// row, all replicas are probably alike, and moving only adds to their load.
+inline constexpr uint32_t kQuickMoves = 6;
+
 // How long to stay with a replica that is stale, or behind its client. `moves` is how many such the
-// client has left in a row. A load balancer may lead it back to the same one a few times. After
-// that all are probably stale, and moving only adds to their load.
+// client has left in a row.
 inline Duration PatienceWithReplica(uint64_t moves) {
-  const Duration::rep least = moves < 6 ? 1500 : 10'000;
+  const Duration::rep least = moves < kQuickMoves ? 1500 : 10'000;
   return Duration(absl::Uniform(absl::BitGen(), least, least * 3 / 2));
 }
 

@@ -5,7 +5,7 @@
 #include "absl/hash/hash.h"
 #include "absl/random/random.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
+#include "client/base/moving.h"
 #include "client/base/status.h"
 
 namespace podreg::internal {
@@ -15,10 +15,11 @@ constexpr size_t kMaxNameBytes = 512;
 // Past these a name gets no answer at all, and its client gives up on it after 15 s.
 constexpr size_t kMaxResourceNameBytes = 4096;
 constexpr size_t kMaxRefusedTargets = 100;
-// Four for each group, and for those that have gone, which gRPC 1.51 keeps for 15 minutes.
-constexpr size_t kMaxResourcesOfTarget = 800;
-// A fault that is over has the base's nodes, in a copy of its own.
-constexpr size_t kWeightOfFault = 100;
+// A name weighs its bytes. A target has four for each group, and for those that have gone, which
+// gRPC 1.51 keeps for 15 minutes. A fault that is over has the base's nodes, in a copy of its own.
+constexpr size_t kMaxWeightOfTarget = 100'000;
+constexpr size_t kLeastWeight = 128;
+constexpr size_t kWeightOfFault = 20'000;
 constexpr Duration kSettlingTime = std::chrono::seconds(1);
 
 std::string ForLog(const std::string& text) { return absl::CHexEscape(text.substr(0, 500)); }
@@ -58,11 +59,10 @@ absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
   const bool resumes = !of.names_hash && !version.empty();
   if (resumes && type == kListeners) awaits_clusters_ = !types_[kClusters].names_hash;
   if (type == kClusters) awaits_clusters_ = false;
-  const size_t slash = version.find('/');
-  if (uint32_t moves = 0;
-      resumes && slash != std::string::npos && absl::SimpleAtoi(version.substr(0, slash), &moves)) {
-    moves_ = std::max(moves_, moves);
-    of.floor = version.substr(slash + 1);
+  if (resumes) {
+    StreamVersion brought = StreamVersion::Parse(version);
+    moves_ = std::max(moves_, brought.moves);
+    if (!brought.position.empty()) of.floor = std::move(brought);
   }
 
   // A request with an old nonce counts too. Ignoring it could hide that the client dropped a name
@@ -108,8 +108,10 @@ bool AdsSession::Want(Type type, const std::vector<std::string_view>& names, boo
     const ResourceName parsed =
         type == kListeners ? ResourceName{.target = name} : ResourceName::Parse(name);
     const auto target = TargetFor(parsed.target, brought);
-    if (target == targets_.end() || target->second.names >= kMaxResourcesOfTarget) continue;
-    const size_t weight = parsed.kind == ResourceName::Kind::kFault ? kWeightOfFault : 1;
+    if (target == targets_.end() || target->second.names >= kMaxWeightOfTarget) continue;
+    const size_t weight = parsed.kind == ResourceName::Kind::kFault
+                              ? kWeightOfFault
+                              : std::max(name.size(), kLeastWeight);
     target->second.names += weight;
     of.names.emplace(name, WantedName{.target = target, .weight = weight, .brought = brought});
     const bool is_routed =
@@ -126,10 +128,8 @@ AdsSession::Targets::iterator AdsSession::TargetFor(const std::string& target, b
     refused_names_.Add(
         Cat("refusing a name to the xDS client \"", client_id(), "\": ", refusal.message()));
     if (targets_.size() - subscriptions_ >= kMaxRefusedTargets) return targets_.end();
-    // A client that has nodes from another replica is better off with those than with the cause.
-    wanted.resources = brought
-                           ? std::make_shared<Resources>(target)
-                           : std::make_shared<Resources>(target, Resolution{.why_empty = refusal});
+    wanted.resources = std::make_shared<Resources>(target, Resolution{.why_empty = refusal});
+    wanted.is_held = brought && moves_ < kQuickMoves;
   }
   return targets_.emplace(target, std::move(wanted)).first;
 }
@@ -142,16 +142,26 @@ absl::Status AdsSession::Subscribe(WantedTarget& target) {
   }
   PODREG_RETURN_IF_ERROR(catalog_.Subscribe(target.key, client_));
   target.subscribed = true;
+  target.is_held = false;
   ++subscriptions_;
   return absl::OkStatus();
 }
 
-bool AdsSession::Tick() {
+bool AdsSession::Tick(bool stale) {
   const Deadline now = RealClock()->Now();
   if (now >= After(kSettlingTime, opened_)) awaits_clusters_ = false;
   LiftFloors();
   for (auto& [name, target] : targets_) {
     if (!target.subscribed && Subscribe(target).ok()) catalog_.Renew(target.key, client_);
+    // No replica has room, so it is told why.
+    if (moves_ >= kQuickMoves && std::exchange(target.is_held, false)) send_all_again_at_ = now;
+  }
+  if (!stale && !is_ahead()) {
+    // Otherwise the client would be slow to move at the next fault, however much later.
+    moves_ = 0;
+    for (const Type type : {kListeners, kClusters, kAssignments}) {
+      if (types_.at(type).told_moves > 0U) SendAgain(type);
+    }
   }
   if (now >= send_all_again_at_) {
     send_all_again_at_ = kNoDeadline;
@@ -161,13 +171,15 @@ bool AdsSession::Tick() {
 }
 
 bool AdsSession::is_ahead() const {
-  return std::ranges::any_of(types_, [](const OfType& of) { return !of.floor.empty(); });
+  const auto is_held = [](const auto& target) { return target.second.is_held; };
+  return std::ranges::any_of(types_, [](const OfType& of) { return of.floor.has_value(); }) ||
+         (targets_.size() > subscriptions_ && std::ranges::any_of(targets_, is_held));
 }
 
 void AdsSession::LiftFloors() {
   for (OfType& of : types_) {
-    if (of.floor.empty() || !catalog_.registry().HasReached(of.floor, opened_)) continue;
-    of.floor.clear();
+    if (!of.floor || !catalog_.registry().HasReached(of.floor->position, opened_)) continue;
+    of.floor.reset();
     of.may_be_due = true;
     // What the catalog holds was built a moment ago.
     for (const auto& [name, target] : targets_) {
@@ -199,25 +211,37 @@ Split AdsSession::SplitFor(const WantedTarget& target) const {
 }
 
 Part AdsSession::Present(Type type, const std::string& name, const WantedTarget& target) const {
-  if (!target.resources) return nullptr;
+  if (!target.resources || target.is_held) return nullptr;
   if (type == kListeners) return target.resources->Listener(SplitFor(target), salt_);
   return type == kClusters ? target.resources->Cluster(name) : target.resources->Assignment(name);
 }
 
+// A listener's is that of the plan, whatever is particular to this stream.
+uint32_t AdsSession::DigestOf(Type type, const WantedName& wanted, const Part& part) {
+  const std::shared_ptr<const Resources>& resources = wanted.target->second.resources;
+  if (type == kAssignments || !resources) return wanted.digest;
+  const Part plain = type == kListeners ? resources->Listener(resources->split(), 0) : part;
+  return StreamVersion::Digest({reinterpret_cast<const char*>(plain->begin()), plain->size()});
+}
+
 std::vector<grpc::Slice> AdsSession::TakeDue(Type type) {
   OfType& of = types_.at(type);
-  // A response of listeners or clusters deletes those that the client holds and that it lacks.
+  // A response of listeners or clusters deletes those that the client holds and that it lacks. So
+  // one that is held back holds back all, unless it is just what the client has.
   const bool whole = type != kAssignments;
-  if ((whole && !of.floor.empty()) || (type == kListeners && awaits_clusters_)) return {};
-  if (!std::exchange(of.may_be_due, false)) return {};
+  if ((type == kListeners && awaits_clusters_) || !std::exchange(of.may_be_due, false)) return {};
   std::vector<std::pair<WantedName*, Part>> parts;
   bool changed = false;
   for (auto& [name, wanted] : of.names) {
-    if (wanted.brought && !of.floor.empty()) continue;
+    if (!whole && wanted.brought && of.floor) continue;
     Part part = Present(type, name, wanted.target->second);
     if (!part) part = wanted.sent;
     if (!part && whole && wanted.brought) return {};
     if (!part) continue;
+    if (whole && wanted.brought && of.floor) {
+      const auto had = of.floor->digests.find(StreamVersion::Digest(name));
+      if (had != of.floor->digests.end() && had->second != DigestOf(type, wanted, part)) return {};
+    }
     const bool differs = wanted.send_again || !SameBytes(part, wanted.sent);
     changed = changed || differs;
     if (whole || differs) parts.emplace_back(&wanted, std::move(part));
@@ -229,10 +253,23 @@ std::vector<grpc::Slice> AdsSession::TakeDue(Type type) {
     if (type == kListeners && target.resources) target.route.OnSent(SplitFor(target));
     if (target.route.under_way()) types_[kListeners].may_be_due = true;
     due.push_back(*part);
+    wanted->digest = DigestOf(type, *wanted, part);
     wanted->sent = std::move(part);
     wanted->send_again = false;
   }
   return due;
+}
+
+std::string AdsSession::VersionFor(Type type, bool stale) {
+  OfType& of = types_.at(type);
+  StreamVersion version{.moves = stale || is_ahead() ? std::min(moves_, 2 * kQuickMoves) + 1 : 0,
+                        .position = of.floor ? of.floor->position : catalog_.registry().Position()};
+  of.told_moves = version.moves;
+  if (type == kAssignments) return version.ToString();
+  for (const auto& [name, wanted] : of.names) {
+    if (wanted.sent) version.digests[StreamVersion::Digest(name)] = wanted.digest;
+  }
+  return version.ToString();
 }
 
 std::vector<grpc::Slice> AdsSession::NextResponse(bool stale) {
@@ -243,17 +280,15 @@ std::vector<grpc::Slice> AdsSession::NextResponse(bool stale) {
     for (OfType& of : types_) of.may_be_due = true;
   }
   for (const Type type : {kListeners, kClusters, kAssignments}) {
-    OfType& of = types_.at(type);
+    const OfType& of = types_.at(type);
     std::vector<grpc::Slice> pieces = TakeDue(type);
     // An empty one takes nothing away. After a stream with no response, a client would wait ever
     // longer before it tries the next replica.
-    const bool owes_sign = type == kAssignments && !of.floor.empty() && !of.has_responded;
+    const bool owes_sign = type == kAssignments && of.names_hash && !of.told_moves && is_ahead();
     if (pieces.empty() && !owes_sign) continue;
-    of.has_responded = true;
     xds::DiscoveryResponse own;
     own.set_type_url(kResourceTypes.at(type));
-    own.set_version_info(Cat(stale || is_ahead() ? uint64_t{moves_} + 1 : 0, "/",
-                             of.floor.empty() ? catalog_.registry().Position() : of.floor));
+    own.set_version_info(VersionFor(type, stale));
     own.set_nonce(Cat(++responses_));
     pieces.emplace_back(own.SerializeAsString());
     return pieces;

@@ -10,28 +10,28 @@
 #include "registry/plugins/grpc/catalog.h"
 #include "registry/plugins/grpc/introductions.h"
 #include "registry/plugins/grpc/refusals.h"
+#include "registry/plugins/grpc/stream_version.h"
 
 namespace podreg::internal {
 
 // It queues nothing: a response is worked out when the stream can take one. Not thread-safe.
 //
-// A response's version is "MOVES/POSITION": how many troubled replicas the client has met in a row,
-// and Registry::Position. A client repeats its last one to the next replica, which holds back what
-// that client has until it has got as far.
+// A client that comes from another replica *brings* names. Nothing older than what it has is sent
+// for those: they are held back until the registry has reached the client's position.
 class AdsSession {
  public:
   AdsSession(Catalog& catalog, Catalog::Client& client, Refusals& refused_names);
 
   // An error ends the stream.
   absl::Status OnRequest(const xds::DiscoveryRequest& request);
-  // Call it about twice a second. Returns whether a response may have become due.
-  bool Tick();
-
-  // The pieces of a serialized DiscoveryResponse. None if the client has everything. `stale` is
-  // whether the registry is.
+  // In these two, `stale` is whether the registry is. Call the first about twice a second: it
+  // returns whether a response may have become due. The second gives the pieces of a serialized
+  // DiscoveryResponse, or none if the client has everything.
+  bool Tick(bool stale);
   std::vector<grpc::Slice> NextResponse(bool stale);
 
-  // Whether the client has a newer view than the registry.
+  // Whether the client has more than it can get here: a newer view, or a name that there is no room
+  // for.
   bool is_ahead() const;
   bool has_responded() const { return responses_ > 0; }
   uint32_t moves() const { return moves_; }
@@ -47,6 +47,8 @@ class AdsSession {
     Catalog::Key key;
     // If not, it was refused, and its resources are the session's own.
     bool subscribed = false;
+    // It was refused, and the client has it from a replica that may still have room.
+    bool is_held = false;
     // The weights of its names, of any type.
     size_t names = 0;
     std::shared_ptr<const Resources> resources{};
@@ -61,6 +63,8 @@ class AdsSession {
     // Whether the client may have had it from another stream.
     bool brought = false;
     Part sent{};
+    // Of that, as in StreamVersion.
+    uint32_t digest = 0;
     bool send_again = false;
   };
 
@@ -69,10 +73,11 @@ class AdsSession {
     // Of the nonce and the names of the last request. The second is unset before the first.
     size_t nonce_hash = 0;
     std::optional<size_t> names_hash;
-    // The client's position, for as long as the registry has not reached it.
-    std::string floor;
+    // What the client brought, for as long as the registry has not reached its position.
+    std::optional<StreamVersion> floor;
     bool may_be_due = false;
-    bool has_responded = false;
+    // Those in the last response. Unset before the first.
+    std::optional<uint32_t> told_moves;
   };
 
   // Returns whether the client has dropped a name.
@@ -84,6 +89,8 @@ class AdsSession {
   void SendAgain(Type type);
   Split SplitFor(const WantedTarget& target) const;
   Part Present(Type type, const std::string& name, const WantedTarget& target) const;
+  static uint32_t DigestOf(Type type, const WantedName& wanted, const Part& part);
+  std::string VersionFor(Type type, bool stale);
   // The resources of one type that are due, which then count as sent.
   std::vector<grpc::Slice> TakeDue(Type type);
 
@@ -102,6 +109,7 @@ class AdsSession {
   // A client that has a route has yet to say which clusters are in it.
   bool awaits_clusters_ = false;
   const uint32_t salt_;
+  // As in StreamVersion.
   uint32_t moves_ = 0;
   uint64_t responses_ = 0;
 };

@@ -70,7 +70,7 @@ bool AdsStream::Tick() {
     stalls_at_ = kNoDeadline;
   }
   if (ended_) return false;
-  if (session_.Tick()) WriteNext();
+  if (session_.Tick(shared_.stale)) WriteNext();
   // A client that has had nothing would fail its calls if it lost the stream.
   if (!session_.is_ahead() && !(shared_.stale && session_.has_responded())) {
     leave_at_ = kNoDeadline;

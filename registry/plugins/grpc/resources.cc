@@ -222,10 +222,9 @@ Resources::Resources(std::string target, const Resolution& resolution)
 }
 
 void Resources::AddGroups(const std::vector<EndpointGroup>& groups) {
-  // With no base, the largest group stands in.
-  const EndpointGroup& base = *std::ranges::max_element(groups, {}, [](const EndpointGroup& one) {
-    return std::pair(one.is_base, one.endpoints.size());
-  });
+  // With no base, the group with the largest part stands in.
+  const EndpointGroup& base = *std::ranges::max_element(
+      groups, {}, [](const EndpointGroup& one) { return std::pair(one.is_base, one.share); });
   size_t nodes = 0;
   for (const EndpointGroup& group : groups) nodes += group.endpoints.size();
   most_to_eject_ = MostToEjectOfBase(base.endpoints.size(), nodes);
@@ -301,6 +300,7 @@ Part Resources::Assignment(const std::string& name) const {
   if (assignments_.empty()) return nullptr;
   const ResourceName parsed = ResourceName::Parse(name);
   if (parsed.kind == Kind::kNodes) return AssignmentWith(name, "");
+  if (parsed.kind != Kind::kFault) return nullptr;
   // A fault that is over. An idle client may take seconds to ask for the name that follows it.
   return AssignmentWith(name, ResourceIn(assignments_.at(parsed.As(Kind::kBase).ToString())));
 }

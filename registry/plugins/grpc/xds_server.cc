@@ -72,6 +72,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
       return shared_.streams.insert(std::make_shared<internal::AdsStream>(shared_, *context, peer))
           .first->get();
     }
+    turned_away_.try_emplace(peer, After(kTick));
     lock.Unlock();
     refused_streams_.Add("refusing an xDS stream: " + limit);
     return new RefusedStream(absl::ResourceExhaustedError(limit));
@@ -140,19 +141,30 @@ class XdsServer::State final : public grpc::CallbackGenericService {
                     shared_.catalog.registry().Health().state == HealthReport::State::kStale;
     internal::MutexLock lock(shared_.mutex);
     const std::vector streams(shared_.streams.begin(), shared_.streams.end());
+    std::set<std::string> unserved;
+    for (const auto& [peer, time] : turned_away_) {
+      if (time <= RealClock()->Now()) unserved.insert(peer);
+    }
+    for (const std::string& peer : unserved) turned_away_.erase(peer);
     lock.Unlock();
     int allowed = kHandOversPerTick;
     for (const auto& stream : streams) {
+      unserved.erase(stream->peer());
       // Ending the stream would not do: the client would open the next on the same connection.
       if (!stream->Tick() || allowed == 0 || !gate_ || !gate_->Disconnect(stream->peer())) continue;
       --allowed;
       ++hand_overs_;
     }
+    if (!gate_) return;
+    for (const std::string& peer : unserved) gate_->Disconnect(peer);
   }
 
   const internal::Origin origin_;
   internal::SharedByStreams shared_;
   internal::Refusals refused_streams_;
+  // The peers of refused streams, and when they have heard why. One that has no other stream then
+  // loses its connection, so that it tries another replica.
+  std::map<std::string, Deadline> turned_away_ ABSL_GUARDED_BY(shared_.mutex);
   std::atomic<uint64_t> hand_overs_ = 0;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;

@@ -59,6 +59,7 @@ TEST_CASE_METHOD(Xds, "a target has each IP address once, of all versions or of 
 
 TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK and NACK", "[grpc]") {
   const LogCapture log;
+  Must(a->Register(At("t", "1", {"127.0.0.3:1"})));
   const XdsServer server = Must(XdsServer::Start(a, {.follow_all = GENERATE(false, true)}));
   AdsClient client(server.port());
   client.Want(kListenerType, {"s"});
@@ -71,19 +72,18 @@ TEST_CASE_METHOD(Xds, "only what changed is sent, through ACK and NACK", "[grpc]
   client.Want(kAssignmentType, {"s"});
   CHECK(client.Next() == "s[]");
   client.Want(kAssignmentType, {"s", "t"});
-  CHECK(client.Next() == "t[]");
+  CHECK(client.Next() == "t[127.0.0.3:1]");
 
   Service service = At("t", "1", {"127.0.0.2:1"});
   Must(a->Register(service));
-  // An empty service's cluster names the cause.
-  CHECK(Lines{client.Next(), client.Next()} == Lines{"t", "t[127.0.0.2:1]"});
+  CHECK(client.Next() == "t[127.0.0.2:1]");
   client.Want(kAssignmentType, {"s", "t"}, "I do not like it");
   service.metadata["unseen"] = "by xDS";
   Must(a->Register(service));
   CHECK(Eventually([&] { return log.Count("\"tester\" rejected") == 1; }));
-  Must(a->Deregister({.name = "t"}));
-  CHECK(Lines{client.Next(), client.Next()} == Lines{"t", "t[]"});
-  CHECK(server.stats().responses == 9);
+  Must(a->Register(At("t", "1", {"127.0.0.4:1"})));
+  CHECK(client.Next() == "t[127.0.0.4:1]");
+  CHECK(server.stats().responses == 7);
   CHECK(server.stats().rejections == 1);
 
   server.Stop();

@@ -42,16 +42,33 @@ TEST_CASE("a name past a limit is told why, and is served once there is room", "
   CHECK(Eventually([&] { return second->Next() == "b[127.0.0.2:1]"; }));
 }
 
-TEST_CASE("a client that comes to a full server keeps the nodes that it has", "[xds]") {
+TEST_CASE("a client that comes to a full server keeps its nodes, and tries others first", "[xds]") {
   const XdsServer server =
       Must(XdsServer::Start(Must(OpenRegistry("memory")), {.follow_all = true, .max_names = 1}));
-  AdsClient client(server.port());
-  client.version = "0/";
-  client.Want(kAssignmentType, {"a", "b"});
-  CHECK(client.Next() == "a[]");
-  client.Want(kClusterType, {"b"});
-  CHECK(client.Next() == "b");
-  CHECK(client.Last<xds::Cluster>().eds_cluster_config().service_name().empty());
+  AdsClient first(server.port());
+  first.Want(kAssignmentType, {"a"});
+  CHECK(first.Next() == "a[]");
+  AdsClient moved(server.port());
+  moved.version = "5/";
+  for (const char* type : internal::kResourceTypes) moved.Want(type, {"b"});
+  CHECK(moved.Next().empty());
+  CHECK(moved.Next().starts_with("ended 14"));
+  AdsClient again(server.port());
+  again.version = moved.version;
+  CHECK(Contains(CauseFor(again, {}, "b"), "at its limit of 1 distinct names"));
+}
+
+TEST_CASE("a connection whose only stream was refused is closed", "[xds]") {
+  const XdsServer server = Must(XdsServer::Start(Must(OpenRegistry("memory")), {.max_streams = 1}));
+  const auto serving = AdsClient::Connect(server.port(), 2);
+  AdsClient served(serving);
+  served.Want(kAssignmentType, {"a"});
+  CHECK(served.Next() == "a[]");
+  CHECK(AdsClient(serving).Next().starts_with("ended 8"));
+  const auto unserved = AdsClient::Connect(server.port(), 3);
+  CHECK(Eventually([&] { return AdsClient(unserved).Next().starts_with("ended 14"); }));
+  served.Want(kAssignmentType, {"a", "b"});
+  CHECK(served.Next() == "b[]");
 }
 
 TEST_CASE("a request past its limit ends the stream", "[xds]") {

@@ -76,8 +76,6 @@ TEST_CASE_METHOD(WithDaemon, "nothing is served before the first sync, and all t
   // The second request adds nothing, and must not cancel what the first is owed.
   early.Want(kListenerType, {"s"});
   early.Want(kListenerType, {"s"});
-  // A client that has moved so often is left in peace by a stale podregd for a while.
-  early.version = "9/";
   early.Want(kAssignmentType, {"s"});
   REQUIRE(HasMetric("podreg_xds_clients 1"));
   REQUIRE(Eventually([&] { return Contains(Get("/v1/services/s").body, "connection to"); }));
@@ -95,13 +93,14 @@ TEST_CASE_METHOD(WithDaemon, "nothing is served before the first sync, and all t
   CHECK(Get("/readyz").code == 200);
   CHECK(Get("/v1/services/s").code == 200);
   AdsClient late(xds_port);
+  // A client that has moved so often is left in peace by a stale podregd for a while.
   late.version = "9/";
   late.Want(kAssignmentType, {"s"});
   CHECK(late.Next() == "s[127.0.0.2:8080]");
   space.DeletePod("p");
   relay.Restore();
-  CHECK(late.Next() == "s[]");
-  CHECK(Eventually([&] { return early.Next() == "s[]"; }));
+  // Once all is well, its count of moves starts again.
+  CHECK(Eventually([&] { return late.Next() == "s[]" && late.version.starts_with("0/"); }));
 }
 
 TEST_CASE_METHOD(WithDaemon, "a client goes on working through podregd's restart", "[daemon]") {

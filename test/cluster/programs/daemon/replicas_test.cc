@@ -127,7 +127,33 @@ TEST_CASE_METHOD(Moving, "a client that is ahead gets new names, and later its o
   CHECK(after.Next() == "other[]");
   CHECK(after.version == "10" + position);
   podregd.second.path.Restore();
-  CHECK(Contains(after.Next(), address));
+  std::string next;
+  while ((next = after.Next()) == "other[]") {
+  }
+  CHECK(Contains(next, address));
+}
+
+TEST_CASE_METHOD(Moving, "a replica that lags serves a new target beside routes that it shares",
+                 "[replicas]") {
+  AddEverywhere("old");
+  podregd.second.path.Freeze();
+  const bool route_differs = GENERATE(false, true);
+  const std::string address =
+      Add("new", "2", route_differs ? Metadata{{"podreg.share", "5"}} : Metadata{}).address;
+  Await("the pod", [&] { return Contains(podregd.first.Get("/v1/services").body, address); });
+  AdsClient after(podregd.second.xds_port);
+  for (const char* type : {kClusterType, kListenerType}) {
+    AdsClient before(podregd.first.xds_port);
+    before.Want(type, {"greeter"});
+    CHECK(before.Next() == "greeter");
+    after.version = before.version;
+    after.Want(type, {"greeter", "other"});
+  }
+  std::set<std::string> types;
+  while (!after.Next().starts_with("ended")) types.insert(after.last_type());
+  CHECK(types.contains(kListenerType) == !route_differs);
+  // With a second node, the base may be ejected from.
+  CHECK(types.contains(kClusterType) == route_differs);
 }
 
 TEST_CASE_METHOD(Moving, "no first lookup fails while the replicas restart in turn", "[replicas]") {
