@@ -14,7 +14,7 @@ std::string CauseFor(AdsClient& client, const Lines& kept, const std::string& na
   names.push_back(name);
   client.Want(kClusterType, names);
   while (true) {
-    const std::string line = client.Next();
+    std::string line = client.Next();
     if (line.starts_with("ended")) return line;
     if (client.last_type() == kClusterType && line.starts_with(name))
       return client.Last<xds::Cluster>().eds_cluster_config().service_name();

@@ -102,7 +102,7 @@ TEST_CASE_METHOD(Shape, "at most a fifth of the base is ejected, and never its o
   if (others > 0) Register(*canary, "2", others, {{"podreg.share", "10"}});
   const uint32_t percent = MostToEject("s");
   // A client ejects while fewer than that are out.
-  const double most = std::ceil(percent * (in_base + others) / 100.);
+  const double most = std::ceil(percent / 100. * (in_base + others) - 1e-9);
   CHECK(most <= std::ceil(in_base / 5.));
   CHECK((percent == 0) == (in_base == 1));
   CHECK(MostToEject(fallback) == percent);

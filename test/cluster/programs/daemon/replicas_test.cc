@@ -166,7 +166,7 @@ TEST_CASE_METHOD(Moving, "no first lookup fails while the replicas restart in tu
   podregd.only = nullptr;
   Recorder<std::string> outcomes;
   std::jthread newcomers([&](const std::stop_token& stop) {
-    for (int turn = 0; !stop.stop_requested(); ++turn) {
+    for (size_t turn = 0; !stop.stop_requested(); ++turn) {
       const Stack& stack = stacks[1 + (turn % 2)];
       const Outcome outcome = Run(stack.With({"greeter", "at-once", "1"}), stack.options);
       outcomes.Add(outcome.out.starts_with("127") ? "" : outcome.out + outcome.err);
