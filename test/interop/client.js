@@ -21,9 +21,9 @@ function call(deadlineMs) {
 }
 
 async function main() {
-  while (mode === "steady") {
+  while (mode === "steady" || mode === "slow") {
     await call(Number(number));
-    await new Promise((done) => setTimeout(done, 2));
+    await new Promise((done) => setTimeout(done, mode === "slow" ? 50 : 2));
   }
   await Promise.all(Array.from({length: Number(number)}, () => call(60000)));
   process.exit(0);

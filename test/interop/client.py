@@ -18,9 +18,9 @@ def report(outcome):
 target, mode, number = sys.argv[1], sys.argv[2], int(sys.argv[3])
 with grpc.insecure_channel("xds:///" + target) as channel:
     greet = channel.unary_unary("/example.Greeter/Greet")
-    while mode == "steady":
+    while mode in ("steady", "slow"):
         report(lambda: greet(b"", timeout=number / 1000))
-        time.sleep(0.002)
+        time.sleep(0.05 if mode == "slow" else 0.002)
     calls = [greet.future(b"", timeout=60, wait_for_ready=mode == "patient") for _ in range(number)]
     for call in calls:
         report(call.result)

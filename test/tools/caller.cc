@@ -2,12 +2,13 @@
 // Usage: caller TARGET MODE NUMBER. With no xDS bootstrap it uses the in-process resolver.
 //
 //   steady    calls until it is stopped, with a deadline of NUMBER ms
+//   slow      the same, but only 20 times a second
 //   at-once   makes NUMBER calls at once
 //   patient   the same, but they wait until the channel is ready
 //   churn     keeps one channel to "kept", and makes one call on each of NUMBER channels
 //   idle      makes one blocking call, and another at each SIGUSR1
 //
-// The clients in test/interop have the first three modes.
+// The clients in test/interop have the first four modes.
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/client_unary_call.h>
@@ -103,6 +104,6 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): it ends
   for (int prompt = 0;;) {
     CallAndBlock(*channel, number);
     if (mode == "idle") sigwait(&prompts, &prompt);
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    std::this_thread::sleep_for(std::chrono::milliseconds(mode == "slow" ? 50 : 2));
   }
 }

@@ -62,15 +62,15 @@ void SetEjection(int failing_percent, uint32_t most, xds::OutlierDetection& dete
   detection.mutable_enforcing_success_rate()->set_value(0);
   if (failing_percent == 0 || most == 0) return;
   // Two calls a second are enough to judge by, and two intervals fit into 15 s. A low threshold is
-  // easier to reach by chance, so it gets as many calls as that allows.
-  const int seconds = failing_percent >= 80 ? 5 : 7;
-  detection.mutable_interval()->set_seconds(seconds);
-  detection.mutable_failure_percentage_request_volume()->set_value(
-      static_cast<uint32_t>((2 * seconds) - 1));
+  // easier to reach by chance, so it gets as many calls as that allows, and must be passed.
+  const bool is_low = failing_percent < 80;
+  detection.mutable_interval()->set_seconds(is_low ? 7 : 5);
+  detection.mutable_interval()->set_nanos(is_low ? 250'000'000 : 0);
+  detection.mutable_failure_percentage_request_volume()->set_value(is_low ? 14 : 9);
   detection.mutable_failure_percentage_minimum_hosts()->set_value(1);
   // Clients eject above the threshold, not at it.
   detection.mutable_failure_percentage_threshold()->set_value(
-      static_cast<uint32_t>(failing_percent - 1));
+      static_cast<uint32_t>(is_low ? failing_percent : failing_percent - 1));
   detection.mutable_enforcing_failure_percentage()->set_value(100);
   detection.mutable_max_ejection_percent()->set_value(most);
 }

@@ -52,15 +52,16 @@ class AdsClient {
     request.set_version_info(version);
     for (const std::string& name : names) request.add_resource_names(name);
     if (!complaint.empty()) request.mutable_error_detail()->set_message(complaint);
-    stream_->Write(request);
+    if (end_.empty()) stream_->Write(request);
   }
 
   // The next response, as "name name" or "name[ip:port ip:port] name[]"; or how the stream ended.
   std::string Next() {
     xds::DiscoveryResponse response;
+    if (!end_.empty()) return end_;
     if (!stream_->Read(&response)) {
       const grpc::Status status = stream_->Finish();
-      return Cat("ended ", status.error_code(), ": ", status.error_message());
+      return end_ = Cat("ended ", status.error_code(), ": ", status.error_message());
     }
     nonces_[response.type_url()] = response.nonce();
     version = response.version_info();
@@ -121,6 +122,7 @@ class AdsClient {
   std::unique_ptr<grpc::ClientReaderWriter<xds::DiscoveryRequest, xds::DiscoveryResponse>> stream_;
   std::map<std::string, std::string> nonces_;
   xds::DiscoveryResponse last_;
+  std::string end_;
 };
 
 }  // namespace podreg::test

@@ -26,6 +26,7 @@ struct Ejection : Fleet {
   // A caller whose calls take their whole deadline of 495 ms makes 2 a second.
   void NearPodHangs(Clients which) {
     Replica& near = AddThreeZones();
+    if (GENERATE(false, true)) SetOnVersion("1", {{"podreg.eject", "50"}, {"podreg.retries", "2"}});
     StartClients(which, {"greeter", "steady", "495"});
     CHECK(Reaches({"near"}, 50));
     std::vector<size_t> before;
@@ -56,16 +57,17 @@ struct Ejection : Fleet {
   void OrdinaryErrors(Clients which) {
     for (const char* pod : {"a", "b", "c", "d"})
       Add(pod, "1", {{"podreg.eject", "50"}}).finds_nothing = .1;
-    StartClients(which);
-    REQUIRE(Eventually([&] { return replicas.at("d").calls > 500; }));
+    // Among few calls, chance gives many failures.
+    StartClients(which, {"greeter", "slow", "10000"});
+    for (Process& client : clients) client.AwaitOutput(replicas.at("d").address);
     Watch(60s);
-    // In a round robin, a node that is out for even one interval would fall far behind.
+    // In a round robin, a node that is out for 30 s would fall far behind.
     for (const Process& client : clients) {
       const Lines lines = client.lines();
       for (const auto& [pod, replica] : replicas) {
         const auto part = static_cast<double>(std::ranges::count(lines, replica.address)) /
                           static_cast<double>(lines.size());
-        CHECK(std::abs(part - .225) < .015);
+        CHECK(std::abs(part - .225) < .03);
       }
     }
   }
