@@ -59,6 +59,6 @@ int main(int argc, char** argv) {
   if (!serving.ok()) return Fail(serving.status());
   int received = 0;
   sigwait(&signals, &received);
-  const absl::Status status = serving->Shutdown();  // withdraws, serves 10 s more, then stops
+  const absl::Status status = serving->Shutdown();  // withdraws, serves 15 s more, then stops
   return status.ok() ? 0 : Fail(status);
 }

@@ -35,7 +35,7 @@ struct Arguments {
 
   // What follows "--".
   std::vector<std::string> command;
-  Duration drain = std::chrono::seconds(10);
+  Duration drain = std::chrono::seconds(15);
   std::vector<int> stop_signals{SIGTERM, SIGINT};
 
   std::vector<std::string> resources;

@@ -137,7 +137,7 @@ class CommandLine {
                         {"run orders --address :8080 -- ./server --port 8080"}, nullptr);
     AddService(run);
     AddDuration(run, "--drain", arguments_.drain,
-                "From withdrawing to passing on a stop signal (default 10s)");
+                "From withdrawing to passing on a stop signal (default 15s)");
     const auto add_stop_signal = [this](const std::string& name) {
       const absl::StatusOr<int> number = ParseSignal(name);
       if (!number.ok())

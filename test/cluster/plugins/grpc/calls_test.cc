@@ -146,16 +146,17 @@ TEST_CASE_METHOD(Calls, "a client that was idle through a rollout fails no call"
   Greeters greeters(space);
   const std::string old = greeters.Start("old", "1");
   Await("the old pod", [&] { return Run(InCluster::Podreg({"get", "greeter"})).code == 0; });
-  // One of each kind calls in each second, up to and past the end of the drain.
-  constexpr int kSeconds = 13;
-  for (int i = 0; i < kSeconds; ++i) StartClients(Clients::kCpp, {"greeter", "idle", "10000"});
+  // One calls in each second, up to and past the end of the drain.
+  const Stack over_xds = StacksOf(Clients::kCpp).back();
+  const Argv idle{"greeter", "idle", "10000"};
+  for (int i = 0; i < 17; ++i) clients.emplace_back(over_xds.With(idle), over_xds.options);
+  StartClients(Clients::kCpp, idle);
   for (Process& client : clients) client.AwaitOutput(old);
   const std::string fresh = greeters.Start("new", "2");
   Await("the new pod", [&] { return Contains(Get("/v1/services/greeter").body, "127.0.0.3"); });
   greeters.BeginToTerminate("old");
-  size_t prompted = 0;
   for (const Process& client : clients) {
-    if (prompted++ % (clients.size() / kSeconds) == 0) std::this_thread::sleep_for(1s);
+    std::this_thread::sleep_for(1s);
     client.Signal(SIGUSR1);
   }
   for (const Process& client : clients)

@@ -28,8 +28,8 @@ absl::Status EnableGrpcResolver(std::shared_ptr<Registry> registry,
 
 struct GrpcServingOptions {
   // How long the server goes on taking calls after the withdrawal, while clients learn of it. An
-  // idle client of gRPC 1.51 reads its updates only every 5 s.
-  Duration drain = std::chrono::seconds(10);
+  // idle client of gRPC 1.51 reads from one socket every 5 s, and may need three reads.
+  Duration drain = std::chrono::seconds(15);
   // How long calls in progress may take after that, before they are cancelled.
   Duration grace = std::chrono::seconds(10);
 };
