@@ -92,7 +92,7 @@ std::string Positions::Text() const {
   const MutexLock lock(mutex_);
   for (const auto& watch : watches_) {
     const MutexLock of_watch(watch->mutex_);
-    const LastChange& last = watch->expected_;
+    const LastChange last = watch->expected_;
     if (last.version == 0) continue;
     absl::StrAppend(&text, text.empty() ? "" : "_", watch->id_, "-", last.version);
     if (last.newest > 0) absl::StrAppend(&text, "-", last.newest, "-", last.count);
