@@ -66,6 +66,7 @@ absl::Status Reflector::List(const std::stop_token& stop) {
   const Deadline asked_at = std::chrono::steady_clock::now();
   LastChange listed;
   const auto on_start = [&] {
+    // Not 0, so that an empty list does not pass for an event.
     listed = {.newest = 1};
     store_.BeginList();
   };

@@ -124,7 +124,7 @@ int Main(int argc, char** argv) {
         std::tuple("--max-http-connections", &settings.http.connections, "Open HTTP connections"),
         std::tuple("--max-event-streams", &settings.http.streams, "Of those, on /v1/watch"),
         std::tuple("--max-per-address", &settings.http.per_address,
-                   "Streams of each kind from one address, and half of its names")}) {
+                   "Streams of each kind from one address; twice as many names")}) {
     app.add_option(name, *target, help)
         ->check(CLI::Range(1, 1'000'000).description(""))
         ->type_name("N")
