@@ -6,11 +6,12 @@ set -euo pipefail
 # A folder's private headers are for itself and for the rows above it.
 rows=(
   'registry/programs/cli registry/programs/daemon'
-  'registry/programs/common'
+  'registry/programs/common registry/programs/text'
   'registry/plugins/*'
   'registry'
   'registry/remote registry/services'
   'registry/read registry/write registry/balance'
+  'registry/policy'
   'registry/sources'
   'registry/state'
   'registry/dialects'

@@ -142,11 +142,13 @@ class HttpClient final : public Client {
     if (name.empty() || name == "." || name == ".." || patch.empty()) {
       return Invalid("a patch needs an object's name and a body");
     }
-    ObjectPtr patched;
-    const auto end = Fetch(query, BodyShape::kObject, "/" + UrlEscape(name), patch, call,
-                           [&](ObjectPtr object) { patched = std::move(object); });
-    if (!end.ok()) return Failed(end.status(), "patch", query);
-    return patched;
+    return Write(query, {.path = "/" + UrlEscape(name), .body = patch}, call);
+  }
+
+  absl::StatusOr<ObjectPtr> Create(const Query& query, std::string_view json,
+                                   const CallOptions& call) override {
+    if (json.empty()) return Invalid("an object to create needs a body");
+    return Write(Scoped(*this, query), {.body = json, .creates = true}, call);
   }
 
   absl::StatusOr<Resource> Discover(std::string_view name, const CallOptions& call) override {
@@ -180,6 +182,15 @@ class HttpClient final : public Client {
     }
   }
 
+  absl::StatusOr<ObjectPtr> Write(const Query& query, const Request& request,
+                                  const CallOptions& call) {
+    ObjectPtr written;
+    const auto end = Fetch(query, BodyShape::kObject, request, call,
+                           [&](ObjectPtr object) { written = std::move(object); });
+    if (!end.ok()) return Failed(end.status(), request.creates ? "create" : "patch", query);
+    return written;
+  }
+
   absl::StatusOr<std::string> GetDocument(const Request& request, const CallOptions& call) {
     std::string body;
     const auto append = [&](std::string_view bytes) {
@@ -200,8 +211,8 @@ class HttpClient final : public Client {
     do {
       const std::string parameters =
           Cat("?limit=", page_size, Parameter("continue", token), Selectors(query));
-      PODREG_ASSIGN_OR_RETURN(
-          ListMeta page, Fetch(query, BodyShape::kList, parameters, {}, call, handlers.on_object));
+      PODREG_ASSIGN_OR_RETURN(ListMeta page, Fetch(query, BodyShape::kList, {.path = parameters},
+                                                   call, handlers.on_object));
       // Any JSON object would otherwise pass for an empty list, and delete everything.
       if (page.resource_version.empty()) return absl::DataLossError("the answer is not a list");
       if (!token.empty() && page.continue_token == token) {
@@ -213,20 +224,21 @@ class HttpClient final : public Client {
     return version;
   }
 
-  absl::StatusOr<ListMeta> Fetch(const Query& query, BodyShape shape, const std::string& suffix,
-                                 std::string_view patch, const CallOptions& call,
+  absl::StatusOr<ListMeta> Fetch(const Query& query, BodyShape shape, Request request,
+                                 const CallOptions& call,
                                  const std::function<void(ObjectPtr)>& on_object) {
     const WatchHandlers collect{.on_event = [&](WatchEventType /*type*/, ObjectPtr object) {
       on_object(std::move(object));
     }};
     return RetryWhileThrottled(options_.request_timeout, call, [&](Duration left) {
-      return SendAndDecode(query, shape, {.path = suffix, .patch = patch, .timeout = left}, collect,
-                           call);
+      request.timeout = left;
+      return SendAndDecode(query, shape, request, collect, call);
     });
   }
 
   std::string Accept(const Query& query, BodyShape shape) const {
-    if (query.representation == Representation::kMetadata) {
+    if (query.representation == Representation::kMetadata ||
+        query.representation == Representation::kAnnotations) {
       return Cat(kJsonType, ";as=PartialObjectMetadata", shape == BodyShape::kList ? "List" : "",
                  ";g=meta.k8s.io;v=v1,", kJsonType);
     }

@@ -69,6 +69,7 @@ Object::Object(const ObjectFields& fields)
       pod_restarts_(fields.pod_restarts),
       pod_containers_(fields.pod_containers),
       pod_last_start_(fields.pod_last_start),
+      pod_ready_since_(fields.pod_ready_since),
       label_count_(static_cast<uint32_t>(fields.labels.size())),
       annotation_count_(static_cast<uint32_t>(fields.annotations.size())),
       replicas_(fields.replicas),
@@ -87,9 +88,10 @@ std::string_view Object::Piece(size_t index) const {
 bool Object::SameState(const Object& other) const {
   const auto scalars = [](const Object& object) {
     return std::tie(object.pod_restarts_, object.pod_containers_, object.pod_last_start_,
-                    object.label_count_, object.annotation_count_, object.replicas_,
-                    object.ready_replicas_, object.created_, object.pod_stopped_containers_,
-                    object.deleting_, object.pod_ready_, object.pod_silent_);
+                    object.pod_ready_since_, object.label_count_, object.annotation_count_,
+                    object.replicas_, object.ready_replicas_, object.created_,
+                    object.pod_stopped_containers_, object.deleting_, object.pod_ready_,
+                    object.pod_silent_);
   };
   if (scalars(*this) != scalars(other)) return false;
   const size_t pieces = kFixedPieces + (2 * (size_t{label_count_} + annotation_count_));

@@ -49,10 +49,15 @@ absl::StatusOr<std::shared_ptr<Registry>> MemoryCluster::AddPod(
 
 absl::Status MemoryCluster::SetReady(const std::string& name, bool ready) const {
   const auto set = [&](internal::MemoryPod& pod) {
-    pod.ready = ready;
+    if (!std::exchange(pod.ready, ready)) pod.ready_since = internal::UnixNow();
     return absl::OkStatus();
   };
   return pods_->Change(name, set).status();
+}
+
+void MemoryCluster::AnnotateService(const std::string& name, const std::string& key,
+                                    const std::optional<std::string>& value) const {
+  pods_->services()->Put(internal::kMemoryNamespace, name, {{key, value}});
 }
 
 absl::Status MemoryCluster::RemovePod(const std::string& name) const { return pods_->Remove(name); }

@@ -35,6 +35,7 @@ void SetReadiness(std::span<const PodCondition> conditions,
   };
   const PodCondition ready = find("Ready");
   pod.pod_ready = ready.holds;
+  pod.pod_ready_since = static_cast<uint32_t>(std::clamp<int64_t>(ready.since, 0, UINT32_MAX));
   // The kubelet gives this reason until it has seen the last gate pass.
   pod.pod_silent = !ready.holds && ready.reason != "ReadinessGatesNotReady" &&
                    find("ContainersReady").holds &&

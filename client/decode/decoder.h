@@ -73,6 +73,8 @@ struct PodCondition {
   std::string_view type{};
   bool holds = false;
   std::string_view reason{};
+  // In Unix seconds. It is read only for a "Ready" that holds.
+  int64_t since = 0;
 };
 // `gates` gives the condition types of the pod's readiness gates. It is seldom called.
 void SetReadiness(std::span<const PodCondition> conditions,

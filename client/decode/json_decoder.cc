@@ -40,6 +40,8 @@ void ReadPodStatus(const Json& status, const Json& spec, ObjectFields& fields) {
     conditions.push_back({.type = Text(Member(condition, "type")),
                           .holds = Text(Member(condition, "status")) == "True",
                           .reason = Text(Member(condition, "reason"))});
+    if (PodCondition& last = conditions.back(); last.holds && last.type == "Ready")
+      last.since = UnixSeconds(Member(condition, "lastTransitionTime"));
   }
   SetReadiness(conditions, [&] { return GatesIn(spec); }, fields);
   if (const auto ips = Items(Member(status, "podIPs")); ips.size() > 1) {

@@ -93,11 +93,13 @@ void ReadState(std::string_view state, ContainerStatus& container) {
   }
 }
 
-// PodCondition{type=1, status=2, reason=5}
+// PodCondition{type=1, status=2, lastTransitionTime=4, reason=5}
 PodCondition ReadCondition(std::string_view message) {
   const auto [type, status] = FirstTwo(message);
-  if (status == "True") return {.type = type, .holds = true};
-  return {.type = type, .reason = BytesField(message, 5)};
+  if (status != "True") return {.type = type, .reason = BytesField(message, 5)};
+  return {.type = type,
+          .holds = true,
+          .since = type == "Ready" ? UnixSeconds(BytesField(message, 4)) : 0};
 }
 
 // PodSpec{readinessGates=28{conditionType=1}}

@@ -147,16 +147,17 @@ class Transport::Connection {
                                       "Accept: " + request.accept,
                                       "Host: " + destination.host_header};
     if (!identity.token.empty()) lines.push_back("Authorization: Bearer " + identity.token);
-    if (!request.patch.empty()) {
+    if (!request.body.empty()) {
       const bool is_array =
-          absl::StartsWith(absl::StripLeadingAsciiWhitespace(ToAbsl(request.patch)), "[");
-      lines.insert(lines.end(),
-                   {Cat("Content-Type: application/", is_array ? "json" : "merge", "-patch+json"),
-                    "Expect:"});
-      curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, "PATCH");
-      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.patch.size()));
+          absl::StartsWith(absl::StripLeadingAsciiWhitespace(ToAbsl(request.body)), "[");
+      const char* patch_type = is_array ? "json-patch+json" : "merge-patch+json";
+      lines.insert(
+          lines.end(),
+          {Cat("Content-Type: application/", request.creates ? "json" : patch_type), "Expect:"});
+      curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request.creates ? "POST" : "PATCH");
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body.size()));
       // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is set above
-      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.patch.data());
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body.data());
     }
     const StringList headers = MakeList(lines);
     const StringList connect_to = MakeList({"::" + destination.authority});

@@ -17,8 +17,9 @@ namespace podreg::internal {
 struct Request {
   std::string path{};
   std::string accept = "application/json";
-  // If not empty, the request is a PATCH.
-  std::string_view patch{};
+  // If not empty, the request is a PATCH, or with `creates` a POST.
+  std::string_view body{};
+  bool creates = false;
   // Runs from when the credentials are at hand: a login's time is not the request's.
   Duration timeout = Duration::max();
   // It fails once no byte of the body has come for this long.

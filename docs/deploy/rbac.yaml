@@ -10,6 +10,8 @@ kind: Role
 metadata: {name: podreg}
 rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+# Their annotations hold the policies.
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 # The mark by which own-pod-policy.yaml knows this Role's holders. It allows nothing, because a
 # request to create carries no name. A namespace's administrator may grant it.
 - apiGroups: [authorization.k8s.io]
@@ -32,11 +34,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: podreg-reader}
 rules:
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
 # Uncomment what you use of the watcher library, and add any other kind in the same way.
 # - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
 # - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-# - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -44,3 +45,14 @@ metadata: {name: podreg-reader}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreg-reader}
 subjects:
 - {kind: ServiceAccount, name: podreg-reader}
+---
+# For podreg split, abort, promote and policy. Bind it to people and pipelines, and to no pod that serves:
+#   kubectl -n NAMESPACE create rolebinding podreg-operator --role podreg-operator --group on-call
+# "patch" reaches every Service of the namespace, selector and all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: podreg-operator}
+rules:
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch]}
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}

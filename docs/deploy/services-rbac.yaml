@@ -5,6 +5,8 @@ kind: Role
 metadata: {name: podreg-services}
 rules:
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+# Their annotations hold the policies.
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
 ---
 # The accounts of rbac.yaml and podregd.yaml. Add your own.
 apiVersion: rbac.authorization.k8s.io/v1

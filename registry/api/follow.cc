@@ -17,11 +17,11 @@ using OnChange = std::function<void(const std::set<std::string>&)>;
 class FollowFeed final : public WatcherFeed {
  public:
   // `on_change` also runs for the first refusal, if `tells_refusal`.
-  FollowFeed(std::shared_ptr<Registry> registry, std::string service, OnChange on_change,
+  FollowFeed(std::shared_ptr<Registry> registry, WatchOptions options, OnChange on_change,
              bool tells_refusal)
       : WatcherFeed(std::move(registry), Watcher(),
                     [this](const Result& result) { changed_.insert(result.service.name); }),
-        service_(std::move(service)),
+        options_(std::move(options)),
         on_change_(std::move(on_change)),
         tells_refusal_(tells_refusal) {}
 
@@ -29,8 +29,11 @@ class FollowFeed final : public WatcherFeed {
     if (std::exchange(tried_, true) && !Sleep(*RealClock(), backoff_.Next({}), stop)) {
       return absl::CancelledError("stopped");
     }
-    absl::StatusOr<Watcher> watcher = registry_->Watch(
-        {.service = service_, .stop = stop, .by_namespace = true, .names_only = true});
+    absl::StatusOr<Watcher> watcher = registry_->Watch({.service = options_.service,
+                                                        .stop = stop,
+                                                        .by_namespace = true,
+                                                        .names_only = true,
+                                                        .for_calls = options_.for_calls});
     if (watcher.ok()) {
       watcher_ = *std::move(watcher);
     } else if (absl::IsInvalidArgument(watcher.status())) {
@@ -56,7 +59,7 @@ class FollowFeed final : public WatcherFeed {
   }
 
  private:
-  const std::string service_;
+  const WatchOptions options_;
   const OnChange on_change_;
   bool tells_refusal_;
   // A built-in backend's Watch only looks at a sync that retries by itself, so it can ask often.
@@ -67,9 +70,10 @@ class FollowFeed final : public WatcherFeed {
 };
 
 absl::StatusOr<Subscription> Start(const std::shared_ptr<Registry>& registry,
-                                   const std::string& service, OnChange on_change,
+                                   const WatchOptions& options, OnChange on_change,
                                    bool tells_refusal) {
-  auto feed = std::make_shared<FollowFeed>(registry, service, std::move(on_change), tells_refusal);
+  if (!registry || !on_change) return Invalid("the registry or the callback is empty");
+  auto feed = std::make_shared<FollowFeed>(registry, options, std::move(on_change), tells_refusal);
   auto end_burst = [following = feed.get()] { following->EndBurst(); };
   return Deliver(
       {.feed = std::move(feed), .on_burst_end = end_burst, .health = HealthOf(registry)});
@@ -81,8 +85,13 @@ absl::StatusOr<Subscription> Start(const std::shared_ptr<Registry>& registry,
 absl::StatusOr<Subscription> Follow(
     const std::shared_ptr<Registry>& registry, const std::string& service,
     std::function<void(const std::set<std::string>& changed)> on_change) {
-  if (!registry || !on_change) return internal::Invalid("the registry or the callback is empty");
-  return internal::Start(registry, service, std::move(on_change), false);
+  return internal::Start(registry, {.service = service}, std::move(on_change), false);
+}
+
+absl::StatusOr<Subscription> FollowEveryTarget(
+    const std::shared_ptr<Registry>& registry,
+    std::function<void(const std::set<std::string>& changed)> on_change) {
+  return internal::Start(registry, {.for_calls = true}, std::move(on_change), false);
 }
 
 absl::StatusOr<Subscription> FollowTarget(const std::shared_ptr<Registry>& registry,
@@ -90,7 +99,7 @@ absl::StatusOr<Subscription> FollowTarget(const std::shared_ptr<Registry>& regis
   if (!registry || !on_change) return internal::Invalid("the registry or the callback is empty");
   PODREG_ASSIGN_OR_RETURN(const auto other, internal::OtherReader(*registry, target));
   return internal::Start(
-      other ? other : registry, target.service,
+      other ? other : registry, {.service = target.service, .for_calls = true},
       [on_change = std::move(on_change)](const auto& /*changed*/) { on_change(); },
       other != nullptr);
 }

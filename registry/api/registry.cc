@@ -80,6 +80,26 @@ absl::StatusOr<Subscription> Registry::Subscribe(const WatchOptions& options,
                             .health = internal::HealthOf(weak_from_this())});
 }
 
+absl::StatusOr<Snapshot> Registry::GetForCalls(std::string_view name, const CallOptions& call) {
+  if (call.deadline != kNoDeadline || call.stop.stop_possible()) {
+    // A name that no service can have is for the lookup to report.
+    absl::Status synced = WaitForSync(name, call);
+    if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
+  }
+  return GetService(name);
+}
+
+absl::StatusOr<Policy> Registry::GetPolicy(std::string_view /*name*/,
+                                           const PolicyOptions& /*options*/) {
+  return absl::UnimplementedError("this registry has no policies");
+}
+
+absl::StatusOr<PolicyOutcome> Registry::ChangePolicy(std::string_view /*name*/,
+                                                     const PolicyChange& /*change*/,
+                                                     const PolicyOptions& /*options*/) {
+  return absl::UnimplementedError("this registry has no policies");
+}
+
 bool NamespaceScope::Reads(std::string_view namespace_name) const {
   return read.empty() || std::ranges::any_of(read, [&](const std::string& one) {
            return one == kAllNamespaces || one == namespace_name;

@@ -1,12 +1,13 @@
 #include "registry/balance/fleet.h"
 
 #include "client/base/host_port.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
 
 uint32_t CreationIn(const NodeClass& of, const Entry& entry) {
-  return of.share || of.share_is_unreadable ? entry.facts.created : 0;
+  return of.share.percent || of.share.stands_by ? entry.facts.created : 0;
 }
 
 uint32_t PortNumberOf(const Claim& claim) {
@@ -20,13 +21,38 @@ void CountDown(uint32_t key, absl::btree_map<uint32_t, size_t>& counts) {
 
 }  // namespace
 
+void Fleet::Follow(const Snapshot& snapshot) {
+  const ServiceState* state = SnapshotControl::StateOf(snapshot);
+  policy_ = state != nullptr && state->policy ? state->policy : NoPolicy();
+  if (state != nullptr) time_ = state->time;
+}
+
+NodeClass Fleet::ClassOf(const Claim& claim, Standing standing, bool ejected,
+                         std::vector<std::string>& problems) const {
+  const std::string& wanted = policy_->port;
+  const auto is_wanted = [&](const char* key) {
+    return claim.entry->FindMetadata(*claim.node, key) == wanted;
+  };
+  const bool has_policy_port = !wanted.empty() && (is_wanted("port") || is_wanted("protocol") ||
+                                                   PortNumber(claim.node->address()) == wanted);
+  return {ReadTraffic(claim, problems),
+          claim.entry,
+          PortOf(*claim.entry, *claim.node),
+          standing,
+          ejected,
+          has_policy_port,
+          WarmthOf(claim)};
+}
+
 void Fleet::CountInService(const Claim& claim, Standing standing, int change) {
   std::vector<std::string> ignored;
-  const bool at_zero = ReadTraffic(claim, ignored).share == 0.0;
-  const std::string& named = target_.filter.version;
-  if (!at_zero && (named.empty() || named == claim.entry->version)) above_zero_ += change;
-  if (standing == Standing::kLive) live_.at(at_zero ? 1 : 0) += change;
-  if (standing == Standing::kSilent) silent_.at(at_zero ? 1 : 0) += change;
+  const size_t kind = ReadTraffic(claim, ignored).share.at_zero() ? 1 : 0;
+  const auto version = versions_.try_emplace(claim.entry->version).first;
+  Census& census = version->second;
+  census.all.at(kind) += change;
+  if (standing == Standing::kLive) census.live.at(kind) += change;
+  if (standing == Standing::kSilent) census.silent.at(kind) += change;
+  if (census.all[0] + census.all[1] == 0) versions_.erase(version);
 }
 
 Fleet::Classes::iterator Fleet::Add(const NodeClass& of, const Claim& claim) {
@@ -44,10 +70,35 @@ void Fleet::Remove(Classes::iterator from, const Claim& claim) {
   if (--tally.count == 0) classes_.erase(from);
 }
 
-// Pods that cannot take the calls in any case, as they crash or are at 0, have no say.
-bool Fleet::is_mostly_silent() const {
-  const size_t kind = live_[0] + silent_[0] > 0 ? 0 : 1;
-  return silent_.at(kind) >= 3 * live_.at(kind);
+Share Fleet::ShareOf(std::string_view version, const Share& own) const {
+  return ShareUnder(*policy_, PromotedHasPod(), version, own);
+}
+
+ServiceSums Fleet::Sums() const {
+  // By whether they are at 0 under the policy.
+  Census sum;
+  const std::string& named = target_.filter.version;
+  for (const auto& [version, census] : versions_) {
+    for (const size_t own : {0U, 1U}) {
+      const size_t kind =
+          ShareOf(version, own == 1 ? Share{.percent = 0} : Share()).at_zero() ? 1 : 0;
+      if (named.empty() || named == version) sum.all.at(kind) += census.all.at(own);
+      sum.live.at(kind) += census.live.at(own);
+      sum.silent.at(kind) += census.silent.at(own);
+    }
+  }
+  // Pods that cannot take the calls in any case, as they crash or are at 0, have no say.
+  const size_t deciding = sum.live[0] + sum.silent[0] > 0 ? 0 : 1;
+  return {.has_live_node = sum.live[0] + sum.live[1] > 0,
+          .all_pods_are_at_zero = sum.all[0] == 0,
+          .is_mostly_silent = sum.silent.at(deciding) >= 3 * sum.live.at(deciding),
+          .promoted_has_pod = PromotedHasPod()};
+}
+
+Policy::Names Fleet::Versions() const {
+  Policy::Names names;
+  for (const auto& [version, census] : versions_) names.insert(version);
+  return names;
 }
 
 }  // namespace podreg::internal

@@ -20,25 +20,21 @@ struct NodeClass : Traffic {
   Port port;
   Standing standing;
   bool ejected;
-
-  // As ReadTraffic.
-  static NodeClass Of(const Claim& claim, Standing standing, bool ejected,
-                      std::vector<std::string>& problems) {
-    return {ReadTraffic(claim, problems), claim.entry, PortOf(*claim.entry, *claim.node), standing,
-            ejected};
-  }
+  // Whether the policy's port is its name, its protocol or its number.
+  bool has_policy_port;
+  // The part of its weight that its warm-up has reached.
+  double warmth;
 
   const std::string& version() const { return entry->version; }
-  bool at_zero() const { return share == 0.0; }
   bool has_other_ports() const { return entry->facts.several_ports; }
   bool second_family() const { return entry->facts.second_family; }
 
   bool operator<(const NodeClass& other) const {
     const auto key = [](const NodeClass& one) {
       const PlanFacts& facts = one.entry->facts;
-      return std::tie(one.entry->version, one.share_is_unreadable, one.share, one.weight, one.zone,
-                      one.ejected, one.standing, one.port, facts.several_ports, facts.second_family,
-                      one.policy);
+      return std::tie(one.entry->version, one.share, one.weight, one.zone, one.ejected,
+                      one.standing, one.port, facts.several_ports, facts.second_family, one.policy,
+                      one.has_policy_port, one.warmth);
     };
     return key(*this) < key(other);
   }
@@ -53,12 +49,32 @@ struct ClassTally {
   absl::btree_map<uint32_t, size_t> by_port;
 };
 
-// Not thread-safe.
+struct ServiceSums {
+  bool has_live_node;
+  // Of the target's version if it names one, and else of the service.
+  bool all_pods_are_at_zero;
+  // Whether so many pods are silent that the fault is more likely the control plane's than theirs.
+  bool is_mostly_silent;
+  bool promoted_has_pod;
+
+  bool operator==(const ServiceSums&) const = default;
+};
+
+// A policy applies to whole classes, so a change to its shares moves no node. Not thread-safe.
 class Fleet {
  public:
   using Classes = std::map<NodeClass, ClassTally>;
 
   explicit Fleet(Target target) : target_(std::move(target)) {}
+
+  // Takes the policy and the time of a narrowed snapshot. The classes stay as they are.
+  void Follow(const Snapshot& snapshot);
+  // As ReadTraffic.
+  NodeClass ClassOf(const Claim& claim, Standing standing, bool ejected,
+                    std::vector<std::string>& problems) const;
+  double WarmthOf(const Claim& claim) const {
+    return WarmthAt(time_, claim.entry->facts.ready_since, policy_->warmup);
+  }
 
   // Each node of the service that comes or goes is counted, with 1 or -1, whatever the filter.
   void CountInService(const Claim& claim, Standing standing, int change);
@@ -68,22 +84,34 @@ class Fleet {
 
   const Target& target() const { return target_; }
   const Classes& classes() const { return classes_; }
-  bool has_live_node() const { return live_[0] + live_[1] > 0; }
-  // Of the target's version if it names one, and else of the service.
-  bool all_pods_are_at_zero() const { return above_zero_ == 0; }
-  // Whether so many pods are silent that the fault is more likely the control plane's than theirs.
-  bool is_mostly_silent() const;
+  const PolicyPtr& policy() const { return policy_; }
+  uint32_t time() const { return time_; }
+  // The share that the policy gives nodes whose pods state `own`.
+  Share ShareOf(std::string_view version, const Share& own) const;
+  ServiceSums Sums() const;
+  // Of the service's pods, live or not.
+  Policy::Names Versions() const;
 
   // The namespace that the calls go to, which may have no name; or why none can be chosen.
   absl::StatusOr<std::string> home = std::string();
 
  private:
+  // Of nodes, by whether their own pods state the share 0.
+  struct Census {
+    std::array<int, 2> all{};
+    std::array<int, 2> live{};
+    std::array<int, 2> silent{};
+  };
+
+  bool PromotedHasPod() const {
+    return policy_->promoted && versions_.contains(*policy_->promoted);
+  }
+
   const Target target_;
+  PolicyPtr policy_ = NoPolicy();
+  uint32_t time_ = 0;
   Classes classes_;
-  int above_zero_ = 0;
-  // The nodes that are not at 0, and those that are.
-  std::array<int, 2> live_{};
-  std::array<int, 2> silent_{};
+  std::map<std::string, Census, std::less<>> versions_;
 };
 
 }  // namespace podreg::internal

@@ -31,10 +31,7 @@ absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address) {
 }
 
 bool NodeClasses::MoveTo(const Snapshot& snapshot) {
-  const auto sums = [this] {
-    return std::tuple(fleet_.home, fleet_.has_live_node(), fleet_.all_pods_are_at_zero(),
-                      fleet_.is_mostly_silent());
-  };
+  const auto sums = [this] { return std::tuple(fleet_.home, fleet_.Sums(), fleet_.policy()); };
   const auto old_sums = sums();
   fleet_.home = SnapshotControl::HomeFor(snapshot, fleet_.target());
   Snapshot next = SnapshotControl::Narrowed(snapshot, fleet_.home);
@@ -47,11 +44,33 @@ bool NodeClasses::MoveTo(const Snapshot& snapshot) {
     note(change.before, snapshot_, false);
   });
   snapshot_ = std::move(next);
+  FollowPolicy(touched);
   std::ranges::sort(touched);
   touched.erase(std::ranges::unique(touched).begin(), touched.end());
   for (const NodeKey& key : touched) Recount(members_.find(key));
   ForgetSolvedProblems();
   return !touched.empty() || sums() != old_sums;
+}
+
+void NodeClasses::FollowPolicy(std::vector<NodeKey>& touched) {
+  const PolicyPtr old = fleet_.policy();
+  const uint32_t old_time = fleet_.time();
+  fleet_.Follow(snapshot_);
+  const Policy& policy = *fleet_.policy();
+  if (&policy != old.get()) {
+    for (const std::string& problem : policy.problems) CountProblem(problem, 1);
+    for (const std::string& problem : old->problems) CountProblem(problem, -1);
+  }
+  // A view that takes over from another may bring a state that was made earlier.
+  if (policy.port != old->port || policy.warmup != old->warmup ||
+      (fleet_.time() < old_time && policy.warmup > Duration::zero())) {
+    for (const auto& [key, member] : members_) touched.push_back(key);
+  } else if (fleet_.time() != old_time) {
+    std::ranges::copy_if(warming_, std::back_inserter(touched), [&](const NodeKey& key) {
+      const Member& member = members_.at(key);
+      return fleet_.WarmthOf(member.counted) != member.in->first.warmth;
+    });
+  }
 }
 
 void NodeClasses::Note(const Claim& claim, Standing standing, bool added,
@@ -84,8 +103,13 @@ void NodeClasses::Recount(Members::iterator member) {
   if (!node.claims.empty()) {
     const Standing standing = node.claims.front().first;
     node.counted = node.claims.front().second;
-    node.in = fleet_.Add(NodeClass::Of(node.counted, standing, node.ejected, node.problems),
+    node.in = fleet_.Add(fleet_.ClassOf(node.counted, standing, node.ejected, node.problems),
                          node.counted);
+  }
+  if (!node.claims.empty() && node.in->first.warmth < 1) {
+    warming_.insert(member->first);
+  } else {
+    warming_.erase(member->first);
   }
   for (const std::string& problem : node.problems) CountProblem(problem, 1);
   for (const std::string& problem : old_problems) CountProblem(problem, -1);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -79,6 +80,8 @@ class NodeClasses {
   const Snapshot& snapshot() const { return snapshot_; }
 
  private:
+  // Adds the members that the new policy or time puts into another class.
+  void FollowPolicy(std::vector<NodeKey>& touched);
   void Note(const Claim& claim, Standing standing, bool added, std::vector<NodeKey>& touched);
   void Recount(Members::iterator member);
   void CountProblem(const std::string& problem, int change);
@@ -90,6 +93,7 @@ class NodeClasses {
   const OnMove on_move_;
   Snapshot snapshot_;
   Members members_;
+  std::set<NodeKey> warming_;
   // How many nodes have each.
   std::map<std::string, int> problems_;
   std::vector<std::string> solved_;

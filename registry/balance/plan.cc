@@ -40,7 +40,7 @@ class Classifier {
     }
     const Standing standing = SnapshotControl::StandingIn(plan_.snapshot, claim);
     const NodeClass of =
-        NodeClass::Of(claim, standing, options_.ejected && options_.ejected(node), plan_.problems);
+        fleet_.ClassOf(claim, standing, options_.ejected && options_.ejected(node), plan_.problems);
     nodes.push_back({{.version = &version,
                       .node = &node,
                       .zone = std::string(of.zone),
@@ -91,7 +91,8 @@ void FillPlan(const ClassPlan& decided, const Target& target, const std::string&
     plan.groups.push_back({.version = group.version,
                            .share = group.share,
                            .asked = group.asked,
-                           .is_base = group.is_base()});
+                           .is_base = group.is_base(),
+                           .due = group.due});
     const std::vector<std::string> reasons = ReasonsFor(group, decided, target, zone);
     auto reason = reasons.begin();
     for (const PlannedClass& one : group.classes) {
@@ -102,7 +103,7 @@ void FillPlan(const ClassPlan& decided, const Target& target, const std::string&
   for (const auto& [one, exclusion] : decided.left_out) {
     if (exclusion == Exclusion::kNotLive || one.nodes->standing == Standing::kDraining) continue;
     outcomes[one.nodes] = {
-        .list = &plan.left_out, .weight = one.weight, .why = ReasonFor(exclusion, decided)};
+        .list = &plan.left_out, .weight = one.weight, .why = ReasonFor(one, exclusion, decided)};
   }
   for (auto& [node, of] : nodes) {
     const Outcome& outcome = outcomes[of];
@@ -121,7 +122,16 @@ Plan MakePlan(const Snapshot& snapshot, const PlanOptions& options) {
   internal::Fleet fleet({SnapshotControl::NameOf(snapshot), options.filter});
   fleet.home = SnapshotControl::HomeFor(snapshot, fleet.target());
   Plan plan{.snapshot = SnapshotControl::Narrowed(snapshot, fleet.home)};
+  fleet.Follow(plan.snapshot);
+  plan.service_policy = *fleet.policy();
+  plan.problems = plan.service_policy.problems;
+  if (!SnapshotControl::HasPolicies(plan.snapshot)) {
+    plan.service_policy.outdated =
+        "the policy is not known yet, as the snapshot is not from GetForCalls";
+    SnapshotControl::AskForPolicies(snapshot);
+  }
   std::vector<internal::ClassifiedNode> nodes = internal::Classify(options, fleet, plan);
+  std::ranges::move(internal::DoubtsAbout(fleet), std::back_inserter(plan.problems));
   const internal::ClassPlan decided = internal::ApplyRules(fleet, options.zone);
   plan.policy = decided.policy;
   plan.why_empty = decided.why_empty;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <span>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "client/base/status.h"
 
@@ -52,9 +53,11 @@ PlannedClasses OfGrpc(Classes classes) {
   return chosen;
 }
 
-// For pods that agree in their version and their share.
-PlannedClasses ChooseInCohort(Classes classes) {
-  if (PlannedClasses chosen = OfGrpc(classes); !chosen.empty()) {
+bool HasPolicyPort(const PlannedClass& one) { return one.nodes->has_policy_port; }
+
+// For pods that agree in their version and their share. `chosen` are those of the preferred port.
+PlannedClasses ChooseInCohort(Classes classes, PlannedClasses chosen) {
+  if (!chosen.empty()) {
     const PlannedClasses renamed = LikeAny(Those(classes, IsAlone), chosen);
     chosen.insert(chosen.end(), renamed.begin(), renamed.end());
     return chosen;
@@ -71,23 +74,31 @@ bool NamesAPort(const Filter& filter) {
 }
 
 // Each cohort chooses for itself, so that a canary's ports cannot take the stable pods out.
-std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes) {
+std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes, std::string_view of_policy) {
   const auto cohort_of = [](const PlannedClass& one) {
-    return std::tie(one.nodes->version(), one.nodes->share_is_unreadable, one.nodes->share);
+    return std::tie(one.nodes->version(), one.nodes->share);
   };
+  // A policy's port that no node has, as when it is mistyped, changes nothing.
+  const bool by_policy = std::ranges::any_of(classes, HasPolicyPort);
+  const bool by_number = by_policy && std::ranges::all_of(of_policy, absl::ascii_isdigit);
   PlannedClasses chosen;
   PlannedClasses undecided;
+  PlannedClasses unnamed;
   for (Classes rest = classes; !rest.empty();) {
     const Classes cohort = std::ranges::equal_range(rest, cohort_of(rest.front()), {}, cohort_of);
-    const PlannedClasses own = ChooseInCohort(cohort);
+    PlannedClasses own = by_policy ? Those(cohort, HasPolicyPort) : OfGrpc(cohort);
+    // A number tells ports apart that have no name.
+    if (own.empty() || !by_number) {
+      own = ChooseInCohort(cohort, std::move(own));
+      std::ranges::copy_if(cohort, std::back_inserter(unnamed), NeedsNoName);
+    }
     std::ranges::copy(own.empty() ? cohort : own,
                       std::back_inserter(own.empty() ? undecided : chosen));
     rest = rest.subspan(cohort.size());
   }
   std::set<const NodeClass*> all;
   if (chosen.empty()) return all;
-  for (const PlannedClasses& part :
-       {chosen, LikeAny(undecided, chosen), Those(classes, NeedsNoName)}) {
+  for (const PlannedClasses& part : {chosen, LikeAny(undecided, chosen), unnamed}) {
     for (const PlannedClass& one : part) all.insert(one.nodes);
   }
   return all;
@@ -104,7 +115,7 @@ absl::Status AskForAPort(const PlannedClasses& classes, const std::string& servi
   }
   return Invalid("the service ", Quote(service), " has several ports (",
                  Printable(absl::StrJoin(filters, ", "), 200), "); name one, as in ",
-                 Printable(service), "(", *filters.begin(), ")");
+                 Printable(service), "(", *filters.begin(), "), or set the policy's port");
 }
 
 }  // namespace podreg::internal

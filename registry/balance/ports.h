@@ -14,7 +14,7 @@ bool NamesAPort(const Filter& filter);
 
 // For a target that has not: the classes that are of the port that takes its calls, if any stands
 // out. They must be in their own order.
-std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes);
+std::set<const NodeClass*> ChoosePort(const PlannedClasses& classes, std::string_view of_policy);
 
 // The InvalidArgument that lists their ports.
 absl::Status AskForAPort(const PlannedClasses& classes, const std::string& service);

@@ -3,18 +3,22 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/base/strings.h"
+#include "registry/format/values.h"
 
 namespace podreg::internal {
 namespace {
 
+using Source = Share::Source;
+
 bool Differ(double a, double b) { return Percent(a) != Percent(b); }
 
 std::string OfStatedShare(const ClassGroup& group, const PlannedClass& one) {
-  const double own = one.nodes->share.value_or(0) / 100;
-  std::string text = Cat("its share is ", Percent(group.asked));
+  const double own = one.share.percent.value_or(0) / 100;
+  std::string text =
+      Cat(one.share.source == Source::kSplit ? "the split gives its version " : "its share is ",
+          Percent(group.asked));
   if (own != group.asked) text += ", the smallest in its version";
   if (!Differ(group.due, group.asked)) return text;
   return Cat(text,
@@ -22,23 +26,36 @@ std::string OfStatedShare(const ClassGroup& group, const PlannedClass& one) {
              Percent(group.due));
 }
 
+std::string OfStandby(const Share& share) {
+  if (share.source == Source::kRetired) return "its version is retired";
+  return share.source == Source::kSplit ? "its share in the split cannot be read"
+                                        : "its share cannot be read";
+}
+
 std::string OfShare(const ClassGroup& group, const PlannedClass& one, const ClassPlan& plan,
                     const Target& target) {
   const std::string rest = Cat("the rest, ", Percent(group.due));
-  if (plan.groups.size() == 1 && group.role == Role::kNoShare) return "";
+  const bool is_promoted = one.share.source == Source::kPromoted;
+  if (plan.groups.size() == 1 && group.role == Role::kNoShare)
+    return is_promoted ? "its version is promoted" : "";
   if (plan.groups.size() == 1 && !target.filter.version.empty())
     return "the target names its version";
   switch (group.role) {
     case Role::kStatesShare: return OfStatedShare(group, one);
-    case Role::kStandsBy: return "its share cannot be read";
-    case Role::kNoShare: return "nodes with no share get " + rest;
+    case Role::kStandsBy: return OfStandby(one.share);
+    case Role::kNoShare:
+      return (is_promoted ? "its version is promoted, and gets " : "nodes with no share get ") +
+             rest;
     case Role::kLeftOver:
       return Cat("its share of ", Percent(group.asked),
                  " is left over, as every node has one and these are the oldest, so they get ",
                  rest);
-    case Role::kUnreadable:
-      return "its share cannot be read, but no node is without one, so these get " + rest;
-    case Role::kAllAtZero: return "every pod is at the share 0, so they take the calls";
+    case Role::kStandsIn:
+      return Cat(OfStandby(one.share), ", but no live node is without a share, so these get ",
+                 rest);
+    case Role::kAllAtZero:
+      return Cat(one.share.source == Source::kAborted ? "its version is aborted, but " : "",
+                 "every pod is at the share 0, so they take the calls");
   }
   return "";
 }
@@ -58,6 +75,7 @@ std::string OfLoad(const ClassGroup& group, const ClassPlan& plan) {
 std::string OfZone(const ClassGroup& group, const PlannedClass& one, std::string_view near) {
   switch (group.zoning) {
     case Zoning::kCallerHasNone: return "";
+    case Zoning::kOff: return "the policy turns zones off";
     case Zoning::kSomeNodeHasNone: return "zones do not apply, as some node of its group has none";
     case Zoning::kNoNodeIsNear: return Cat("none is in zone ", near);
     case Zoning::kApplies: break;
@@ -76,8 +94,6 @@ const char* OfStanding(Standing standing) {
 }
 
 }  // namespace
-
-std::string Percent(double part) { return absl::StrFormat("%.4g%%", part * 100); }
 
 std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& plan,
                                     const Target& target, std::string_view zone) {
@@ -98,6 +114,7 @@ std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& pl
       parts.push_back(one.nodes->weight == 0
                           ? "every node has the weight 0, so all take calls"
                           : Cat("weight ", one.weight, " of ", weights[pool(one)]));
+      if (one.nodes->warmth < 1) parts.back() += ", as it is warming up";
     }
     std::erase(parts, "");
     reasons.push_back(absl::StrJoin(parts, "; "));
@@ -105,12 +122,37 @@ std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& pl
   return reasons;
 }
 
-std::string ReasonFor(Exclusion exclusion, const ClassPlan& plan) {
+std::vector<std::string> DoubtsAbout(const Fleet& fleet) {
+  const Policy& policy = *fleet.policy();
+  Policy::Names named = policy.aborted;
+  for (const auto& [version, share] : policy.split) named.insert(version);
+  if (policy.promoted) named.insert(*policy.promoted);
+  std::vector<std::string> doubts;
+  const Policy::Names present = named.empty() ? Policy::Names() : fleet.Versions();
+  for (const std::string& version : named) {
+    if (const std::optional<std::string> meant = MeantVersion(version, present))
+      doubts.push_back(Cat("the policy names version ", Quote(version),
+                           ", which no pod has, but some have ", Quote(*meant)));
+  }
+  const auto has_port = [](const auto& one) { return one.first.has_policy_port; };
+  if (!policy.port.empty() && fleet.target().filter.metadata.empty() && !fleet.classes().empty() &&
+      std::ranges::none_of(fleet.classes(), has_port)) {
+    doubts.push_back(
+        Cat("the policy's port ", Quote(policy.port), " is no live node's; it is ignored"));
+  }
+  return doubts;
+}
+
+std::string ReasonFor(const PlannedClass& one, Exclusion exclusion, const ClassPlan& plan) {
   switch (exclusion) {
     case Exclusion::kNotLive: return "left out: not live";
     case Exclusion::kOtherTransport: return "left out: not a TCP port";
     case Exclusion::kSecondFamily: return "left out: its pod counts once, at its IPv4 address";
-    case Exclusion::kAtZero: return "left out: its share is 0, and another pod's is not";
+    case Exclusion::kAtZero:
+      if (one.share.source == Source::kAborted) return "left out: its version is aborted";
+      return one.share.source == Source::kSplit
+                 ? "left out: the split gives its version 0%"
+                 : "left out: its share is 0, and another pod's is not";
     case Exclusion::kOtherPort:
       return plan.groups.empty() ? "left out: the target must name a port"
                                  : "left out: calls that name no port go to another";

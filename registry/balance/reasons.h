@@ -9,13 +9,13 @@
 
 namespace podreg::internal {
 
-// As in "33.33%", for a part from 0 to 1.
-std::string Percent(double part);
-
 // One for each of the group's classes. `zone` is the caller's.
 std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& plan,
                                     const Target& target, std::string_view zone);
 
-std::string ReasonFor(Exclusion exclusion, const ClassPlan& plan);
+// What the policy says that cannot have been meant, given the service's pods.
+std::vector<std::string> DoubtsAbout(const Fleet& fleet);
+
+std::string ReasonFor(const PlannedClass& one, Exclusion exclusion, const ClassPlan& plan);
 
 }  // namespace podreg::internal

@@ -19,8 +19,9 @@ class Sieve {
   Sieve(const Fleet& fleet, ClassPlan& plan) : plan_(plan) {
     rest.reserve(fleet.classes().size());
     for (const auto& [nodes, tally] : fleet.classes()) {
-      rest.push_back({&nodes, tally.count, tally.by_creation.begin()->first,
-                      tally.by_port.begin()->first, nodes.weight});
+      rest.push_back({&nodes, fleet.ShareOf(nodes.version(), nodes.share), tally.count,
+                      tally.by_creation.begin()->first, tally.by_port.begin()->first,
+                      nodes.weight});
     }
   }
 
@@ -51,13 +52,14 @@ class Sieve {
 absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
   PODREG_RETURN_IF_ERROR(fleet.home.status());
   const auto& [service, filter] = fleet.target();
+  const ServiceSums sums = fleet.Sums();
   const auto has = [&, &name = service](std::string_view what) {
     return Cat("the service ", Quote(name), " has ", what);
   };
   sieve.Drop(Exclusion::kNotLive, [&](const NodeClass& one) {
-    return one.standing == Standing::kSilent && !fleet.is_mostly_silent();
+    return one.standing == Standing::kSilent && !sums.is_mostly_silent;
   });
-  if (sieve.rest.empty() && !fleet.has_live_node()) {
+  if (sieve.rest.empty() && !sums.has_live_node) {
     const std::string where = fleet.home->empty() ? "" : " in namespace " + Printable(*fleet.home);
     return absl::NotFoundError(has("no live node" + where));
   }
@@ -73,14 +75,18 @@ absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
     sieve.Drop(Exclusion::kOtherTransport, is_not_tcp);
     return Invalid(has("no TCP port; to call another, name it with port=NAME or port=NUMBER"));
   }
-  if (!fleet.all_pods_are_at_zero()) sieve.Drop(Exclusion::kAtZero, &NodeClass::at_zero);
+  if (!sums.all_pods_are_at_zero) {
+    sieve.Drop(Exclusion::kAtZero, [&](const NodeClass& one) {
+      return fleet.ShareOf(one.version(), one.share).at_zero();
+    });
+  }
   if (sieve.rest.empty()) {
     return absl::FailedPreconditionError(
         has("no node for these calls but those at the share 0, which get none while it has other "
             "pods; podreg explain shows those"));
   }
   if (!NamesAPort(filter)) {
-    const std::set<const NodeClass*> chosen = ChoosePort(sieve.rest);
+    const std::set<const NodeClass*> chosen = ChoosePort(sieve.rest, fleet.policy()->port);
     const absl::Status unclear =
         chosen.empty() ? AskForAPort(sieve.rest, service) : absl::OkStatus();
     sieve.Drop(Exclusion::kOtherPort, [&](const NodeClass& one) { return !chosen.contains(&one); });
@@ -93,23 +99,44 @@ absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
   return absl::OkStatus();
 }
 
-Zoning ZoningOf(const std::map<std::string_view, double>& weights, std::string_view near) {
+Zoning ZoningOf(const std::map<std::string_view, double>& weights, std::string_view near,
+                ZonePolicy policy) {
   if (near.empty()) return Zoning::kCallerHasNone;
+  if (policy == ZonePolicy::kOff) return Zoning::kOff;
   if (weights.contains("")) return Zoning::kSomeNodeHasNone;
   return weights.contains(near) ? Zoning::kApplies : Zoning::kNoNodeIsNear;
 }
 
+// Lowers the weights of the nodes that warm up, but not so far that the warmest get more than
+// `max_load` times their part, as the last old pod of a rolling update would.
+void WarmUp(PlannedClasses& classes, double max_load) {
+  double whole = 0;
+  double warm = 0;
+  double warmest = 0;
+  for (const PlannedClass& one : classes) {
+    whole += one.weight * static_cast<double>(one.count);
+    warm += one.weight * static_cast<double>(one.count) * one.nodes->warmth;
+    warmest = std::max(warmest, one.nodes->warmth);
+  }
+  const double lacking = (warmest * whole / max_load) - warm;
+  const double lift = lacking > 1e-9 * whole ? lacking / ((warmest * whole) - warm) : 0;
+  for (PlannedClass& one : classes) one.weight *= std::lerp(one.nodes->warmth, warmest, lift);
+}
+
 // Gives each node its part of the group's calls.
-void Divide(ClassGroup& group, std::string_view near) {
-  std::map<std::string_view, double> weights;
-  double total = 0;
+void Divide(ClassGroup& group, std::string_view near, const Policy& policy) {
   for (PlannedClass& one : group.classes) {
     // It is here only because every node has the weight 0.
     if (one.weight == 0) one.weight = 1;
+  }
+  WarmUp(group.classes, policy.max_load);
+  std::map<std::string_view, double> weights;
+  double total = 0;
+  for (const PlannedClass& one : group.classes) {
     weights[one.nodes->zone] += one.weight * static_cast<double>(one.count);
     total += one.weight * static_cast<double>(one.count);
   }
-  group.zoning = ZoningOf(weights, near);
+  group.zoning = ZoningOf(weights, near, policy.zones);
   if (group.zoning != Zoning::kApplies) {
     for (PlannedClass& one : group.classes) one.part = one.weight / total;
     return;
@@ -121,7 +148,7 @@ void Divide(ClassGroup& group, std::string_view near) {
   double all_spare = 0;
   for (const auto& [zone, weight] : weights) all_spare += spare(zone);
   // A room of exactly 1 must send nothing away.
-  group.kept_near = room(near) > 1 - 1e-9 ? 1 : room(near);
+  group.kept_near = room(near) > 1 - 1e-9 || policy.zones == ZonePolicy::kStrict ? 1 : room(near);
   for (PlannedClass& one : group.classes) {
     const std::string_view zone = one.nodes->zone;
     const double of_zone =
@@ -156,9 +183,13 @@ ClassPlan ApplyRules(const Fleet& fleet, std::string_view zone) {
   Sieve sieve(fleet, plan);
   plan.why_empty = Sift(fleet, sieve);
   if (!plan.why_empty.ok()) return plan;
-  plan.groups = DivideAmongGroups(sieve.rest);
-  for (ClassGroup& group : plan.groups) Divide(group, zone);
-  plan.policy = PolicyOfLargest(plan.groups);
+  const Policy& policy = *fleet.policy();
+  plan.groups = DivideAmongGroups(sieve.rest, policy.max_load);
+  for (ClassGroup& group : plan.groups) Divide(group, zone, policy);
+  const CallPolicy of_pods = PolicyOfLargest(plan.groups);
+  plan.policy = {.retries = policy.retries.value_or(of_pods.retries),
+                 .retry_on = policy.retry_on.value_or(of_pods.retry_on),
+                 .eject_percent = policy.eject_percent.value_or(of_pods.eject_percent)};
   return plan;
 }
 

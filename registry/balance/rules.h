@@ -25,6 +25,8 @@ enum class Exclusion {
 
 struct PlannedClass {
   const NodeClass* nodes;
+  // Under the policy.
+  Share share;
   size_t count;
   // When its oldest pod was created.
   uint32_t oldest;
@@ -38,10 +40,10 @@ struct PlannedClass {
 using PlannedClasses = std::vector<PlannedClass>;
 
 // Which rule gives a group its part. All but the first two make it the base.
-enum class Role { kStatesShare, kStandsBy, kNoShare, kLeftOver, kUnreadable, kAllAtZero };
+enum class Role { kStatesShare, kStandsBy, kNoShare, kLeftOver, kStandsIn, kAllAtZero };
 
 // What the caller's zone means to a group.
-enum class Zoning { kCallerHasNone, kSomeNodeHasNone, kNoNodeIsNear, kApplies };
+enum class Zoning { kCallerHasNone, kOff, kSomeNodeHasNone, kNoNodeIsNear, kApplies };
 
 // As PlanGroup. Its parts are of all calls, from 0 to 1.
 struct ClassGroup {

@@ -58,12 +58,7 @@ SelectorState::SelectorState(std::shared_ptr<Registry> source, Target dialled,
 
 absl::StatusOr<std::shared_ptr<const PickTable>> SelectorState::CurrentTable(
     const CallOptions& call) {
-  if (call.deadline != kNoDeadline || call.stop.stop_possible()) {
-    // A name that no service can have is for the lookup to report.
-    absl::Status synced = registry->WaitForSync(target.service, call);
-    if (!synced.ok() && !absl::IsInvalidArgument(synced)) return synced;
-  }
-  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetForCalls(target.service));
+  PODREG_ASSIGN_OR_RETURN(Snapshot snapshot, registry->GetForCalls(target.service, call));
   // Read first, so that an ejection from now on outdates the table.
   const uint64_t seen_epoch = epoch;
   const Deadline now = options.clock->Now();

@@ -17,17 +17,17 @@ void Join(const PlannedClass& one, ClassGroup& group) {
 // A version's classes come in the order of their shares, so the smallest counts.
 Groups Group(const PlannedClasses& classes) {
   Groups groups;
-  ClassGroup base{.role = classes.front().nodes->at_zero() ? Role::kAllAtZero : Role::kNoShare};
+  ClassGroup base{.role = classes.front().share.at_zero() ? Role::kAllAtZero : Role::kNoShare};
   for (const PlannedClass& one : classes) {
     const NodeClass& nodes = *one.nodes;
-    if (nodes.at_zero() || (!nodes.share && !nodes.share_is_unreadable)) {
+    if (one.share.at_zero() || (!one.share.percent && !one.share.stands_by)) {
       Join(one, base);
       continue;
     }
-    const Role role = nodes.share ? Role::kStatesShare : Role::kStandsBy;
+    const Role role = one.share.percent ? Role::kStatesShare : Role::kStandsBy;
     if (groups.empty() || groups.back().version != nodes.version() || groups.back().role != role) {
       groups.push_back(
-          {.version = nodes.version(), .role = role, .asked = nodes.share.value_or(0) / 100});
+          {.version = nodes.version(), .role = role, .asked = one.share.percent.value_or(0) / 100});
     }
     Join(one, groups.back());
   }
@@ -45,15 +45,19 @@ std::pair<int64_t, size_t> SeniorityOf(const ClassGroup& group) {
   return {-int64_t{oldest}, group.count};
 }
 
-// Whether its share is from its own canary: no other group that states one is as senior, or larger.
-// Nor is one that stands by both, as when a chart renders no value for the stable pods.
+bool StatesOwnShare(const ClassGroup& group) {
+  return group.role == Role::kStatesShare &&
+         group.classes.front().share.source == Share::Source::kPod;
+}
+
+// Whether its share is from its own canary: no other group whose pods state one is as senior, or
+// larger. Nor is one that stands by both, as when a chart renders no value for the stable pods.
 bool IsLeftOver(const ClassGroup& group, const Groups& groups) {
   const auto seniority = SeniorityOf(group);
-  return group.role == Role::kStatesShare &&
-         std::ranges::none_of(groups, [&](const ClassGroup& other) {
+  return StatesOwnShare(group) && std::ranges::none_of(groups, [&](const ClassGroup& other) {
            if (other.role == Role::kStandsBy)
              return SeniorityOf(other) > seniority && other.count >= group.count;
-           return &other != &group &&
+           return &other != &group && StatesOwnShare(other) &&
                   (SeniorityOf(other) >= seniority || other.count > group.count);
          });
 }
@@ -67,7 +71,7 @@ void AppointBase(Groups& groups) {
     std::rotate(left_over, left_over + 1, groups.end());
     return;
   }
-  ClassGroup base{.role = Role::kUnreadable};
+  ClassGroup base{.role = Role::kStandsIn};
   for (const ClassGroup& group : groups) {
     if (group.role != Role::kStandsBy) continue;
     for (const PlannedClass& one : group.classes) Join(one, base);
@@ -92,11 +96,11 @@ void GiveShares(Groups& groups) {
   }
 }
 
-void LimitLoad(Groups& groups) {
+void LimitLoad(Groups& groups, double max_load) {
   const auto largest = static_cast<double>(LargestCount(groups));
   double excess = 0;
   for (ClassGroup& group : groups) {
-    group.share = std::min(group.due, kMaxLoad * static_cast<double>(group.count) / largest);
+    group.share = std::min(group.due, max_load * static_cast<double>(group.count) / largest);
     excess += group.due - group.share;
   }
   // Among equals, the base comes first, and one that stands by last.
@@ -112,11 +116,11 @@ void LimitLoad(Groups& groups) {
 
 }  // namespace
 
-std::vector<ClassGroup> DivideAmongGroups(const PlannedClasses& classes) {
+std::vector<ClassGroup> DivideAmongGroups(const PlannedClasses& classes, double max_load) {
   Groups groups = Group(classes);
   if (!groups.back().is_base()) AppointBase(groups);
   GiveShares(groups);
-  LimitLoad(groups);
+  LimitLoad(groups, max_load);
   return groups;
 }
 

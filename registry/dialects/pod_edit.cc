@@ -4,6 +4,16 @@
 
 namespace podreg::internal {
 
+void ApplyChanges(const PairChanges& changes, std::map<std::string, std::string>& pairs) {
+  for (const auto& [key, value] : changes) {
+    if (value) {
+      pairs[key] = *value;
+    } else {
+      pairs.erase(key);
+    }
+  }
+}
+
 bool PodPatch::StillApplies(const Object& read, const Object& present) const {
   const auto alike = [](const PairChanges& changes, Object::Pairs a, Object::Pairs b) {
     return std::ranges::all_of(

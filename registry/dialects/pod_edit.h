@@ -15,6 +15,8 @@ namespace podreg::internal {
 // A key without a value is removed.
 using PairChanges = std::map<std::string, std::optional<std::string>, std::less<>>;
 
+void ApplyChanges(const PairChanges& changes, std::map<std::string, std::string>& pairs);
+
 struct PodPatch {
   PairChanges labels;
   PairChanges annotations;

@@ -42,6 +42,8 @@ enum class Standing : uint8_t {
 struct PlanFacts {
   // When its pod was created, in Unix seconds. 0 if that is not known.
   uint32_t created = 0;
+  // When its pod turned Ready, likewise, and no later than UnixNow() when that was read.
+  uint32_t ready_since = 0;
   Standing unless_live = Standing::kDown;
   bool several_ports = false;
   // It is the IPv6 address of a pod that its Service lists at an IPv4 address too.

@@ -1,41 +1,16 @@
 #include "registry/format/traffic.h"
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
 #include "client/base/status.h"
 #include "registry/format/traffic_keys.h"
+#include "registry/format/values.h"
 
 namespace podreg::internal {
 namespace {
 
 constexpr int kMaxWeight = 1'000'000;
-constexpr int kMaxRetries = 4;
 constexpr double kKratosWeight = 100;
-// The only codes on which gRPC's xDS clients retry.
-constexpr std::array kRetryCodes{"cancelled", "deadline-exceeded", "internal", "resource-exhausted",
-                                 "unavailable"};
-
-// Finite and not negative. It may have a '%'.
-std::optional<double> NumberIn(std::string_view value) {
-  const absl::string_view text = absl::StripSuffix(absl::StripAsciiWhitespace(ToAbsl(value)), "%");
-  double number = 0;
-  if (!absl::SimpleAtod(text, &number) || !std::isfinite(number) || number < 0) return std::nullopt;
-  // "-0" must not be shown as a negative share.
-  return std::abs(number);
-}
-
-bool SaysOff(std::string_view value) {
-  const std::string word = absl::AsciiStrToLower(absl::StripAsciiWhitespace(ToAbsl(value)));
-  return std::ranges::count(std::array{"off", "false", "no", "none", "never"}, word) > 0;
-}
 
 // Reads one place that has keys: a pod's labels and annotations, a version or a node.
 class Reader {
@@ -78,21 +53,25 @@ class Reader {
   void ReadKnown(std::string_view key) {
     if (key != key_) SayOfKey(Cat("is read as ", key));
     CallPolicy& policy = traffic_.policy;
-    if (key == kShareKey) ReadShare();
-    if (key == kRetryOnKey) ReadRetryCodes();
-    if (key == kRetriesKey) policy.retries = Whole(kMaxRetries).value_or(policy.retries);
-    if (key == kEjectKey)
-      policy.eject_percent = SaysOff(value_) ? 0 : Whole(100).value_or(policy.eject_percent);
+    if (key == kShareKey) TakeShare(ReadShare(value_));
+    if (key == kRetryOnKey) Take(ReadRetryCodes(value_), policy.retry_on);
+    if (key == kRetriesKey) Take(ReadRetries(value_), policy.retries);
+    if (key == kEjectKey) Take(ReadEjection(value_), policy.eject_percent);
+  }
+
+  template <typename T>
+  void Take(const Reading<T>& read, T& setting) {
+    if (read.value) setting = *read.value;
+    if (!read.fault.empty()) SayOfValue(Cat(read.fault, "; ", OutcomeOf(read)));
   }
 
   // Of several, the smallest counts.
-  void ReadShare() {
-    const std::optional<double> share = NumberIn(value_);
-    if (share && *share <= 100) {
-      traffic_.share = std::min(*share, traffic_.share.value_or(100));
+  void TakeShare(const Reading<double>& read) {
+    if (read.value) {
+      traffic_.share.percent = std::min(*read.value, traffic_.share.percent.value_or(100));
     } else {
-      SayOfValue("is not a number from 0 to 100; its nodes stand by");
-      traffic_.share_is_unreadable = true;
+      SayOfValue(read.fault + "; its nodes stand by");
+      traffic_.share.stands_by = true;
     }
   }
 
@@ -103,32 +82,6 @@ class Reader {
     } else {
       SayOfValue(Cat("is not a number from 0 to ", kMaxWeight, "; it is ignored"));
     }
-  }
-
-  // The nearest that is allowed, but never 0 for more than that.
-  std::optional<int> Whole(int most) {
-    const std::optional<double> number = NumberIn(value_);
-    const auto whole = static_cast<int>(std::ceil(std::min<double>(number.value_or(0), most)));
-    if (number != whole) {
-      SayOfValue(Cat("is not a whole number from 0 to ", most, "; it ",
-                     number ? Cat("counts as ", whole) : "is ignored"));
-    }
-    return number ? std::optional(whole) : std::nullopt;
-  }
-
-  void ReadRetryCodes() {
-    // gRPC's own spellings are DEADLINE_EXCEEDED and, in Go, Canceled.
-    std::string text = absl::AsciiStrToLower(ToAbsl(value_));
-    std::ranges::replace(text, '_', '-');
-    std::set<std::string> codes =
-        absl::StrSplit(text, absl::ByAnyChar(",;| \t\n"), absl::SkipEmpty());
-    if (codes.erase("canceled") > 0) codes.insert("cancelled");
-    const size_t unknown = std::erase_if(
-        codes, [](const std::string& code) { return std::ranges::count(kRetryCodes, code) == 0; });
-    if (!codes.empty()) traffic_.policy.retry_on = absl::StrJoin(codes, ",");
-    if (unknown == 0 && !codes.empty()) return;
-    SayOfValue(Cat("is not a list from ", absl::StrJoin(kRetryCodes, ", "), "; it counts as ",
-                   traffic_.policy.retry_on));
   }
 
   const char* const kind_;
@@ -152,11 +105,11 @@ Traffic ReadTraffic(const Claim& claim, std::vector<std::string>& problems) {
   if (entry.faults) read("pod", entry.pod(), entry.faults->pod_keys);
   read("version", entry.version, *entry.metadata);
   read("node", node.id().empty() ? node.address() : node.id(), *node.metadata);
-  if (mistyped_zero && !traffic.share) traffic.share_is_unreadable = true;
+  Share& share = traffic.share;
+  if (mistyped_zero && !share.percent) share.stands_by = true;
   // A rollback holds, whatever else is wrong.
-  if (mistyped_zero.value_or(false)) traffic.share = 0;
-  if (traffic.share == 0.0) traffic.share_is_unreadable = false;
-  if (traffic.share_is_unreadable) traffic.share.reset();
+  if (mistyped_zero.value_or(false) || share.at_zero()) share = {.percent = 0};
+  if (share.stands_by) share.percent.reset();
   return traffic;
 }
 

@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "podreg/registry/plan.h"
+#include "registry/format/directions.h"
 #include "registry/format/entry.h"
 
 namespace podreg::internal {
 
 // What a node's own pod states.
 struct Traffic {
-  // In percent. Unset if it states none, or one that cannot be read.
-  std::optional<double> share{};
-  bool share_is_unreadable = false;
+  // It stands by if it cannot be read.
+  Share share{};
   double weight = 1;
   // It points into the node's entry. Empty if nothing gives it.
   std::string_view zone{};

@@ -1,5 +1,5 @@
 if(PODREG_BUILD_CLI OR PODREG_BUILD_TESTS OR PODREG_BUILD_FUZZERS)
-  add_library(podreg_cli_text STATIC cli/service_file.cc cli/table.cc)
+  add_library(podreg_cli_text STATIC text/service_file.cc text/table.cc)
   podreg_configure(podreg_cli_text)
   target_link_libraries(podreg_cli_text PUBLIC podreg::registry absl::strings)
 endif()

@@ -15,6 +15,10 @@ void Sort(std::vector<NodeChange>& changes) {
   });
 }
 
+bool BringsPolicy(const StateChange& change) {
+  return change.after->policy && (!change.before || change.before->policy != change.after->policy);
+}
+
 }  // namespace
 
 Result ToResult(EntryUpdate update) {
@@ -28,6 +32,7 @@ bool ChangeFeed::Waiting::IsEmpty() const {
   const auto is_seen = [this](const Claim& claim) {
     return liveness->StandingOf(*claim.entry) != Standing::kGone;
   };
+  if (liveness->reach == Reach::kPlan && BringsPolicy(*this)) return false;
   return before == after || (std::ranges::none_of(after->claims, is_seen) &&
                              (!before || std::ranges::none_of(before->claims, is_seen)));
 }
@@ -104,10 +109,10 @@ bool ChangeFeed::Refill() {
   if (!deletes_.empty() && !(more && together(taken_[compared_ - 1], taken_[compared_]))) {
     ready_.swap(deletes_);
     Sort(ready_);
-  } else if (more && replays_ != nullptr && !taken_[compared_].before) {
-    ShareReplay(taken_[compared_++]);
   } else if (more) {
-    Compare(taken_[compared_++]);
+    const StateChange& change = taken_[compared_++];
+    if (selection_.on_policy && BringsPolicy(change)) selection_.on_policy(*change.after);
+    replays_ != nullptr && !change.before ? ShareReplay(change) : Compare(change);
   } else {
     taken_ = std::vector<Waiting>();
     compared_ = 0;

@@ -22,6 +22,9 @@ struct Selection {
   // If there are any, only their claims count, and they compete only within each.
   std::vector<Dialect> dialects{};
   Reach reach = Reach::kLookup;
+  // For Reach::kPlan. If set, Next calls it before it gives the nodes of a state that has another
+  // policy than the last, or is a service's first.
+  std::function<void(const ServiceState&)> on_policy{};
 };
 
 // The nodes of one entry that changed together, and in the same way.

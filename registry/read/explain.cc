@@ -35,8 +35,8 @@ class Explainer {
     ForEachLiveNode(state_, liveness_, [&](const Claim& claim) {
       std::vector<std::string> ignored;
       const Traffic traffic = ReadTraffic(claim, ignored);
-      if (traffic.share.value_or(0) == 0 || traffic.weight == 0) return;
-      const std::pair stated(traffic.share.value_or(0), claim.entry->pod());
+      if (traffic.share.percent.value_or(0) == 0 || traffic.weight == 0) return;
+      const std::pair stated(traffic.share.percent.value_or(0), claim.entry->pod());
       auto& smallest = smallest_shares_.try_emplace(claim.entry->version, stated).first->second;
       smallest = std::min(smallest, stated);
     });
@@ -61,7 +61,7 @@ class Explainer {
     std::optional<double> share;
     std::vector<std::string> problems;
     for (const EntryNode& node : entry->nodes) {
-      share = ReadTraffic({entry, &node}, problems).share;
+      share = ReadTraffic({entry, &node}, problems).share.percent;
       const Claim& winner = *WinnerAgainst({entry, &node}, state_, liveness_);
       if (winner.entry->pod() == entry->pod() || winner.node->address() == node.address()) {
         out.live = true;

@@ -5,7 +5,9 @@
 
 #include "client/base/status.h"
 #include "client/scope.h"
+#include "registry/api/other_reader.h"
 #include "registry/read/watchers.h"
+#include "registry/sources/memory_pods.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
@@ -35,7 +37,9 @@ absl::StatusOr<std::shared_ptr<Registry>> IndexedRegistry::OpenNamespace(const s
 
 absl::StatusOr<Watcher> IndexedRegistry::WatchMatching(const WatchOptions& options,
                                                        const Filter& filter) {
-  PODREG_ASSIGN_OR_RETURN(const auto index, views_.Open(options.service, {.stop = options.stop}));
+  PODREG_ASSIGN_OR_RETURN(const auto index,
+                          views_.Open(options.service, {.stop = options.stop},
+                                      options.for_calls ? Reach::kPlan : Reach::kLookup));
   Watcher watcher = WatchIndex(index, options, filter);
   if (options.service.empty()) views_.EndNamedViews(options.stop);
   return watcher;
@@ -43,6 +47,35 @@ absl::StatusOr<Watcher> IndexedRegistry::WatchMatching(const WatchOptions& optio
 
 absl::Status IndexedRegistry::WaitForSync(std::string_view name, const CallOptions& call) {
   return views_.Open(std::string(name), call).status();
+}
+
+absl::StatusOr<StoredPolicy> IndexedRegistry::PolicyOf(std::string_view name,
+                                                       const PolicyOptions& options) {
+  PODREG_RETURN_IF_ERROR(views_.CheckName(name));
+  std::string home = options.namespace_name.empty() ? Namespaces().home : options.namespace_name;
+  if (home == kAllNamespaces)
+    return Invalid("a policy is in one namespace, and it is not known which; name it");
+  if (home.empty()) home = kMemoryNamespace;
+  PODREG_RETURN_IF_ERROR(CheckName("namespace", home));
+  const Deadline deadline = std::min(options.call.deadline, After(views_.options().timeout));
+  return StoredPolicy(*views_.source().services, home, std::string(name),
+                      {deadline, options.call.stop});
+}
+
+absl::StatusOr<Policy> IndexedRegistry::GetPolicy(std::string_view name,
+                                                  const PolicyOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(StoredPolicy stored, PolicyOf(name, options));
+  return stored.Read();
+}
+
+absl::StatusOr<PolicyOutcome> IndexedRegistry::ChangePolicy(std::string_view name,
+                                                            const PolicyChange& change,
+                                                            const PolicyOptions& options) {
+  PODREG_ASSIGN_OR_RETURN(StoredPolicy stored, PolicyOf(name, options));
+  PODREG_ASSIGN_OR_RETURN(
+      const auto other, OtherReader(*this, {.filter = {.namespace_name = options.namespace_name}}));
+  return stored.Change(change, options,
+                       [&] { return (other ? *other : *this).GetForCalls(name, options.call); });
 }
 
 std::string IndexedRegistry::Position() {

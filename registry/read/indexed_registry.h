@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
+#include "registry/policy/stored_policy.h"
 #include "registry/read/view_table.h"
 
 namespace podreg::internal {
@@ -23,9 +24,14 @@ class IndexedRegistry : public Registry {
   absl::StatusOr<Snapshot> GetService(std::string_view name) final {
     return views_.Get(name, Reach::kLookup);
   }
-  absl::StatusOr<Snapshot> GetForCalls(std::string_view name) final {
-    return views_.Get(name, Reach::kPlan);
+  absl::StatusOr<Snapshot> GetForCalls(std::string_view name, const CallOptions& call = {}) final {
+    return views_.Get(name, Reach::kPlan, call);
   }
+  // A backend whose source has no Services must override these.
+  absl::StatusOr<Policy> GetPolicy(std::string_view name,
+                                   const PolicyOptions& options = {}) override;
+  absl::StatusOr<PolicyOutcome> ChangePolicy(std::string_view name, const PolicyChange& change,
+                                             const PolicyOptions& options = {}) override;
   NamespaceScope Namespaces() final { return views_.namespaces(); }
   absl::StatusOr<std::shared_ptr<Registry>> OpenNamespace(const std::string& name) final;
   absl::StatusOr<std::vector<Service>> ListServices() final { return ListMatching({}); }
@@ -58,6 +64,8 @@ class IndexedRegistry : public Registry {
   ViewTable views_;
 
  private:
+  absl::StatusOr<StoredPolicy> PolicyOf(std::string_view name, const PolicyOptions& options);
+
   const BackendFactory open_;
   Mutex mutex_;
   // By namespace. Each lasts while something uses it.

@@ -56,7 +56,8 @@ absl::StatusOr<Feeds> PodViews::Feed(Index& index, const std::string& service) {
 absl::Status PodViews::AddFeeds(const EntryQuery& query, Index& index, Feeds& feeds) {
   PODREG_ASSIGN_OR_RETURN(const auto stores, pods_->AcquireStores(query));
   for (const std::shared_ptr<PodStore>& store : stores) {
-    feeds.push_back(FeedFromStore(store, index, [&index](auto pods) { ApplyPods(pods, index); }));
+    feeds.push_back(FeedFromStore(
+        store, index, [&index](auto pods, ChangeCause /*cause*/) { ApplyPods(pods, index); }));
   }
   return absl::OkStatus();
 }

@@ -18,7 +18,8 @@ class PodViews final : public ViewSource {
       : ViewSource(
             ScopeOf(options.namespaces, options.client ? FindOwnPod(options).namespace_name : ""),
             options.namespaces.empty() ? "in memory" : DescribeNamespaces(options.namespaces),
-            std::max<size_t>(options.namespaces.size(), 1) * options.dialects.size()),
+            std::max<size_t>(options.namespaces.size(), 1) * options.dialects.size(),
+            pods->Services()),
         pods_(std::move(pods)),
         options_(std::move(options)) {}
 

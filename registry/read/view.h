@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "podreg/registry/registry.h"
+#include "registry/sources/service_access.h"
 #include "registry/state/index.h"
 #include "watcher/cache/store.h"
 
@@ -31,8 +32,12 @@ inline Liveness LivenessOf(const RegistryOptions& options) {
 // Thread-safe.
 class ViewSource {
  public:
-  ViewSource(NamespaceScope read, std::string where, size_t watches)
-      : namespaces(std::move(read)), scope(std::move(where)), watches_per_view(watches) {}
+  ViewSource(NamespaceScope read, std::string where, size_t watches,
+             std::shared_ptr<ServiceAccess> holders)
+      : namespaces(std::move(read)),
+        scope(std::move(where)),
+        watches_per_view(watches),
+        services(std::move(holders)) {}
   virtual ~ViewSource() = default;
 
   // Starts to fill `index` with at least `service`, or with every service if that is empty. It must
@@ -50,6 +55,8 @@ class ViewSource {
   const std::string scope;
   // What one view counts for, against RegistryOptions::max_named_views.
   const size_t watches_per_view;
+  // Where the policies are. Null if the states that it makes have theirs.
+  const std::shared_ptr<ServiceAccess> services;
 };
 
 // Makes `store` a source of `index`: it gives the index its health and position, counts its events
@@ -63,7 +70,7 @@ std::shared_ptr<void> FeedFromStore(
   listener.on_changes = [&index, apply](auto changes, ChangeCause cause) {
     if (!index.quiet() && cause == ChangeCause::kEvent) ++index.counters()->events;
     if (!index.quiet() && cause == ChangeCause::kRelist) ++index.counters()->relists;
-    apply(changes);
+    apply(changes, cause);
   };
   listener.on_health = [&index, explain, source = index.AddSource()](HealthReport health) {
     if (!index.quiet() && !health.synced() && !health.last_error.ok()) ++index.counters()->errors;

@@ -13,23 +13,26 @@ std::shared_ptr<View> ViewTable::Binding::Lease() const {
       view.get()};
 }
 
-absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name, Reach reach) {
+absl::StatusOr<Snapshot> ViewTable::Get(std::string_view name, Reach reach,
+                                        const CallOptions& call) {
   {
     const MutexLock lock(mutex_);
     if (const auto found = bindings_.find(ToAbsl(name)); found != bindings_.end()) {
       const std::optional<Snapshot>& snapshot = found->second.snapshot;
-      if (snapshot && snapshot->IsCurrent() && (reach == Reach::kPlan || !snapshot->empty()))
+      if (snapshot && snapshot->IsCurrent() &&
+          (reach == Reach::kPlan ? SnapshotControl::HasPolicies(*snapshot) : !snapshot->empty()))
         return *snapshot;
     }
   }
-  return Rebuild(std::string(name), reach);
+  return Rebuild(std::string(name), reach, call);
 }
 
-absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach) {
+absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach,
+                                            const CallOptions& call) {
   if (const absl::Status invalid = CheckName(name); !invalid.ok()) {
     return absl::NotFoundError(invalid.message());
   }
-  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, AcquireSynced(name, {}));
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, AcquireSynced(name, reach, call));
   Snapshot snapshot = index->Get(name);
   if (reach == Reach::kPlan ? SnapshotControl::NameOf(snapshot).empty() : snapshot.empty()) {
     index.reset();
@@ -37,6 +40,7 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach
     return absl::NotFoundError(
         Cat("the service ", Quote(name), " has no live node ", source_->scope));
   }
+  if (reach == Reach::kPlan && !source_->services) SayIfOutdated(snapshot);
   // Declared first, so that a large snapshot is freed after the lock is released.
   std::optional<Snapshot> replaced;
   const MutexLock lock(mutex_);
@@ -44,11 +48,44 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach
   return snapshot;
 }
 
+void ViewTable::SayIfOutdated(const Snapshot& snapshot) {
+  const std::string& cause = SnapshotControl::StateOf(snapshot)->policy->outdated;
+  if (!cause.empty() && !has_said_outdated_.exchange(true))
+    Log(LogLevel::kWarning, "podregd: " + cause);
+}
+
 absl::StatusOr<std::shared_ptr<Index>> ViewTable::Open(const std::string& name,
-                                                       const CallOptions& call) {
+                                                       const CallOptions& call, Reach reach) {
   if (!name.empty()) PODREG_RETURN_IF_ERROR(CheckName(name));
   // With single_view, all names share one binding, so that callers cannot grow the table.
-  return AcquireSynced(options_.single_view ? "" : name, call);
+  return AcquireSynced(options_.single_view ? "" : name, reach, call);
+}
+
+absl::StatusOr<std::shared_ptr<Index>> ViewTable::StartAll() {
+  MutexLock lock(mutex_);
+  lookups_wait_for_policies_ = true;
+  lock.Unlock();
+  PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, Acquire(""));
+  PODREG_RETURN_IF_ERROR(StartPolicies().status());
+  return index;
+}
+
+absl::StatusOr<std::shared_ptr<PolicyBook>> ViewTable::StartPolicies() {
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
+  return StartPoliciesLocked();
+}
+
+absl::StatusOr<std::shared_ptr<PolicyBook>> ViewTable::StartPoliciesLocked() {
+  std::shared_ptr<PolicyBook> book = policies_.lock();
+  if (book || !source_->services) return book;
+  PODREG_ASSIGN_OR_RETURN(book, PolicyBook::Open(*source_->services));
+  for (auto& [name, binding] : bindings_) {
+    if (binding.has_own_view)
+      binding.view->feeds.push_back(book->Serve(binding.view->index, lookups_wait_for_policies_));
+  }
+  policies_ = book;
+  return book;
 }
 
 void ViewTable::EndNamedViews(const std::stop_token& stop) {
@@ -87,10 +124,17 @@ absl::Status ViewTable::CheckName(std::string_view name) const {
 }
 
 absl::StatusOr<std::shared_ptr<Index>> ViewTable::AcquireSynced(const std::string& name,
+                                                                Reach reach,
                                                                 const CallOptions& call) {
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, Acquire(name));
-  absl::Status synced = index->health().WaitForSync(
-      {.deadline = std::min(call.deadline, After(options_.timeout)), .stop = call.stop});
+  const CallOptions bounded{.deadline = std::min(call.deadline, After(options_.timeout)),
+                            .stop = call.stop};
+  // Started first, so that the two lists run side by side.
+  absl::StatusOr<std::shared_ptr<PolicyBook>> policies = nullptr;
+  if (reach == Reach::kPlan) policies = StartPolicies();
+  absl::Status synced = policies.ok() ? index->health().WaitForSync(bounded) : policies.status();
+  if (synced.ok() && *policies)
+    synced = Annotate((*policies)->WaitForSync(bounded), "the policies are not known");
   if (synced.ok()) return index;
   index.reset();
   ReleaseIfEmpty(name);
@@ -109,6 +153,7 @@ absl::StatusOr<std::shared_ptr<Index>> ViewTable::Acquire(const std::string& nam
         EndIdleViews();
         // Those that differed from the wider view while it was stale.
         EndNamedViews(stop);
+        if (counters_->lacks_policies.exchange(false)) StartPolicies().IgnoreError();
       }
     }));
     janitor_started_ = true;
@@ -131,6 +176,12 @@ absl::StatusOr<std::shared_ptr<View>> ViewTable::Bind(const std::string& name) {
     binding.view = std::make_shared<View>(LivenessOf(options_), counters_);
     binding.view->index.SetHome(source_->namespaces.home);
     PODREG_ASSIGN_OR_RETURN(binding.view->feeds, source_->Feed(binding.view->index, name));
+    std::shared_ptr<PolicyBook> book = policies_.lock();
+    if (source_->services && source_->services->is_free()) {
+      PODREG_ASSIGN_OR_RETURN(book, StartPoliciesLocked());
+    }
+    if (book)
+      binding.view->feeds.push_back(book->Serve(binding.view->index, lookups_wait_for_policies_));
     if (!name.empty()) ++named_views_;
   } else {
     PODREG_ASSIGN_OR_RETURN(binding.view, Bind(""));

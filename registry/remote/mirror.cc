@@ -27,14 +27,27 @@ void ReportFailure(const absl::Status& cause, Mirror::Follower& follower) {
          follower);
 }
 
-EntryPtr EntryOf(const StreamEvent& put, EntryFactory& factory) {
+EntryPtr EntryOf(const StreamEvent& put, int64_t clock_lead, EntryFactory& factory) {
   std::shared_ptr<Entry> entry = factory.Make(*put.record, put.site);
   entry->facts = put.facts;
+  if (uint32_t& since = entry->facts.ready_since; since != 0)
+    since = static_cast<uint32_t>(std::clamp<int64_t>(since + clock_lead, 0, UnixNow()));
   if (!put.live || !put.pod_keys.text.empty()) {
     entry->faults = std::make_unique<const EntryFaults>(
         EntryFaults{.stopped = put.live ? "" : "podregd says so", .pod_keys = put.pod_keys});
   }
   return entry;
+}
+
+// What rounding and the way here explain counts as none, so that a new stream changes no entry.
+int64_t LeadOver(uint32_t their_time) {
+  const int64_t lead = int64_t{UnixNow()} - their_time;
+  return their_time == 0 || std::abs(lead) <= 2 ? 0 : lead;
+}
+
+PolicyPtr Outdated(Policy policy, std::string cause) {
+  policy.outdated = std::move(cause);
+  return std::make_shared<const Policy>(std::move(policy));
 }
 
 KeyNames Without(const KeyNames& keys, const KeyNames& others) {
@@ -86,6 +99,7 @@ void Mirror::End(const absl::Status& cause) {
   replaying_ = replayed_ = false;
   request_.reset();
   services_.clear();
+  policies_.clear();
   if (cause.ok()) return;
   ++counters_->errors;
   for (const auto& [name, follower] : followers_) ReportFailure(cause, *follower);
@@ -115,12 +129,18 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
   using enum StreamEvent::Kind;
   switch (event.kind) {
     case kPut:
-    case kDelete: return HandleNodes(event);
+    case kDelete:
+    case kPolicy: return HandleChange(event);
     case kPosition: position_ = event.position; return absl::OkStatus();
     case kHello:
       instance_ = event.instance;
       stream_ = event.stream;
       several_namespaces_ = event.several_namespaces;
+      clock_lead_ = LeadOver(event.time);
+      unsaid_policy_ =
+          event.has_policies
+              ? NoPolicy()
+              : Outdated({}, "policies are not followed, as this podregd is too old to serve them");
       break;
     case kHealth: source_health_ = *event.health; break;
     case kFollowed:
@@ -130,6 +150,7 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
       break;
     case kReplay:
       services_.clear();
+      policies_.clear();
       nodes_ = 0;
       ++replays_;
       replaying_ = true;
@@ -149,9 +170,30 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
   return absl::OkStatus();
 }
 
-absl::Status Mirror::HandleNodes(const StreamEvent& event) {
+absl::Status Mirror::HandleChange(const StreamEvent& event) {
   if (!replaying_ && !replayed_)
     return absl::DataLossError("its stream has nodes before any replay");
+  event.kind == StreamEvent::Kind::kPolicy ? HandlePolicy(event) : HandleNodes(event);
+  if (nodes_ + policies_.size() <= max_nodes_) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("its stream is past the limit of ", max_nodes_, " nodes"));
+}
+
+void Mirror::HandlePolicy(const StreamEvent& event) {
+  const ServiceId id(event.service, event.site.namespace_name);
+  if (*PolicyOf(id) == *event.policy) return;
+  policies_[id] = event.policy;
+  if (event.policy == unsaid_policy_) policies_.erase(id);
+  if (const auto service = services_.find(id); service != services_.end())
+    Publish(id, service->second);
+}
+
+PolicyPtr Mirror::PolicyOf(const ServiceId& id) const {
+  const auto found = policies_.find(id);
+  return found == policies_.end() ? unsaid_policy_ : found->second;
+}
+
+void Mirror::HandleNodes(const StreamEvent& event) {
   const PackedRecord& record = *event.record;
   const std::string_view space = event.site.namespace_name;
   const auto service =
@@ -161,23 +203,35 @@ absl::Status Mirror::HandleNodes(const StreamEvent& event) {
     if (editor.RemoveNode(record.version, node.id, event.site.dialect)) --nodes_;
   }
   if (event.kind == StreamEvent::Kind::kPut) {
-    editor.Add(EntryOf(event, factory_));
+    editor.Add(EntryOf(event, clock_lead_, factory_));
     nodes_ += record.nodes.size();
   }
+  Publish(service->first, editor);
+  if (editor.empty()) services_.erase(service);
+}
+
+void Mirror::Publish(const ServiceId& id, StateEditor& editor) {
   StatePtr state;
   // The view of every service first, so that it is never behind a name's own.
-  for (const std::string_view name : {std::string_view(), std::string_view(record.name)}) {
+  for (const std::string_view name : {std::string_view(), std::string_view(id.first)}) {
     for (auto [next, end] = followers_.equal_range(name); replayed_ && next != end; ++next) {
       if (next->second->replay != replays_) continue;
       if (!state) ++counters_->events;
-      if (!state) state = editor.Share(NextRevision());
+      if (!state) state = editor.Share(NextRevision(), PolicyOf(id));
       next->second->index.Put(state);
     }
   }
-  if (editor.empty()) services_.erase(service);
-  if (nodes_ <= max_nodes_) return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      Cat("its stream is past the limit of ", max_nodes_, " nodes"));
+}
+
+// A podregd that cannot follow policies must not undo what another has said, such as an abort.
+void Mirror::KeepKnownPolicies(const Follower& follower) {
+  for (const StatePtr& state : follower.index.States(follower.name)) {
+    const ServiceId id(state->name, state->namespace_name);
+    const std::string cause = PolicyOf(id)->outdated;
+    const Policy& held = *state->policy;
+    if (!cause.empty() && (held.outdated.empty() || !held.holder.empty()))
+      policies_[id] = Outdated(held, cause);
+  }
 }
 
 void Mirror::Offer(Follower& follower) {
@@ -185,11 +239,12 @@ void Mirror::Offer(Follower& follower) {
   const bool trusted =
       source_health_.synced() || follower.replay == 0 || follower.instance == instance_;
   if (follower.replay != replays_ && trusted) {
+    KeepKnownPolicies(follower);
     const uint64_t revision = NextRevision();
     std::vector<StatePtr> states;
     for (auto next = services_.lower_bound({follower.name, ""}); next != services_.end(); ++next) {
       if (!follower.name.empty() && next->first.first != follower.name) break;
-      states.push_back(next->second.Share(revision));
+      states.push_back(next->second.Share(revision, PolicyOf(next->first)));
     }
     if (follower.homeless) follower.index.SetHome(several_namespaces_ ? kAllNamespaces : "");
     follower.index.Replace(states);

@@ -62,10 +62,19 @@ class Mirror {
   bool source_is_stale() const { return replayed_ && !source_health_.synced(); }
 
  private:
+  // A name and a namespace.
+  using ServiceId = std::pair<std::string, std::string>;
+
   KeyNames Wanted() const;
   bool StreamHas(const Follower& follower) const;
   absl::Status Handle(const StreamEvent& event);
-  absl::Status HandleNodes(const StreamEvent& event);
+  absl::Status HandleChange(const StreamEvent& event);
+  void HandleNodes(const StreamEvent& event);
+  void HandlePolicy(const StreamEvent& event);
+  // Gives the service's next state to the followers that are on the present stream.
+  void Publish(const ServiceId& id, StateEditor& editor);
+  PolicyPtr PolicyOf(const ServiceId& id) const;
+  void KeepKnownPolicies(const Follower& follower);
   // Brings the follower up to the present stream, if that can serve it.
   void Offer(Follower& follower);
 
@@ -79,6 +88,9 @@ class Mirror {
   std::string instance_;
   std::string stream_;
   bool several_namespaces_ = false;
+  PolicyPtr unsaid_policy_ = NoPolicy();
+  // How far this process's clock is ahead of podregd's, in seconds.
+  int64_t clock_lead_ = 0;
   HealthReport source_health_;
   // The keys of which the stream has sent everything, and those that it will have after `request_`.
   KeyNames keys_;
@@ -86,8 +98,10 @@ class Mirror {
   std::optional<KeyRequest> request_;
   uint64_t requests_ = 0;
 
-  // What the present replay and the events after it add up to, by name and namespace.
-  std::map<std::pair<std::string, std::string>, StateEditor> services_;
+  // What the present replay and the events after it add up to.
+  std::map<ServiceId, StateEditor> services_;
+  // All but those that are `unsaid_policy_`.
+  std::map<ServiceId, PolicyPtr> policies_;
   size_t nodes_ = 0;
   uint64_t replays_ = 0;
   bool replaying_ = false;

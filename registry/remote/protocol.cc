@@ -6,6 +6,8 @@
 #include "client/http/destination.h"
 #include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
+#include "registry/policy/keys.h"
+#include "registry/policy/policy_json.h"
 
 namespace podreg::internal {
 namespace {
@@ -54,6 +56,7 @@ void WriteFacts(const Entry& entry, bool live, JsonWriter& out) {
   const PlanFacts& facts = entry.facts;
   out.BeginObject();
   if (facts.created != 0) out.Key("created").Int(facts.created);
+  if (facts.ready_since != 0) out.Key("ready_since").Int(facts.ready_since);
   if (!live) out.Field("standing", kStandings.at(static_cast<size_t>(facts.unless_live) - 1));
   for (const auto& [name, flag] : kFlags) {
     if (facts.*flag) out.Key(name).Bool(true);
@@ -62,10 +65,26 @@ void WriteFacts(const Entry& entry, bool live, JsonWriter& out) {
   out.EndObject();
 }
 
+uint32_t TimeIn(const Json& json) { return json.IsUint() ? json.GetUint() : 0; }
+
+// The problems are podregd's, as it has seen the annotations and the other Services too.
+PolicyPtr PolicyFrom(const Json& json) {
+  Metadata values;
+  for (const auto& pair : Members(Member(json, "values")))
+    values.emplace(Text(pair.name), Text(pair.value));
+  Policy policy = ReadPolicy(std::move(values));
+  policy.holder = Text(Member(json, "holder"));
+  policy.outdated = Printable(Text(Member(json, "outdated")), kMaxErrorBytes);
+  policy.problems.clear();
+  for (const Json& problem : Items(Member(json, "problems")))
+    policy.problems.push_back(Printable(Text(problem), kMaxErrorBytes));
+  return policy == *NoPolicy() ? NoPolicy() : std::make_shared<const Policy>(std::move(policy));
+}
+
 void ReadFacts(const Json& json, StreamEvent& event) {
   PlanFacts& facts = event.facts;
-  if (const Json& created = Member(json, "created"); created.IsUint())
-    facts.created = created.GetUint();
+  facts.created = TimeIn(Member(json, "created"));
+  facts.ready_since = TimeIn(Member(json, "ready_since"));
   for (const auto& [name, flag] : kFlags) facts.*flag = Member(json, name).IsTrue();
   for (const auto& pair : Members(Member(json, "pod_keys")))
     event.pod_keys.Append(Text(pair.name), Text(pair.value));
@@ -94,12 +113,20 @@ std::string HelloEvent(std::string_view instance, std::string_view stream,
                        bool several_namespaces) {
   JsonWriter out;
   out.BeginObject().Field("instance", instance).Field("stream", stream);
+  out.Key("policies").Bool(true).Key("time").Int(UnixNow());
   if (several_namespaces) out.Key("several_namespaces").Bool(true);
   return Cat("event: hello\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
 std::string PositionEvent(std::string_view position) {
   return Cat("event: position\ndata: ", position, kEventEnd);
+}
+
+std::string PolicyEvent(const ServiceState& state) {
+  JsonWriter out;
+  out.BeginObject().Field("namespace", state.namespace_name).Field("name", state.name);
+  if (state.policy != NoPolicy()) WritePolicy(*state.policy, out);
+  return Cat("event: policy\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
 std::string FollowedEvent(uint64_t serial) {
@@ -182,14 +209,23 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
     return handler({.kind = Kind::kPosition, .position = TakeField(text, "data: ")});
   if (name == "replay") return handler({.kind = Kind::kReplay});
   if (name == "replayed") return handler({.kind = Kind::kReplayed});
-  if (name != "hello" && name != "health" && name != "followed") return absl::OkStatus();
+  if (name != "hello" && name != "health" && name != "followed" && name != "policy")
+    return absl::OkStatus();
   const absl::StatusOr<const Json*> json = parser_.Parse(TakeField(text, "data: "));
   if (!json.ok()) return Malformed(ToStd(json.status().message()));
   if (name == "hello") {
     return handler({.kind = Kind::kHello,
                     .instance = Text(Member(**json, "instance")),
                     .stream = Text(Member(**json, "stream")),
-                    .several_namespaces = Member(**json, "several_namespaces").IsTrue()});
+                    .several_namespaces = Member(**json, "several_namespaces").IsTrue(),
+                    .has_policies = Member(**json, "policies").IsTrue(),
+                    .time = TimeIn(Member(**json, "time"))});
+  }
+  if (name == "policy") {
+    return handler({.kind = Kind::kPolicy,
+                    .service = Text(Member(**json, "name")),
+                    .policy = PolicyFrom(**json),
+                    .site = {.namespace_name = Text(Member(**json, "namespace"))}});
   }
   if (name == "followed") {
     const Json& serial = Member(**json, "serial");

@@ -46,6 +46,7 @@ std::string HelloEvent(std::string_view instance, std::string_view stream = "",
 std::string HealthEvent(const HealthReport& health);
 // `position` is as Registry::Position gives it.
 std::string PositionEvent(std::string_view position);
+std::string PolicyEvent(const ServiceState& state);
 std::string FollowedEvent(uint64_t serial);
 // Of changes within a plan's reach. Nodes that are not live go in a delete, which is all that a
 // reader of 0.2 must see of them.
@@ -53,13 +54,29 @@ std::string NodesEvent(EntryUpdate update, const Liveness& liveness);
 
 // It lasts until its decoder reads the next.
 struct StreamEvent {
-  enum class Kind { kHello, kReplay, kReplayed, kHealth, kPosition, kFollowed, kPut, kDelete };
+  enum class Kind {
+    kHello,
+    kReplay,
+    kReplayed,
+    kHealth,
+    kPosition,
+    kFollowed,
+    kPolicy,
+    kPut,
+    kDelete
+  };
 
   Kind kind;
   // Of kHello.
   std::string_view instance{};
   std::string_view stream{};
   bool several_namespaces = false;
+  bool has_policies = false;
+  // podregd's UnixNow(), or 0.
+  uint32_t time = 0;
+  // Of kPolicy, with the namespace in `site`.
+  std::string_view service{};
+  PolicyPtr policy{};
   // Of kPosition.
   std::string_view position{};
   // Of kFollowed.

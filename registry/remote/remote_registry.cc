@@ -5,8 +5,10 @@
 #include "client/base/fork.h"
 #include "client/base/status.h"
 #include "client/scope.h"
+#include "registry/api/other_reader.h"
 #include "registry/dialects/dialect.h"
 #include "registry/remote/link.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::internal {
 namespace {
@@ -45,7 +47,7 @@ class RemoteViews final : public ViewSource {
                    daemon.scope().namespaces.empty()
                        ? "in the namespaces that podregd serves"
                        : DescribeNamespaces(daemon.scope().namespaces),
-                   1),
+                   1, nullptr),
         daemon_(std::move(daemon)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
@@ -97,6 +99,26 @@ class RemoteRegistry final : public IndexedRegistry {
   absl::StatusOr<Announcement> Announce(const Service& service) override {
     PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
     return writer->Announce(service);
+  }
+
+  // podregd sends the policy of a service that has a pod, and reading that takes no rights.
+  absl::StatusOr<Policy> GetPolicy(std::string_view name,
+                                   const PolicyOptions& options = {}) override {
+    const Target target{std::string(name), {.namespace_name = options.namespace_name}};
+    PODREG_ASSIGN_OR_RETURN(const auto other, OtherReader(*this, target));
+    const Snapshot found =
+        (other ? *other : *this).GetForCalls(name, options.call).value_or(Snapshot());
+    const Snapshot at_home =
+        SnapshotControl::Narrowed(found, SnapshotControl::HomeFor(found, target));
+    const ServiceState* state = SnapshotControl::StateOf(at_home);
+    if (state != nullptr && state->policy->outdated.empty()) return *state->policy;
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->GetPolicy(name, options);
+  }
+  absl::StatusOr<PolicyOutcome> ChangePolicy(std::string_view name, const PolicyChange& change,
+                                             const PolicyOptions& options = {}) override {
+    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    return writer->ChangePolicy(name, change, options);
   }
 
   HealthReport Health() override {

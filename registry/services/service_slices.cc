@@ -146,7 +146,7 @@ void ServiceSlices::DropStrays() {
   strays_.clear();
 }
 
-void ServiceSlices::TakeChanges(EntryFactory& factory, EntryChanges& out) {
+void ServiceSlices::TakeChanges(EntryFactory& factory, uint32_t ready_since, EntryChanges& out) {
   if (has_strays() && RepackIsOver()) DropStrays();
   if (!has_strays()) rewritten_ = nullptr;
   const bool several_ports = std::ranges::any_of(
@@ -160,7 +160,9 @@ void ServiceSlices::TakeChanges(EntryFactory& factory, EntryChanges& out) {
   for (const std::string& name : touched) {
     Host& host = hosts_[name];
     const Listings& listings = ListingsOf(name, host);
-    Entries entries = MakeEntries(listings, factory);
+    const bool was_ready = !host.entries.empty() && host.entries.front()->ready;
+    Entries entries = MakeEntries(
+        listings, was_ready ? host.entries.front()->facts.ready_since : ready_since, factory);
     if (!std::ranges::equal(host.entries, entries, SameEntry)) {
       for (EntryPtr& old : host.entries) out.push_back({std::move(old), false});
       for (const EntryPtr& entry : entries) out.push_back({entry, true});
@@ -183,7 +185,8 @@ const ServiceSlices::Listings& ServiceSlices::ListingsOf(const std::string& name
   return stray == strays_.end() ? host.listings : stray->second;
 }
 
-ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactory& factory) const {
+ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, uint32_t ready_since,
+                                                  EntryFactory& factory) const {
   if (listings.size() > 1) {
     std::ranges::stable_sort(listings, {}, [](const Listing& one) {
       return std::pair(!one.endpoint->ready, one.endpoint->terminating && !one.endpoint->ready);
@@ -201,6 +204,7 @@ ServiceSlices::Entries ServiceSlices::MakeEntries(Listings listings, EntryFactor
     std::string stopped = WhyStopped(*slice, *endpoint);
     if (nodes.empty() && stopped.empty()) continue;
     const auto entry = MakeEntry(*slice, *endpoint, std::move(nodes), std::move(stopped), factory);
+    if (entry->ready) entry->facts.ready_since = ready_since;
     entry->facts.second_family = IsSecondFamily({slice, endpoint});
     entry->facts.several_ports |= several_ports_;
     entries.push_back(entry);

@@ -25,8 +25,8 @@ class ServiceSlices {
   bool Replace(const SlicePtr& before, const SlicePtr& after);
 
   // Appends what has happened to the entries since the last call. It looks only at the hosts of
-  // the slices that were replaced.
-  void TakeChanges(EntryFactory& factory, EntryChanges& out);
+  // the slices that were replaced. `ready_since` is for those that have turned ready.
+  void TakeChanges(EntryFactory& factory, uint32_t ready_since, EntryChanges& out);
 
   // Whether it keeps an endpoint that is in no slice.
   bool has_strays() const { return !strays_.empty(); }
@@ -60,7 +60,7 @@ class ServiceSlices {
   void Unlist(const SlicePtr& slice);
   bool RepackIsOver() const;
   const Listings& ListingsOf(const std::string& name, const Host& host) const;
-  Entries MakeEntries(Listings listings, EntryFactory& factory) const;
+  Entries MakeEntries(Listings listings, uint32_t ready_since, EntryFactory& factory) const;
   void CountFamily(const DecodedSlice& slice, const SliceEndpoint& endpoint, int change);
   bool IsSecondFamily(const Listing& listing) const;
 

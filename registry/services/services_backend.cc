@@ -54,7 +54,8 @@ class SliceViews final : public ViewSource {
   // `options` must have been through SetUpClient.
   explicit SliceViews(RegistryOptions options)
       : ViewSource(ScopeOf(options.namespaces, FindOwnPod(options).namespace_name),
-                   DescribeNamespaces(options.namespaces), options.namespaces.size()),
+                   DescribeNamespaces(options.namespaces), options.namespaces.size(),
+                   MakeApiServerServices(options)),
         options_(std::move(options)) {}
 
   absl::StatusOr<Feeds> Feed(Index& index, const std::string& service) override {
@@ -64,7 +65,7 @@ class SliceViews final : public ViewSource {
                               AcquireInformer<DecodedSlice>(
                                   options_.client, SlicesOf(name, service), NewSliceDecoder()));
       const auto apply = [map = std::make_shared<SliceMap>(index, options_.connection.clock)](
-                             auto changes) { map->Apply(changes); };
+                             auto changes, ChangeCause cause) { map->Apply(changes, cause); };
       feeds.push_back(FeedFromStore(store, index, apply, WithOurManifest));
     }
     return feeds;

@@ -6,7 +6,7 @@
 
 namespace podreg::internal {
 
-void SliceMap::Apply(std::span<const SliceStore::Change> changes) {
+void SliceMap::Apply(std::span<const SliceStore::Change> changes, ChangeCause cause) {
   const MutexLock lock(mutex_);
   std::set<Key> touched;
   for (auto [before, after] : changes) {
@@ -15,7 +15,8 @@ void SliceMap::Apply(std::span<const SliceStore::Change> changes) {
     }
     Replace(before, after, touched);
   }
-  Publish(touched);
+  // A slice does not say when an endpoint turned ready, so that is when this sees it happen.
+  Publish(touched, cause == ChangeCause::kFirstList ? 0 : UnixNow());
 }
 
 void SliceMap::Replace(const SlicePtr& before, const SlicePtr& after, std::set<Key>& touched) {
@@ -29,12 +30,12 @@ void SliceMap::Replace(const SlicePtr& before, const SlicePtr& after, std::set<K
   repacks_changed_.NotifyAll();
 }
 
-void SliceMap::Publish(const std::set<Key>& touched) {
+void SliceMap::Publish(const std::set<Key>& touched, uint32_t ready_since) {
   if (touched.empty()) return;
   EntryChanges entries;
   for (const Key& key : touched) {
     ServiceSlices& slices = services_.at(key);
-    slices.TakeChanges(factory_, entries);
+    slices.TakeChanges(factory_, ready_since, entries);
     if (!slices.has_strays()) repacks_.erase(key);
     if (slices.empty()) services_.erase(key);
   }
@@ -65,7 +66,7 @@ void SliceMap::EndStalledRepacks(const std::stop_token& stop) {
       services_.at(key).DropStrays();
       stalled.insert(key);
     }
-    Publish(stalled);
+    Publish(stalled, UnixNow());
     repacks_changed_.Wait(lock, next, *clock_);
   }
 }

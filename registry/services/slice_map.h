@@ -23,7 +23,7 @@ class SliceMap {
   SliceMap(Index& index, std::shared_ptr<const Clock> clock)
       : index_(index), clock_(std::move(clock)) {}
 
-  void Apply(std::span<const SliceStore::Change> changes);
+  void Apply(std::span<const SliceStore::Change> changes, ChangeCause cause);
 
  private:
   // The namespace and the name.
@@ -32,7 +32,8 @@ class SliceMap {
   // Both are of one Service, and one may be null.
   void Replace(const SlicePtr& before, const SlicePtr& after, std::set<Key>& touched)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Publish(const std::set<Key>& touched) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Publish(const std::set<Key>& touched, uint32_t ready_since)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool StartTimer() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndStalledRepacks(const std::stop_token& stop);
 

@@ -75,6 +75,7 @@ class ApiServerPods final : public PodAccess {
   explicit ApiServerPods(const RegistryOptions& options)
       : client_(options.client),
         namespaces_(options.namespaces),
+        services_(MakeApiServerServices(options)),
         own_(FindOwnPod(options)),
         own_ports_(AnyReadsPorts(options.dialects)),
         pinned_uid_(own_.uid) {}
@@ -147,6 +148,8 @@ class ApiServerPods final : public PodAccess {
     return AcquireInformer(client_, query);
   }
 
+  std::shared_ptr<ServiceAccess> Services() override { return services_; }
+
  private:
   absl::StatusOr<Query> OwnPodQuery() const {
     if (own_.name.empty()) {
@@ -162,6 +165,7 @@ class ApiServerPods final : public PodAccess {
 
   const std::shared_ptr<Client> client_;
   const std::vector<std::string> namespaces_;
+  const std::shared_ptr<ServiceAccess> services_;
   const OwnPod own_;
   // Whether a write depends on the ports that the pod declares.
   const bool own_ports_;

@@ -6,20 +6,8 @@
 namespace podreg::internal {
 namespace {
 
-constexpr std::string_view kNamespace = "default";
-
 absl::Status NoSuchPod(const std::string& name) {
   return absl::NotFoundError("there is no pod " + Quote(name));
-}
-
-void ApplyChanges(const PairChanges& changes, std::map<std::string, std::string>& target) {
-  for (const auto& [key, value] : changes) {
-    if (value) {
-      target[key] = *value;
-    } else {
-      target.erase(key);
-    }
-  }
 }
 
 class MemoryPodAccess final : public PodAccess {
@@ -37,10 +25,10 @@ class MemoryPodAccess final : public PodAccess {
     return Decoded<DecodedPod>(pods_->store(), query.NewDecoder())->List();
   }
 
-  std::string OwnPodName() const override { return Cat(kNamespace, "/", name_); }
+  std::string OwnPodName() const override { return Cat(kMemoryNamespace, "/", name_); }
 
   absl::StatusOr<ObjectPtr> ReadOwnPod(const CallOptions& /*call*/) override {
-    ObjectPtr pod = pods_->store()->Find({kNamespace, name_});
+    ObjectPtr pod = pods_->store()->Find({kMemoryNamespace, name_});
     if (!pod || pod->uid() != uid_) return NoSuchPod(name_);
     return pod;
   }
@@ -48,7 +36,7 @@ class MemoryPodAccess final : public PodAccess {
   absl::StatusOr<ObjectPtr> PatchOwnPod(const Object& current, const PodPatch& patch,
                                         const CallOptions& /*call*/) override {
     return pods_->Change(name_, [&](MemoryPod& pod) {
-      if (!patch.StillApplies(current, *pods_->store()->Find({kNamespace, name_}))) {
+      if (!patch.StillApplies(current, *pods_->store()->Find({kMemoryNamespace, name_}))) {
         return absl::AbortedError("the pod changed");
       }
       ApplyChanges(patch.labels, pod.labels);
@@ -58,6 +46,8 @@ class MemoryPodAccess final : public PodAccess {
   }
 
   absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() override { return pods_->store(); }
+
+  std::shared_ptr<ServiceAccess> Services() override { return pods_->services(); }
 
  private:
   const std::shared_ptr<MemoryPods> pods_;
@@ -93,7 +83,7 @@ absl::Status MemoryPods::Remove(const std::string& name) {
   const DeferredLog log;
   const MutexLock lock(mutex_);
   if (pods_.erase(name) == 0) return NoSuchPod(name);
-  store_->Remove({kNamespace, name});
+  store_->Remove({kMemoryNamespace, name});
   return absl::OkStatus();
 }
 
@@ -108,7 +98,7 @@ std::string MemoryPods::UnusedIp() {
 
 ObjectPtr MemoryPods::Publish(const std::string& name, const MemoryPod& pod) {
   auto object = std::make_shared<const Object>(
-      ObjectFields{.namespace_name = kNamespace,
+      ObjectFields{.namespace_name = kMemoryNamespace,
                    .name = name,
                    .uid = pod.uid,
                    .resource_version = Cat(++version_),
@@ -117,7 +107,8 @@ ObjectPtr MemoryPods::Publish(const std::string& name, const MemoryPod& pod) {
                    .pod_phase = "Running",
                    .pod_ip = pod.ip,
                    .pod_ready = pod.ready,
-                   .pod_ports = pod.ports});
+                   .pod_ports = pod.ports,
+                   .pod_ready_since = pod.ready ? pod.ready_since : 0});
   store_->Put(object);
   return object;
 }

@@ -9,9 +9,13 @@
 #include <string>
 
 #include "client/base/mutex.h"
+#include "registry/format/directions.h"
+#include "registry/sources/memory_services.h"
 #include "registry/sources/pod_access.h"
 
 namespace podreg::internal {
+
+inline constexpr const char* kMemoryNamespace = "default";
 
 struct MemoryPod {
   std::string uid{};
@@ -19,6 +23,7 @@ struct MemoryPod {
   // As Object::pod_ports().
   std::string ports{};
   bool ready = true;
+  uint32_t ready_since = UnixNow();
   std::map<std::string, std::string> labels{};
   std::map<std::string, std::string> annotations{};
 };
@@ -30,6 +35,7 @@ class MemoryPods {
   MemoryPods() { store_->Replace({}); }
 
   const std::shared_ptr<Store>& store() const { return store_; }
+  const std::shared_ptr<MemoryServices>& services() const { return services_; }
 
   absl::StatusOr<ObjectPtr> Add(const std::string& name, const std::optional<std::string>& ip,
                                 std::string ports = "");
@@ -43,6 +49,7 @@ class MemoryPods {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::shared_ptr<Store> store_ = std::make_shared<Store>();
+  const std::shared_ptr<MemoryServices> services_ = std::make_shared<MemoryServices>();
   Mutex mutex_;
   std::map<std::string, MemoryPod> pods_ ABSL_GUARDED_BY(mutex_);
   uint64_t version_ ABSL_GUARDED_BY(mutex_) = 0;

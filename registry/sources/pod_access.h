@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "registry/dialects/pod_edit.h"
+#include "registry/sources/service_access.h"
 #include "registry/state/decoded_pod.h"
 #include "watcher/cache/store.h"
 
@@ -65,6 +66,9 @@ class PodAccess {
 
   // A store that holds at least the own pod.
   virtual absl::StatusOr<std::shared_ptr<Store>> AcquireOwnPodStore() = 0;
+
+  // Those of the same cluster and namespaces.
+  virtual std::shared_ptr<ServiceAccess> Services() = 0;
 };
 
 }  // namespace podreg::internal

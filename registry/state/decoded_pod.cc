@@ -6,6 +6,7 @@
 #include "client/base/strings.h"
 #include "registry/dialects/kratos.h"
 #include "registry/format/cordon.h"
+#include "registry/format/directions.h"
 #include "registry/format/fence.h"
 #include "registry/format/node.h"
 #include "registry/format/traffic_keys.h"
@@ -76,10 +77,10 @@ std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const De
   const std::string_view zone = pod.labels().Find(kZoneLabel).value_or("");
   const Cordons cordons(pod);
   const OfPod shared{.keys = PodKeys(pod), .kratos_name = KratosNameOn(pod)};
-  const size_t status =
-      Digest(pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(),
-             pod.pod_stopped_containers(), pod.pod_phase(), pod.pod_ready(), pod.pod_silent(),
-             pod.deleting(), pod.created(), zone, shared.keys.text, shared.kratos_name);
+  const size_t status = Digest(
+      pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(),
+      pod.pod_stopped_containers(), pod.pod_phase(), pod.pod_ready(), pod.pod_ready_since(),
+      pod.pod_silent(), pod.deleting(), pod.created(), zone, shared.keys.text, shared.kratos_name);
   DecodedPod decoded;
   for (const Dialect dialect : dialects_) {
     for (const StoredEntry& stored : FormatOf(dialect).Find(pod)) {
@@ -122,6 +123,8 @@ EntryPtr PodDecoder::DecodeEntry(const Object& pod, const StoredEntry& stored,
   const std::shared_ptr<Entry> entry = factory_.Make(*record, site);
   entry->ready = pod.pod_ready();
   entry->facts.created = pod.created();
+  // Under a clock that is behind the kubelet's, a warm-up starts now, and still ends in time.
+  entry->facts.ready_since = std::min(pod.pod_ready_since(), UnixNow());
   entry->facts.unless_live = StandingUnlessLive(pod, faults);
   entry->facts.in_kratos = shared.kratos_name == record->name;
   if (entry->nodes.empty() || !faults.stopped.empty() || !faults.unserved.empty() ||

@@ -67,6 +67,7 @@ void Index::KeyEntry::Outdate() {
 }
 
 Index::~Index() {
+  warmups_.Stop();
   for (auto& [key, entry] : keys_) entry.Outdate();
   ++counters_->revision;
 }
@@ -94,7 +95,10 @@ void Index::Apply(std::span<EntryChange> changes) {
         contested.push_back(next->entry);
       }
     }
-    made.push_back({.after = editor.Finish(revision), .touches_live = touches_live});
+    PolicyPtr policy = before ? before->policy : nullptr;
+    if (!before && policy_of_) policy = policy_of_(service.second, service.first);
+    made.push_back(
+        {.after = editor.Finish(revision, std::move(policy)), .touches_live = touches_live});
     ReportHiddenClaims(contested, before.get(), *made.back().after, liveness_);
   }
   const MutexLock lock(mutex_);
@@ -103,14 +107,39 @@ void Index::Apply(std::span<EntryChange> changes) {
 
 void Index::Put(StatePtr state) {
   StateChange change{.after = std::move(state)};
+  const MutexLock editing(edit_mutex_);
   const MutexLock lock(mutex_);
   Publish({&change, 1});
 }
 
 void Index::Replace(const std::vector<StatePtr>& states) {
+  const MutexLock editing(edit_mutex_);
   std::vector<StateChange> changes = ChangesBetween(States(""), states);
   const MutexLock lock(mutex_);
   Publish(changes);
+}
+
+void Index::SetPolicySource(PolicyOf policy_of) {
+  const MutexLock editing(edit_mutex_);
+  policy_of_ = std::move(policy_of);
+}
+
+bool Index::Restamp(std::string_view name) {
+  const MutexLock editing(edit_mutex_);
+  if (handed_over_) return false;
+  const uint32_t now = UnixNow();
+  bool is_warming = false;
+  std::vector<StateChange> made;
+  for (const StatePtr& state : States(name)) {
+    PolicyPtr policy = policy_of_ ? policy_of_(state->namespace_name, state->name) : state->policy;
+    const WarmupProgress warmup = WarmupOf(*state, now);
+    is_warming = is_warming || warmup.is_under_way;
+    if (policy != state->policy || warmup.has_stepped)
+      made.push_back({.after = Restamped(*state, std::move(policy)), .touches_live = false});
+  }
+  const MutexLock lock(mutex_);
+  if (!made.empty()) Publish(made);
+  return is_warming;
 }
 
 void Index::SetHome(std::string home) {
@@ -142,6 +171,8 @@ void Index::Keep(StateChange& change) {
     at = entry.states.insert(at, nullptr);
   }
   change.before = std::exchange(*at, change.after);
+  const PolicyPtr& policy = change.after->policy;
+  if (policy && policy->warmup > Duration::zero()) warmups_.Add(change.after->name);
   if (!change.after->claims.empty()) return;
   entry.states.erase(at);
   entry.snapshots.clear();
@@ -193,7 +224,7 @@ Snapshot Index::Get(const std::string& name) {
   if (const auto kept = snapshots.find(name); kept != snapshots.end() && kept->second.IsCurrent()) {
     return kept->second;
   }
-  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home_);
+  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home_, counters_);
   SnapshotControl::SetCurrent(snapshot, true);
   snapshots.insert_or_assign(name, snapshot);
   return snapshot;
@@ -249,6 +280,7 @@ bool Index::HandOver(const std::string& name, const std::shared_ptr<Index>& wide
   for (const StateChange& change : changes) {
     ForEachChange(change.before.get(), change.after.get(), liveness_,
                   [&](NodeChange /*node*/) { different = true; });
+    different = different || (change.before && change.before->policy != change.after->policy);
   }
   const bool late = std::exchange(hand_over_tried_, true);
   if (different && !even_if_different) return false;

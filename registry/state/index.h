@@ -1,7 +1,6 @@
 // The only owner of states. Its sources change entries, and it publishes what comes of that.
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <map>
 #include <set>
@@ -13,20 +12,13 @@
 #include "absl/container/node_hash_map.h"
 #include "client/base/mutex.h"
 #include "podreg/registry/snapshot.h"
+#include "registry/state/counters.h"
 #include "registry/state/service_state.h"
+#include "registry/state/warmup.h"
 #include "watcher/cache/position.h"
 #include "watcher/cache/source_health.h"
 
 namespace podreg::internal {
-
-// Shared by a registry's indexes, so that they go on when one ends. RegistryStats describes them.
-struct Counters {
-  std::atomic<uint64_t> events = 0;
-  std::atomic<uint64_t> relists = 0;
-  std::atomic<uint64_t> errors = 0;
-  std::atomic<uint64_t> skipped_entries = 0;
-  std::atomic<uint64_t> revision = 1;
-};
 
 // Services, by their KeyName.
 using KeyNames = std::set<std::string, std::less<>>;
@@ -87,10 +79,20 @@ class Index {
   void Put(StatePtr state);
   void Replace(const std::vector<StatePtr>& states);
 
+  // Where its states get their policies. It runs under the index's lock for edits, and gives null
+  // until it knows.
+  using PolicyOf = std::function<PolicyPtr(std::string_view namespace_name, std::string_view name)>;
+  void SetPolicySource(PolicyOf policy_of);
+  // Makes a new state for those of `name`, or of all if it is empty, whose policy has changed or
+  // whose warm-up has stepped. Returns whether one of them is still warming up.
+  bool Restamp(std::string_view name);
+
   // As in NamespaceScope. Its snapshots have it.
   void SetHome(std::string home);
 
-  size_t AddSource() { return health_.Add(); }
+  size_t AddSource(HealthReport::State state = HealthReport::State::kStarting) {
+    return health_.Add(state);
+  }
   void SetHealth(size_t source, const HealthReport& health);
   const SourceHealth& health() const { return health_; }
   Positions& positions() { return positions_; }
@@ -138,6 +140,7 @@ class Index {
 
   // Held while states are made from the present ones. Taken before the others.
   Mutex edit_mutex_;
+  PolicyOf policy_of_ ABSL_GUARDED_BY(edit_mutex_);
   bool hand_over_tried_ ABSL_GUARDED_BY(edit_mutex_) = false;
   bool handed_over_ ABSL_GUARDED_BY(edit_mutex_) = false;
 
@@ -150,6 +153,7 @@ class Index {
 
   SourceHealth health_;
   Positions positions_;
+  WarmupTimer warmups_{[this](const std::string& name) { return Restamp(name); }};
 };
 
 }  // namespace podreg::internal

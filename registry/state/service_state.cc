@@ -62,7 +62,13 @@ uint64_t NextRevision() {
 }
 
 StatePtr Emptied(const ServiceState& state, uint64_t revision) {
-  return StateEditor(state.namespace_name, state.name, nullptr).Finish(revision);
+  return std::make_shared<const ServiceState>(
+      ServiceState{state.namespace_name, state.name, revision});
+}
+
+StatePtr Restamped(const ServiceState& state, PolicyPtr policy) {
+  return StateEditor(state.namespace_name, state.name, &state)
+      .Finish(NextRevision(), std::move(policy));
 }
 
 bool Liveness::Admits(const Entry& entry) const {
@@ -192,14 +198,17 @@ bool StateEditor::RemoveNode(std::string_view version, std::string_view id, Dial
   return false;
 }
 
-StatePtr StateEditor::Share(uint64_t revision) {
-  return std::make_shared<const ServiceState>(
-      ServiceState{namespace_name_, name_, revision, claims_.Share()});
+StatePtr StateEditor::Share(uint64_t revision, PolicyPtr policy) {
+  if (empty()) policy = nullptr;
+  return std::make_shared<const ServiceState>(ServiceState{
+      namespace_name_, name_, revision, claims_.Share(), std::move(policy), UnixNow()});
 }
 
-StatePtr StateEditor::Finish(uint64_t revision) {
+StatePtr StateEditor::Finish(uint64_t revision, PolicyPtr policy) {
+  if (empty()) policy = nullptr;
   return std::make_shared<const ServiceState>(
-      ServiceState{std::move(namespace_name_), std::move(name_), revision, claims_.Take()});
+      ServiceState{std::move(namespace_name_), std::move(name_), revision, claims_.Take(),
+                   std::move(policy), UnixNow()});
 }
 
 }  // namespace podreg::internal

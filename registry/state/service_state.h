@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "client/base/chunked_list.h"
 #include "podreg/registry/target.h"
+#include "registry/format/directions.h"
 #include "registry/format/entry.h"
 
 namespace podreg::internal {
@@ -22,6 +23,10 @@ struct ServiceState {
   uint64_t revision;
   // Those of every entry, live or not, by version, id, pod and dialect.
   ChunkedList<Claim> claims{};
+  // Null if the policies have not been read, and in a state with no claim.
+  PolicyPtr policy{};
+  // UnixNow() when it was made. Its plans take that for the present.
+  uint32_t time = 0;
 };
 
 using StatePtr = std::shared_ptr<const ServiceState>;
@@ -30,6 +35,9 @@ uint64_t NextRevision();
 
 // What follows `state` when its last entry goes.
 StatePtr Emptied(const ServiceState& state, uint64_t revision);
+
+// What follows it under `policy`, at the present time.
+StatePtr Restamped(const ServiceState& state, PolicyPtr policy);
 
 // A lookup sees the live nodes. A plan sees all but those that are gone, and more of each.
 enum class Reach : uint8_t { kLookup, kPlan };
@@ -103,8 +111,8 @@ class StateEditor {
   bool empty() const { return claims_.empty(); }
 
   // After the first, the editor goes on; after the second, it is done.
-  StatePtr Share(uint64_t revision);
-  StatePtr Finish(uint64_t revision);
+  StatePtr Share(uint64_t revision, PolicyPtr policy);
+  StatePtr Finish(uint64_t revision, PolicyPtr policy);
 
  private:
   std::string namespace_name_;

@@ -15,6 +15,7 @@ struct Snapshot::Contents : Flags {
   std::vector<internal::StatePtr> states;
   internal::Liveness liveness;
   std::string home;
+  std::shared_ptr<internal::Counters> counters;
   bool empty = true;
   std::once_flag completed;
   std::vector<Service> versions;
@@ -69,7 +70,7 @@ std::vector<Claim> ClaimsOf(const std::vector<Service>& versions) {
 }  // namespace
 
 Snapshot SnapshotControl::Make(std::vector<StatePtr> states, const Liveness& liveness,
-                               std::string home) {
+                               std::string home, std::shared_ptr<Counters> counters) {
   auto contents = std::make_shared<Snapshot::Contents>();
   const auto is_live = [&](const Claim& claim) { return liveness.Admits(*claim.entry); };
   contents->empty = std::ranges::none_of(
@@ -77,6 +78,7 @@ Snapshot SnapshotControl::Make(std::vector<StatePtr> states, const Liveness& liv
   contents->states = std::move(states);
   contents->liveness = liveness;
   contents->home = std::move(home);
+  contents->counters = std::move(counters);
   return Snapshot(std::move(contents));
 }
 
@@ -132,6 +134,27 @@ Snapshot SnapshotControl::Narrowed(const Snapshot& snapshot,
   const auto found = std::ranges::find(own.states, *home, &ServiceState::namespace_name);
   if (found == own.states.end()) return {};
   return own.states.size() == 1 ? snapshot : Make({*found}, own.liveness, *home);
+}
+
+const ServiceState* SnapshotControl::StateOf(const Snapshot& snapshot) {
+  const std::vector<StatePtr>& states = snapshot.contents().states;
+  return states.empty() ? nullptr : states.front().get();
+}
+
+Snapshot SnapshotControl::Under(const Snapshot& snapshot, PolicyPtr policy) {
+  const ServiceState* state = StateOf(snapshot);
+  if (state == nullptr) return snapshot;
+  return Make({Restamped(*state, std::move(policy))}, snapshot.contents().liveness,
+              state->namespace_name);
+}
+
+bool SnapshotControl::HasPolicies(const Snapshot& snapshot) {
+  return std::ranges::all_of(snapshot.contents().states,
+                             [](const StatePtr& state) { return state->policy != nullptr; });
+}
+
+void SnapshotControl::AskForPolicies(const Snapshot& snapshot) {
+  if (const auto& counters = snapshot.contents().counters) counters->lacks_policies = true;
 }
 
 Standing SnapshotControl::StandingIn(const Snapshot& snapshot, const Claim& claim) {

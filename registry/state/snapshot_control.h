@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "podreg/registry/snapshot.h"
+#include "registry/state/counters.h"
 #include "registry/state/service_state.h"
 
 namespace podreg::internal {
@@ -14,7 +15,7 @@ class SnapshotControl {
  public:
   // The states are sorted by namespace. `home` is as in NamespaceScope.
   static Snapshot Make(std::vector<StatePtr> states, const Liveness& liveness,
-                       std::string home = "");
+                       std::string home = "", std::shared_ptr<Counters> counters = nullptr);
   // One for each name that has a live node. The states are sorted by name and namespace.
   static std::vector<Snapshot> MakeEach(std::span<const StatePtr> states, const Liveness& liveness);
 
@@ -24,6 +25,14 @@ class SnapshotControl {
   static absl::StatusOr<std::string> HomeFor(const Snapshot& snapshot, const Target& target);
   // With the nodes of that namespace alone, or with none.
   static Snapshot Narrowed(const Snapshot& snapshot, const absl::StatusOr<std::string>& home);
+
+  // That of its first namespace. Null if it has no entry, or is from a user's backend.
+  static const ServiceState* StateOf(const Snapshot& snapshot);
+  // A narrowed one as it would be under `policy`.
+  static Snapshot Under(const Snapshot& snapshot, PolicyPtr policy);
+  static bool HasPolicies(const Snapshot& snapshot);
+  // For one that has no policy: its registry is to read them from now on.
+  static void AskForPolicies(const Snapshot& snapshot);
 
   // One for each node that is within reach, in the order of its versions. They last as long as the
   // snapshot does.

@@ -14,7 +14,7 @@
 #include "podreg/registry/plan.h"
 #include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
-#include "registry/programs/cli/service_file.h"
+#include "registry/programs/text/service_file.h"
 #include "registry/remote/mirror.h"
 #include "registry/state/decoded_pod.h"
 #include "registry/state/snapshot_control.h"

@@ -8,6 +8,7 @@
 
 #include "client/base/strings.h"
 #include "registry/pod_registry.h"
+#include "registry/sources/memory_services.h"
 
 namespace podreg::test {
 
@@ -97,6 +98,10 @@ class FaultyPod final : public internal::PodAccess {
     if (fault == 2)
       late_.emplace_back(history_.at(std::stoul(std::string(read.resource_version()))), patch);
     return absl::DeadlineExceededError("no reply");
+  }
+
+  std::shared_ptr<internal::ServiceAccess> Services() override {
+    return std::make_shared<internal::MemoryServices>();
   }
 
  private:

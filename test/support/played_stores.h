@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "registry/pod_registry.h"
+#include "registry/sources/memory_services.h"
 
 namespace podreg::test {
 
@@ -31,6 +32,10 @@ class PlayedStores : public internal::PodAccess {
     return ReadOnly();
   }
   absl::StatusOr<StorePtr> AcquireOwnPodStore() override { return ReadOnly(); }
+  std::shared_ptr<internal::ServiceAccess> Services() override { return services; }
+
+  const std::shared_ptr<internal::MemoryServices> services =
+      std::make_shared<internal::MemoryServices>();
 
  private:
   static absl::Status ReadOnly() { return absl::UnimplementedError("these pods are only read"); }

@@ -62,6 +62,7 @@ Space::Space(ControlPlane& cluster, std::string name)
   token_ = IssueToken("app");
   kubeconfig_ = cluster_.Kubeconfig(token_, name_);
   Grant("", "pods", R"(["list","watch","patch"])");
+  Grant("", "services", R"(["list","watch"])");
 }
 
 RegistryOptions Space::Options(const std::string& pod) const {

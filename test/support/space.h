@@ -29,7 +29,8 @@ PodSpec Declaring(const std::string& name, const std::string& ip = "127.0.0.1",
 
 class Space {
  public:
-  // Without a name it gets a fresh one. Its account "app" may list, watch and patch pods.
+  // Without a name it gets a fresh one. Its account "app" may list, watch and patch pods, and list
+  // and watch Services.
   explicit Space(ControlPlane& cluster, std::string name = "");
 
   ControlPlane& cluster() const { return cluster_; }

@@ -17,10 +17,11 @@ namespace podreg::internal {
 template <typename Item>
 class Informer final : public StoreOf<Item> {
  public:
-  Informer(std::shared_ptr<Client> client, Query query, typename StoreOf<Item>::Decoder decoder)
+  Informer(std::shared_ptr<Client> client, Query query, typename StoreOf<Item>::Decoder decoder,
+           Right right)
       : StoreOf<Item>(std::move(decoder)),
         client_(std::move(client)),
-        reflector_(*client_, std::move(query), *this) {}
+        reflector_(*client_, std::move(query), *this, right) {}
 
   absl::Status Start() {
     return worker_.Start([this](const std::stop_token& stop) { reflector_.Run(stop); });
@@ -35,11 +36,11 @@ class Informer final : public StoreOf<Item> {
 };
 
 // Thread-safe. It does not wait for the first sync. For one query and kind of item, all callers
-// must give decoders that do the same.
+// must give decoders that do the same, and one `right`.
 template <typename Item = Object>
 absl::StatusOr<std::shared_ptr<Informer<Item>>> AcquireInformer(
     const std::shared_ptr<Client>& client, const Query& query,
-    typename StoreOf<Item>::Decoder decoder = Store::Whole) {
+    typename StoreOf<Item>::Decoder decoder = Store::Whole, Right right = Right::kNeeded) {
   struct Pool {
     Mutex mutex;
     // A live informer holds its client, so the address cannot have passed to another.
@@ -57,7 +58,7 @@ absl::StatusOr<std::shared_ptr<Informer<Item>>> AcquireInformer(
   std::erase_if(pool->informers, [](const auto& entry) { return entry.second.expired(); });
   std::weak_ptr<Informer<Item>>& place = pool->informers[{client.get(), std::move(key)}];
   if (auto running = place.lock()) return running;
-  auto informer = MakeForkSafe<Informer<Item>>(client, scoped, std::move(decoder));
+  auto informer = MakeForkSafe<Informer<Item>>(client, scoped, std::move(decoder), right);
   PODREG_RETURN_IF_ERROR(informer->Start());
   place = informer;
   return informer;

@@ -51,6 +51,12 @@ void WatchPosition::Reach(uint64_t version, uint64_t count) {
   const MutexLock lock(mutex_);
   version_ = version;
   count_ = count;
+  excused_ = false;
+}
+
+void WatchPosition::Excuse() {
+  const MutexLock lock(mutex_);
+  excused_ = true;
 }
 
 void WatchPosition::Confirm(uint64_t version, Deadline time) {
@@ -67,7 +73,7 @@ std::stop_token WatchPosition::UntilDoubted() {
 
 bool WatchPosition::HasReached(const LastChange& other, Deadline since) {
   MutexLock lock(mutex_);
-  if (version_ >= other.version) return true;
+  if (version_ >= other.version || excused_) return true;
   // It has every object of that list, and so with the same count it has no other.
   const bool is_list = other.newest > 0;
   if (is_list && version_ >= other.newest && count_ == other.count) return true;

@@ -36,6 +36,9 @@ class WatchPosition {
   void Reach(uint64_t version, uint64_t count);
   // The server, asked at `time`, was at `version`, in the history that the cache follows.
   void Confirm(uint64_t version, Deadline time);
+  // The watch is refused, and the view goes on without it. Until it next moves, nothing waits for
+  // it.
+  void Excuse();
   // It is stopped when the server should be asked that. Each call ends the use of the last token.
   std::stop_token UntilDoubted();
 
@@ -49,6 +52,7 @@ class WatchPosition {
   LastChange expected_ ABSL_GUARDED_BY(mutex_);
   uint64_t version_ ABSL_GUARDED_BY(mutex_) = 0;
   uint64_t count_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool excused_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t confirmed_version_ ABSL_GUARDED_BY(mutex_) = 0;
   Deadline confirmed_at_ ABSL_GUARDED_BY(mutex_){};
   Deadline next_doubt_ ABSL_GUARDED_BY(mutex_){};

@@ -28,7 +28,10 @@ void Reflector::Run(const std::stop_token& stop) {
     // The first failure of all goes to whoever waits for the sync.
     const bool awaited = before.state == HealthReport::State::kStarting && before.last_error.ok();
     const Deadline now = std::chrono::steady_clock::now();
-    if (!awaited && (before.synced() || status.code() != logged_code_ || now >= log_again_at_)) {
+    const bool excused = right_ == Right::kOptional && absl::IsPermissionDenied(status);
+    if (excused) store_.position()->Excuse();
+    if (!awaited && !excused &&
+        (before.synced() || status.code() != logged_code_ || now >= log_again_at_)) {
       logged_code_ = status.code();
       log_again_at_ = After(kBetweenLikeWarnings, now);
       Log(LogLevel::kWarning, Cat(status.message(), "; retrying in ", delay.count(), " ms"));

@@ -13,11 +13,18 @@
 
 namespace podreg::internal {
 
+// Whether a store's owner can do without the right to fill it, and reports that by itself.
+enum class Right { kNeeded, kOptional };
+
 class Reflector {
  public:
   // `client` and `store` must outlive it.
-  Reflector(Client& client, Query query, Cache& store)
-      : client_(client), query_(std::move(query)), store_(store), backoff_(client.options()) {
+  Reflector(Client& client, Query query, Cache& store, Right right = Right::kNeeded)
+      : client_(client),
+        query_(std::move(query)),
+        store_(store),
+        right_(right),
+        backoff_(client.options()) {
     store_.position()->Identify(query_);
   }
 
@@ -42,6 +49,7 @@ class Reflector {
   Client& client_;
   const Query query_;
   Cache& store_;
+  const Right right_;
 
   Step step_ = Step::kList;
   std::string version_;

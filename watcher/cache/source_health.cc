@@ -25,10 +25,10 @@ void MergeHealth(const HealthReport& part, HealthReport& whole) {
   }
 }
 
-size_t SourceHealth::Add() {
+size_t SourceHealth::Add(HealthReport::State state) {
   const MutexLock lock(mutex_);
-  sources_.push_back(
-      {.state = HealthReport::State::kStarting, .since = std::chrono::system_clock::now()});
+  sources_.push_back({.state = state});
+  if (!sources_.back().synced()) sources_.back().since = std::chrono::system_clock::now();
   Merge();
   return sources_.size() - 1;
 }

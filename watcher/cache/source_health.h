@@ -21,8 +21,8 @@ void MergeHealth(const HealthReport& part, HealthReport& whole);
 // Thread-safe. Its lock is held only for a moment, so that a probe never waits.
 class SourceHealth {
  public:
-  // Returns the source's number. It counts as starting until it says otherwise.
-  size_t Add();
+  // Returns the source's number. It is in that state until it says otherwise.
+  size_t Add(HealthReport::State state = HealthReport::State::kStarting);
   void Set(size_t source, const HealthReport& health);
   // For when the sources are about to end, and whoever waits for them must go on.
   void MarkAllSynced();

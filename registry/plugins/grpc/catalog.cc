@@ -17,7 +17,7 @@ absl::Status Catalog::Start() {
   PODREG_RETURN_IF_ERROR(builder_.Start(1));
   if (!options_.follow_all) return absl::OkStatus();
   PODREG_ASSIGN_OR_RETURN(
-      all_, Follow(registry_, "", [this](const auto& changed) { OnChangeOfAny(changed); }));
+      all_, FollowEveryTarget(registry_, [this](const auto& changed) { OnChangeOfAny(changed); }));
   return absl::OkStatus();
 }
 

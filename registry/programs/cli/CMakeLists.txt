@@ -7,7 +7,6 @@ inline constexpr const char* kZshCompletion = R"script(@zsh@)script";
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion.bash completion.zsh)
 
 podreg_sources(sources .)
-list(FILTER sources EXCLUDE REGEX "/(service_file|table).cc$")
 podreg_add_program(podreg ${sources})
 target_include_directories(podreg SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(podreg PRIVATE podreg_cli_text podreg_program CLI11::CLI11)

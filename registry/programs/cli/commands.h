@@ -44,7 +44,13 @@ struct Arguments {
   Duration timeout = std::chrono::seconds(30);
   std::string port;
 
-  bool json() const { return output == "json"; }
+  // What follows NAME in split and policy.
+  std::vector<std::string> pairs;
+  bool clear = false;
+  bool dry_run = false;
+  bool force = false;
+
+  bool json() const { return output == "json" || !exec.empty(); }
 };
 
 absl::Status Register(const Arguments& arguments);
@@ -59,6 +65,11 @@ absl::Status List(const Arguments& arguments);
 absl::Status Explain(const Arguments& arguments);
 absl::Status Watch(const Arguments& arguments);
 absl::Status ShowRoute(const Arguments& arguments);
+
+absl::Status Split(const Arguments& arguments);
+absl::Status Abort(const Arguments& arguments);
+absl::Status Promote(const Arguments& arguments);
+absl::Status ShowOrSetPolicy(const Arguments& arguments);
 
 absl::Status Deployments(const Arguments& arguments);
 absl::Status Wait(const Arguments& arguments);

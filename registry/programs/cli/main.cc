@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <iostream>
 
+#include "registry/policy/keys.h"
 #include "registry/programs/cli/child.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/completion.h"
@@ -29,6 +30,7 @@ class CommandLine {
     AddWriting();
     AddReading();
     AddTraffic();
+    AddPolicy();
     AddResources();
     AddCompletion();
     Add("version", "Print the release", {"version"},
@@ -37,7 +39,8 @@ class CommandLine {
         "Examples:\n"
         "  podreg register orders --address :8080 --version 1.2\n"
         "  podreg get orders -n shop\n"
-        "  podreg watch --replay -o json\n\n"
+        "  podreg watch --replay -o json\n"
+        "  podreg split orders 2=10\n\n"
         "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 not found.\n"
         "podreg COMMAND --help has each command's options.");
   }
@@ -123,6 +126,18 @@ class CommandLine {
                      "Count running pods that are not Ready");
   }
 
+  // Returns --coalesce.
+  CLI::Option* AddBursts(CLI::App& command) {
+    CLI::Option* coalesce = AddDuration(command, "--coalesce", arguments_.coalesce,
+                                        "Print the whole view once for each burst this long");
+    command
+        .add_option("--exec", arguments_.exec,
+                    "Give the view to this shell command, as JSON on stdin")
+        ->type_name("CMD")
+        ->needs(coalesce);
+    return coalesce;
+  }
+
   void AddWriting() {
     AddService(Add("register", "Write a service's entry to a pod",
                    {"register orders --address :8080 --version 1.2 --meta zone=a",
@@ -174,13 +189,7 @@ class CommandLine {
     AddFilters(watch);
     AddNotReady(watch);
     watch.add_flag("--replay", arguments_.replay, "Start with a create for each live node");
-    CLI::Option* coalesce = AddDuration(watch, "--coalesce", arguments_.coalesce,
-                                        "Print the whole view once for each burst this long");
-    watch
-        .add_option("--exec", arguments_.exec,
-                    "Give the view to this shell command, as JSON on stdin")
-        ->type_name("CMD")
-        ->needs(coalesce);
+    AddBursts(watch);
     CLI::App& explain = Add("explain", "Say why each pod that claims a service is or is not live",
                             {"explain orders"}, Explain);
     AddName(explain, "The service")->required();
@@ -188,13 +197,17 @@ class CommandLine {
   }
 
   void AddTraffic() {
-    CLI::App& route =
-        Add("route", "Show each node's part of the calls, and why",
-            {"route orders --zone a", "route 'orders(port=grpc)' -o json"}, ShowRoute);
+    CLI::App& route = Add("route", "Show each node's part of the calls, and why",
+                          {"route orders --zone a", "route 'orders(port=grpc)' -o json",
+                           "route orders --watch --coalesce 1s --exec ./reload.sh"},
+                          ShowRoute);
     route.add_option("TARGET", arguments_.name, "NAME, NAME@VERSION or NAME(KEY=VALUE,...)")
         ->type_name("")
         ->required();
     route.add_option("--zone", arguments_.zone, "The caller's zone")->type_name("ZONE");
+    CLI::Option* watch =
+        route.add_flag("-w,--watch", arguments_.watch, "Print it again whenever it changes");
+    AddBursts(route)->needs(watch);
     CLI::App& cordon = Add(
         "cordon", "Take a pod's entries out of use",
         {"cordon --pod orders-0 --reason 'leaks memory'", "cordon orders --pod orders-0"}, Cordon);
@@ -205,6 +218,41 @@ class CommandLine {
         Add("uncordon", "Put a pod's entries back in use", {"uncordon --pod orders-0"}, Uncordon);
     AddName(uncordon, "The service; every cordon of the pod if it is left out");
     AddPod(uncordon);
+  }
+
+  CLI::App& AddChange(CLI::App& command) {
+    AddName(command, "The service")->required();
+    command.add_flag("--dry-run", arguments_.dry_run,
+                     "Print the resulting route, and write nothing");
+    command.add_flag("--force", arguments_.force, "Even if the service's pods speak against it");
+    return command;
+  }
+
+  void AddPolicy() {
+    CLI::App& split = AddChange(Add(
+        "split", "Set versions' shares of the calls",
+        {"split orders 2=10", "split orders blue=0 green=100 --dry-run", "split orders --clear"},
+        Split));
+    split
+        .add_option("PAIR", arguments_.pairs,
+                    "VERSION=SHARE, in percent; the other versions keep theirs")
+        ->type_name("");
+    split.add_flag("--clear", arguments_.clear, "First remove every share");
+    for (CLI::App* command :
+         {&Add("abort", "Send no call to a version, on its present pods or later ones",
+               {"abort orders 2"}, Abort),
+          &Add("promote", "Send every call to a version, and retire the others",
+               {"promote orders 2"}, Promote)}) {
+      AddChange(*command)
+          .add_option("VERSION", arguments_.version, "As its pods announce it")
+          ->type_name("")
+          ->required();
+    }
+    AddChange(Add("policy", "Show a service's policy, or set and remove its keys",
+                  {"policy orders", "policy orders warmup=30s retries=2", "policy orders warmup-"},
+                  ShowOrSetPolicy))
+        .add_option("PAIR", arguments_.pairs, "KEY=VALUE or KEY-, of " + internal::SettingKeys())
+        ->type_name("");
   }
 
   void AddResources() {

@@ -1,21 +1,12 @@
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-#include <optional>
-
 #include "absl/strings/str_join.h"
-#include "client/base/file.h"
-#include "client/base/process.h"
 #include "client/base/status.h"
-#include "podreg/watcher/notifier.h"
 #include "registry/backends.h"
 #include "registry/programs/cli/commands.h"
-#include "registry/programs/cli/table.h"
 #include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/common/shell.h"
+#include "registry/programs/common/whole_views.h"
+#include "registry/programs/text/table.h"
 
 namespace podreg::cli {
 namespace {
@@ -68,45 +59,15 @@ absl::StatusOr<std::shared_ptr<internal::IndexedRegistry>> OpenFor(const Target&
   return internal::OpenBuiltIn(arguments.backend, std::move(options));
 }
 
-// A file in memory, unlike a pipe, cannot block on a command that does not read it.
-absl::Status RunWithInput(const std::string& command, const std::string& input,
-                          const std::stop_token& stop) {
-  const internal::Descriptor file(memfd_create("view", MFD_CLOEXEC));
-  if (pwrite(file.get(), input.data(), input.size(), 0) != std::ssize(input)) {
-    return absl::InternalError("cannot pass on the view: " + internal::ErrnoText(errno));
-  }
-  PODREG_ASSIGN_OR_RETURN(const pid_t child,
-                          internal::Spawn({"/bin/sh", "-c", command},
-                                          {.stdin_fd = file.get(), .own_process_group = true}));
-  const std::stop_callback end(stop, [child] { kill(-child, SIGTERM); });
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (status != 0 && !stop.stop_requested()) {
-    Log(LogLevel::kWarning, Cat("the --exec command exited with ", internal::ExitCode(status)));
-  }
-  return absl::OkStatus();
-}
-
 absl::Status WatchViews(internal::IndexedRegistry& registry, const Target& target,
                         const Arguments& arguments, const std::stop_token& stop) {
-  const auto subscribe = [&](const Notifier::Trigger& trigger) {
-    return registry.Subscribe({.service = target.service, .stop = stop, .names_only = true},
-                              trigger);
-  };
-  PODREG_ASSIGN_OR_RETURN(const Notifier notifier,
-                          Notifier::Start(subscribe, {.window = arguments.coalesce}));
-  const std::stop_callback end(stop, [&] { notifier.Kill(); });
-  std::optional<std::vector<Service>> last;
-  while (true) {
-    PODREG_RETURN_IF_ERROR(notifier.Next());
+  const auto render = [&]() -> absl::StatusOr<std::string> {
     PODREG_ASSIGN_OR_RETURN(const std::vector<Service> view, registry.ListMatching(target));
-    // The burst may have touched only what is not shown, or have undone itself.
-    if (std::exchange(last, view) == view) continue;
-    PODREG_RETURN_IF_ERROR(
-        arguments.exec.empty()
-            ? Print(FormatNodes(view, arguments) + (arguments.json() ? "" : "\n"))
-            : RunWithInput(arguments.exec, ToJson(view) + "\n", stop));
-  }
+    return FormatNodes(view, arguments) + (arguments.json() ? "" : "\n");
+  };
+  return program::ShowEach(
+      registry,
+      {{.service = target.service, .stop = stop}, arguments.coalesce, arguments.exec, render});
 }
 
 absl::Status WatchResults(internal::IndexedRegistry& registry, const Target& target,

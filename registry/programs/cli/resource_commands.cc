@@ -13,8 +13,8 @@
 #include "podreg/watcher/services.h"
 #include "registry/programs/cli/commands.h"
 #include "registry/programs/cli/no_endpoints.h"
-#include "registry/programs/cli/table.h"
 #include "registry/programs/common/shell.h"
+#include "registry/programs/text/table.h"
 
 namespace podreg::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include "podreg/registry/plan.h"
 #include "registry/balance/pairs.h"
 #include "registry/programs/cli/commands.h"
-#include "registry/programs/cli/service_file.h"
+#include "registry/programs/text/service_file.h"
 
 namespace podreg::cli {
 namespace {

@@ -8,7 +8,8 @@
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "registry/balance/node_classes.h"
-#include "registry/balance/reasons.h"
+#include "registry/format/values.h"
+#include "registry/policy/policy_json.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::program {
@@ -87,7 +88,9 @@ void WriteRoute(const Route& route, JsonWriter& out) {
   if (route.plan.groups.empty() && !route.parts.empty())
     out.String(internal::ToStd(route.plan.why_empty.message()));
   for (const std::string& problem : route.plan.problems) out.String(problem);
-  out.EndArray().EndObject();
+  const Policy& policy = route.plan.service_policy;
+  if (!policy.outdated.empty()) out.String(policy.outdated);
+  internal::WritePolicy(policy, out.EndArray().Key("policy").BeginObject()).EndObject().EndObject();
 }
 
 }  // namespace

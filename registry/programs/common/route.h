@@ -21,7 +21,7 @@ Route MakeRoute(const Snapshot& snapshot, const Target& target, const std::strin
 
 std::string ToJson(std::span<const PlannedNode> parts);
 
-// Each route has its versions' sums and its problems, and each node its id too.
+// Each route has its versions' sums, its problems and its policy, and each node its id too.
 std::string ToJson(std::span<const Route> routes);
 
 }  // namespace podreg::program

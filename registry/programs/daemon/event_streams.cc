@@ -23,9 +23,12 @@ constexpr size_t kMaxEncodedBytes = size_t{4} << 20U;
 constexpr Duration kStaleHeartbeat(500);
 
 // Appends the feed's next changes. `at_mark` follows those before the feed's mark, and is cleared.
-void Fill(ChangeFeed& feed, const auto& encode, std::string& at_mark, StreamPart& part) {
+// So is `policies`, which the feed may fill, and which comes before the nodes that it is about.
+void Fill(ChangeFeed& feed, const auto& encode, std::string& policies, std::string& at_mark,
+          StreamPart& part) {
   while (part.bytes.size() < kChunkBytes && !part.is_all) {
     const EntryUpdate update = feed.Next();
+    part.bytes += std::exchange(policies, {});
     part.is_all = update.empty() && at_mark.empty();
     part.bytes += update.empty() ? std::exchange(at_mark, {}) : encode(update);
   }
@@ -46,7 +49,8 @@ EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& 
   if (replay) feed->Mark();
   return [feed, at_mark = std::string(replay ? internal::kReplayedEvent : "")]() mutable {
     StreamPart part;
-    Fill(*feed, ResultEvent, at_mark, part);
+    std::string no_policies;
+    Fill(*feed, ResultEvent, no_policies, at_mark, part);
     return part;
   };
 }
@@ -58,11 +62,13 @@ class ReaderStreams::Stream {
       : owner_(owner),
         heartbeat_(heartbeat),
         wake_(std::move(wake)),
-        feed_(owner.index_,
-              {.namespaces = scope.namespaces,
-               .dialects = scope.dialects,
-               .reach = internal::Reach::kPlan},
-              wake_, &owner.replays_),
+        feed_(
+            owner.index_,
+            {.namespaces = scope.namespaces,
+             .dialects = scope.dialects,
+             .reach = internal::Reach::kPlan,
+             .on_policy = [this](const auto& state) { policies_ += internal::PolicyEvent(state); }},
+            wake_, &owner.replays_),
         floor_(std::move(position)) {}
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
@@ -102,7 +108,7 @@ class ReaderStreams::Stream {
       at_mark_ = TakeNews();
       if (!at_mark_.empty()) feed_.Mark();
     }
-    Fill(feed_, std::bind_front(&ReaderStreams::Encode, &owner_), at_mark_, part);
+    Fill(feed_, std::bind_front(&ReaderStreams::Encode, &owner_), policies_, at_mark_, part);
     // The position is read last and sent first, so that the reader is never further than it says.
     if (floor_.empty() && !part.bytes.empty()) {
       const std::string position = owner_.index_->positions().Text();
@@ -159,6 +165,7 @@ class ReaderStreams::Stream {
   // Whether it was synced, and its last error.
   std::optional<std::pair<bool, absl::StatusCode>> told_health_;
   uint64_t told_serial_ = 0;
+  std::string policies_;
   std::string at_mark_;
 };
 

@@ -1,5 +1,5 @@
 // What each release stored on pods opens whole.
-#include "registry/programs/cli/service_file.h"
+#include "registry/programs/text/service_file.h"
 #include "test/cluster/fixture.h"
 
 namespace podreg::test {

@@ -1,5 +1,5 @@
 #include "client/base/json.h"
-#include "registry/programs/cli/service_file.h"
+#include "registry/programs/text/service_file.h"
 #include "test/cluster/fixture.h"
 #include "test/support/contract.h"
 

@@ -110,6 +110,10 @@ class Client {
   // As List, but it hands on each object as it arrives, and holds none. Gives the list's version.
   virtual absl::StatusOr<std::string> ListEach(const Query& query, const ListHandlers& handlers,
                                                const CallOptions& call = {}) = 0;
+
+  // Creates the object that `json` describes, and returns it. Aborted if its name is taken.
+  virtual absl::StatusOr<ObjectPtr> Create(const Query& query, std::string_view json,
+                                           const CallOptions& call = {}) = 0;
 };
 
 // Reads the configuration; the first request comes later. InvalidArgument if it is unusable.

@@ -38,6 +38,7 @@ struct ObjectFields {
   uint32_t created = 0;
   uint16_t pod_stopped_containers = 0;
   bool pod_silent = false;
+  uint32_t pod_ready_since = 0;
 };
 
 // Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
@@ -106,6 +107,8 @@ class Object {
   // That of the other family, in a dual-stack pod.
   std::string_view pod_second_ip() const { return Piece(kSecondIp); }
   bool pod_ready() const { return pod_ready_; }
+  // When it last turned Ready, in Unix seconds. 0 if it is not, or its status does not say.
+  uint32_t pod_ready_since() const { return pod_ready_since_; }
   // Whether it is not Ready though its containers and its readiness gates last were. That is how
   // Kubernetes marks the pods of a kubelet that has stopped reporting.
   bool pod_silent() const { return pod_silent_; }
@@ -154,6 +157,7 @@ class Object {
   int64_t pod_restarts_;
   uint64_t pod_containers_;
   uint32_t pod_last_start_;
+  uint32_t pod_ready_since_;
   uint32_t label_count_;
   uint32_t annotation_count_;
   int32_t replicas_;

@@ -34,6 +34,8 @@ enum class Representation {
   kMetadata,
   // Every field of Object.
   kWhole,
+  // As kMetadata, with the annotations.
+  kAnnotations,
 };
 
 // As a namespace, it means all of them.

@@ -22,7 +22,12 @@ absl::StatusOr<Subscription> Follow(
     const std::shared_ptr<Registry>& registry, const std::string& service,
     std::function<void(const std::set<std::string>& changed)> on_change);
 
-// The same for the service of a target, in the namespace that its calls go to; `on_change` asks a
+// The same for all services, for a plugin that directs calls: it follows their policies too.
+absl::StatusOr<Subscription> FollowEveryTarget(
+    const std::shared_ptr<Registry>& registry,
+    std::function<void(const std::set<std::string>& changed)> on_change);
+
+// As that, for the service of one target, in the namespace that its calls go to; `on_change` asks a
 // TargetResolver. If `registry` was not opened for that namespace and the right to read it is
 // lacking, `on_change` runs for that too, and the resolver gives the cause.
 absl::StatusOr<Subscription> FollowTarget(const std::shared_ptr<Registry>& registry,

@@ -36,6 +36,11 @@ class MemoryCluster {
   absl::Status SetReady(const std::string& name, bool ready) const;
   absl::Status RemovePod(const std::string& name) const;
 
+  // As "kubectl annotate" does for a Kubernetes Service, which it creates if there is none. No
+  // value removes the key. Registry::ChangePolicy works here too.
+  void AnnotateService(const std::string& name, const std::string& key,
+                       const std::optional<std::string>& value) const;
+
  private:
   std::shared_ptr<internal::MemoryPods> pods_;
 };

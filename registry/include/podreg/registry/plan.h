@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "podreg/registry/policy.h"
 #include "podreg/registry/target.h"
 
 namespace podreg {
@@ -40,16 +41,18 @@ struct PlannedNode {
 };
 
 struct PlanGroup {
-  // The version whose pods state a "podreg.share". Unset for a base that may have several.
+  // The version that has a share, or stands by. Unset for a base that may have several.
   std::optional<std::string> version{};
   // Its part of all calls, which may be 0.
   double share = 0;
   // If it has a part, at least one has priority 0.
   std::vector<PlannedNode> nodes{};
-  // The part that its pods state, from 0 to 1.
+  // The part that the policy or its pods state, from 0 to 1.
   double asked = 0;
   // Whether it gets the rest.
   bool is_base = false;
+  // The part that it would get but for the load limit.
+  double due = 0;
 };
 
 // What a framework that can should do about failed calls.
@@ -71,7 +74,7 @@ struct Plan {
   std::vector<PlanGroup> groups{};
   // The nodes that passed the filters, but must get no call.
   std::vector<PlannedNode> left_out{};
-  // That of the version with the largest part of the calls.
+  // As the service's policy sets it, and else the version with the largest part of the calls.
   CallPolicy policy{};
   // A sentence for each key or value that is not taken as written.
   std::vector<std::string> problems{};
@@ -80,6 +83,8 @@ struct Plan {
   absl::Status why_empty{};
   // The nodes that are not live, but may well still serve. The groups have those that count.
   Snapshot not_live{};
+  // The one that the plan follows.
+  Policy service_policy{};
 };
 
 // Pure. docs/traffic.md has the rules. Registry::GetForCalls gives the snapshot.

@@ -15,6 +15,7 @@
 #include "podreg/client/log.h"
 #include "podreg/registry/announcement.h"
 #include "podreg/registry/options.h"
+#include "podreg/registry/policy.h"
 #include "podreg/registry/service.h"
 #include "podreg/registry/snapshot.h"
 #include "podreg/registry/watcher.h"
@@ -119,9 +120,23 @@ class Registry : public std::enable_shared_from_this<Registry> {
   // too. With an empty name, every entry of every pod, from a watch that ends when it is idle.
   virtual absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name);
 
-  // As GetService, for MakePlan. The snapshot is empty, and not NotFound, while the service has
-  // pods that are not live: a plan may call some of those.
-  virtual absl::StatusOr<Snapshot> GetForCalls(std::string_view name) { return GetService(name); }
+  // As GetService, for MakePlan: the snapshot has the service's policy, so the first call waits for
+  // a watch on Services too, but no longer than `call` allows. The snapshot is empty, and not
+  // NotFound, while the service has pods that are not live: a plan may call some of those.
+  virtual absl::StatusOr<Snapshot> GetForCalls(std::string_view name, const CallOptions& call = {});
+
+  // The service's policy, which has no holder if there is none. It lists the namespace's Services,
+  // unless podregd has it. The default gives Unimplemented.
+  virtual absl::StatusOr<Policy> GetPolicy(std::string_view name,
+                                           const PolicyOptions& options = {});
+
+  // Changes it, and creates a Service to hold it if there is none. A change that another overtakes
+  // is made again on top of that. Nothing is written when the result is InvalidArgument: for a
+  // value that cannot be read, and without `force` for a change that leaves no node to call, or
+  // that the load limit would cut. The default gives Unimplemented.
+  virtual absl::StatusOr<PolicyOutcome> ChangePolicy(std::string_view name,
+                                                     const PolicyChange& change,
+                                                     const PolicyOptions& options = {});
 
   virtual NamespaceScope Namespaces() { return {}; }
 

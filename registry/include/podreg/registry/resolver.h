@@ -42,7 +42,8 @@ struct EndpointGroup {
   // Sorted by address.
   std::vector<IpEndpoint> endpoints{};
   bool is_base = false;
-  // It is not the base, and its share cannot be read. No two groups agree in this and the version.
+  // It is not the base, and is retired or has a share that cannot be read. No two groups agree in
+  // this and the version.
   bool stands_by = false;
 };
 
@@ -68,7 +69,8 @@ class TargetResolver {
   // and a value that makes no sense, when it first meets them. It blocks as GetService does.
   absl::StatusOr<Resolution> Resolve(Registry& registry);
 
-  // The same in steps, for callers in several zones. Refresh returns whether any node has changed.
+  // The same in steps, for callers in several zones. Refresh returns whether the plan may have
+  // changed.
   absl::StatusOr<bool> Refresh(Registry& registry);
   Resolution ResolveFor(std::string_view zone) const;
   // If not, a caller in that zone gets the same as one in none.

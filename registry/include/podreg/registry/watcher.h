@@ -24,6 +24,9 @@ struct WatchOptions {
   // For a consumer that reads each service anew, as Follow does. A result then need have only the
   // name, and comes after each change, also one that undoes another. A backend may ignore it.
   bool names_only = false;
+  // For one that reads with GetForCalls: the watch waits for the policies too, and with
+  // `names_only` a change to one gives a result, as does each step of a warm-up.
+  bool for_calls = false;
 };
 
 // A reader that falls behind blocks nobody and misses nothing: its backlog merges into the

@@ -1,7 +1,7 @@
 #include "client/base/file.h"
 #include "client/config/kubeconfig.h"
-#include "registry/programs/cli/service_file.h"
-#include "registry/programs/cli/table.h"
+#include "registry/programs/text/service_file.h"
+#include "registry/programs/text/table.h"
 #include "test/support/testing.h"
 
 namespace podreg::test {

@@ -1,4 +1,4 @@
-#include "registry/programs/cli/table.h"
+#include "registry/programs/text/table.h"
 
 #include <algorithm>
 #include <clocale>

@@ -1,4 +1,4 @@
-#include "registry/programs/cli/service_file.h"
+#include "registry/programs/text/service_file.h"
 
 #include <unistd.h>
 

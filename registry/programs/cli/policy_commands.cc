@@ -1,0 +1,160 @@
+// podreg split, abort, promote and policy: from what is typed to Registry::ChangePolicy.
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/base/status.h"
+#include "registry/policy/lists.h"
+#include "registry/policy/pods_by_version.h"
+#include "registry/policy/policy_json.h"
+#include "registry/programs/cli/commands.h"
+#include "registry/programs/cli/rolling_updates.h"
+#include "registry/programs/cli/route_output.h"
+#include "registry/programs/common/shell.h"
+#include "registry/sources/api_server_pods.h"
+
+namespace podreg::cli {
+namespace {
+
+using internal::Cat;
+using internal::Invalid;
+using internal::Quote;
+
+// The service, and how to open a registry for its one namespace.
+struct NamedService {
+  std::string name;
+  RegistryOptions options;
+};
+
+absl::StatusOr<NamedService> SubjectOf(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const Target target, ParseNameOrTarget(arguments.name));
+  NamedService subject{target.service, arguments.registry};
+  std::vector<std::string>& namespaces = subject.options.namespaces;
+  const std::string& named = target.filter.namespace_name;
+  if (target.filter != Filter{.namespace_name = named})
+    return Invalid("a policy is for a whole service: give NAME, or NAME(namespace=N)");
+  if (!named.empty() && namespaces != std::vector{named}) namespaces.push_back(named);
+  if (namespaces.size() > 1 || namespaces == std::vector<std::string>{kAllNamespaces})
+    return Invalid("a policy is in one namespace: name it at most once, and give no -A");
+  return subject;
+}
+
+absl::StatusOr<std::string> TypedVersion(absl::string_view text) {
+  text = absl::StripAsciiWhitespace(text);
+  if (text.empty())
+    return Invalid("a version is empty; for pods that have none, give '(unversioned)'");
+  if (text.find_first_of(",=") == absl::string_view::npos)
+    return internal::VersionIn(internal::ToStd(text));
+  return Invalid(Quote(internal::ToStd(text)),
+                 " is not one version; in one, write ',' as %2C and '=' as %3D");
+}
+
+absl::Status AddShare(const std::string& pair, SplitCalls& split) {
+  const size_t equals = pair.rfind('=');
+  if (equals == std::string::npos)
+    return Invalid(Quote(pair), " is not VERSION=SHARE, such as 2=10");
+  PODREG_ASSIGN_OR_RETURN(const std::string version, TypedVersion(pair.substr(0, equals)));
+  const std::string text = pair.substr(equals + 1);
+  const internal::Reading<double> share = internal::ReadShare(text);
+  if (!share.value)
+    return Invalid("the share ", Quote(text), " of version ", Quote(version), " ", share.fault);
+  if (split.shares.emplace(version, *share.value).second) return absl::OkStatus();
+  return Invalid("version ", Quote(version), " appears twice");
+}
+
+void WarnIfNoPodHas(const std::string& version, const Snapshot& snapshot) {
+  const internal::PodsByVersion pods(snapshot);
+  if (pods.versions().contains(version) || pods.versions().empty()) return;
+  const auto spell = [](std::string* out, const std::string& one) {
+    *out += internal::SpellVersion(one);
+  };
+  Log(LogLevel::kWarning,
+      Cat("no pod has the version ", Quote(version), " now; they have ",
+          internal::Printable(absl::StrJoin(pods.versions(), ", ", spell), 200)));
+}
+
+void AdviseOnAbort(const std::string& version, const Snapshot& snapshot,
+                   const RegistryOptions& options) {
+  WarnIfNoPodHas(version, snapshot);
+  for (const std::string& workload : WorkloadsRollingTo(version, snapshot, *options.client)) {
+    Log(LogLevel::kWarning,
+        Cat("Kubernetes will go on replacing the other pods of ", workload, " with version ",
+            Quote(version),
+            ", which takes the calls once none is left; to undo that, run: kubectl -n ",
+            options.namespaces.front(), " rollout undo ", workload));
+  }
+}
+
+absl::Status Apply(const PolicyChange& change, const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(NamedService subject, SubjectOf(arguments));
+  PODREG_RETURN_IF_ERROR(internal::SetUpClient(subject.options));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, subject.options));
+  PODREG_ASSIGN_OR_RETURN(
+      const PolicyOutcome outcome,
+      registry->ChangePolicy(subject.name, change,
+                             {.dry_run = arguments.dry_run, .force = arguments.force}));
+  const char* verb = arguments.dry_run ? "dry run: this would change" : "changed";
+  Log(LogLevel::kInfo,
+      Cat(outcome.changed ? verb : "there is nothing to change in", " the policy of ",
+          Quote(subject.name), " in namespace ", subject.options.namespaces.front()));
+  const program::Route route = program::MakeRoute(outcome.snapshot, {subject.name}, "");
+  WarnOf(route.plan.service_policy.holder.empty() ? outcome.policy.problems : route.plan.problems);
+  if (route.plan.groups.empty() && !route.parts.empty())
+    WarnOf({std::string(route.plan.why_empty.message())});
+  PODREG_RETURN_IF_ERROR(program::Print(FormatRoute(route, outcome.policy, arguments.json())));
+  if (const auto* abort = std::get_if<AbortVersion>(&change))
+    AdviseOnAbort(abort->version, outcome.snapshot, subject.options);
+  if (const auto* split = std::get_if<SplitCalls>(&change)) {
+    for (const auto& [version, share] : split->shares) WarnIfNoPodHas(version, outcome.snapshot);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShowPolicy(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(const NamedService subject, SubjectOf(arguments));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, subject.options));
+  PODREG_ASSIGN_OR_RETURN(const Policy policy, registry->GetPolicy(subject.name));
+  WarnOf(policy.problems);
+  if (!arguments.json()) return program::Print(FormatPolicy(policy));
+  internal::JsonWriter out;
+  return program::Print(internal::WritePolicy(policy, out.BeginObject()).EndObject().str() + "\n");
+}
+
+}  // namespace
+
+absl::Status Split(const Arguments& arguments) {
+  SplitCalls split{.clear = arguments.clear};
+  for (const std::string& word : arguments.pairs) {
+    const std::vector<std::string> pairs = absl::StrSplit(word, ',', absl::SkipWhitespace());
+    if (pairs.empty()) return Invalid("an argument is empty; give VERSION=SHARE, such as 2=10");
+    for (const std::string& pair : pairs) PODREG_RETURN_IF_ERROR(AddShare(pair, split));
+  }
+  return Apply(split, arguments);
+}
+
+absl::Status Abort(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(std::string version, TypedVersion(arguments.version));
+  return Apply(AbortVersion{std::move(version)}, arguments);
+}
+
+absl::Status Promote(const Arguments& arguments) {
+  PODREG_ASSIGN_OR_RETURN(std::string version, TypedVersion(arguments.version));
+  return Apply(PromoteVersion{std::move(version)}, arguments);
+}
+
+absl::Status ShowOrSetPolicy(const Arguments& arguments) {
+  if (arguments.pairs.empty()) return ShowPolicy(arguments);
+  SetPolicyKeys keys;
+  for (const std::string& pair : arguments.pairs) {
+    const size_t equals = pair.find('=');
+    const bool removes = equals == std::string::npos;
+    if (removes && !pair.ends_with('-'))
+      return Invalid(Quote(pair), " is not KEY=VALUE, or KEY- to remove one");
+    const std::string key = pair.substr(0, removes ? pair.size() - 1 : equals);
+    if (!keys.values.emplace(key, removes ? std::nullopt : std::optional(pair.substr(equals + 1)))
+             .second)
+      return Invalid("the key ", Quote(key), " appears twice");
+  }
+  return Apply(keys, arguments);
+}
+
+}  // namespace podreg::cli
