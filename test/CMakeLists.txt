@@ -102,7 +102,8 @@ if(PODREG_BUILD_CLI)
   target_link_libraries(exits PRIVATE podreg::registry)
   add_dependencies(cluster_tests podreg exits)
   podreg_add_test(registry cluster_tests "[contract],[registry],[cli]")
-  foreach(group IN ITEMS commands compaction connect deploy faults kratos kubectl services watchers write)
+  foreach(group IN ITEMS commands compaction connect deploy faults kratos kubectl policy services
+                         watchers write)
     podreg_add_test(${group} cluster_tests "[${group}]")
   endforeach()
   set_tests_properties(compaction PROPERTIES ENVIRONMENT PODREG_TEST_NO_WATCH_CACHE=1)
@@ -118,13 +119,13 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
   target_compile_options(caller PRIVATE -O0)
   target_link_libraries(caller PRIVATE podreg::grpc)
   add_dependencies(framework_tests podregd podreg demo examples caller)
-  foreach(group IN ITEMS calls crowd daemon demo ejection grpc interop manual proof remote replicas
-                         steering targets xds)
+  foreach(group IN ITEMS calls crowd daemon demo directing ejection grpc interop manual proof
+                         remote replicas steering targets xds)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
   set_tests_properties(interop PROPERTIES LABELS interop TIMEOUT 1800)
   # The longest go first.
-  set_tests_properties(calls ejection proof replicas steering PROPERTIES COST 1)
+  set_tests_properties(calls directing ejection proof replicas steering PROPERTIES COST 1)
 
   podreg_sources(sources node)
   podreg_add_tool(node_tests ${sources})

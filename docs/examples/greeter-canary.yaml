@@ -1,4 +1,4 @@
-# As greeter.yaml, but one pod of version 2, which asks for a tenth of the calls.
+# As greeter.yaml, but one pod of version 2.
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: greeter-canary}
@@ -16,9 +16,8 @@ spec:
       containers:
       - name: server
         image: greeter:1
-        command: [greeter_server, $(VERSION), 0.0.0.0, "50051", $(SHARE)]
+        command: [greeter_server, $(VERSION), 0.0.0.0, "50051"]
         env:
         - {name: VERSION, value: "2"}
-        - {name: SHARE, value: "10"}
         readinessProbe: {grpc: {port: 50051}, periodSeconds: 1, timeoutSeconds: 3}
         livenessProbe: {grpc: {port: 50051}, periodSeconds: 10, timeoutSeconds: 3}

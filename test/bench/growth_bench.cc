@@ -200,7 +200,7 @@ class SlicedService {
   const std::shared_ptr<internal::SliceStore> store_ =
       std::make_shared<internal::SliceStore>(internal::NewSliceDecoder());
   const internal::SliceStore::Attachment attachment_{
-      store_, {.on_changes = [this](auto changes, auto /*cause*/) { map_.Apply(changes, cause); }}};
+      store_, {.on_changes = [this](auto changes, auto cause) { map_.Apply(changes, cause); }}};
 };
 
 void SliceEvents() {

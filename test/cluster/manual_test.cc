@@ -52,6 +52,7 @@ TEST_CASE("every C++ snippet in the manual is part of an example, and every link
 
 TEST_CASE_METHOD(InCluster, "the manual's podreg commands and pod templates work", "[manual]") {
   for (const char* pod : {"pod-a", "pod-b"}) space.AddPod(pod);
+  space.Grant("", "services", R"(["create","patch"])");
   const TempDir dir;
   const ProcessOptions shell{
       .env = {{"KUBECONFIG", space.kubeconfig()},
@@ -69,6 +70,11 @@ TEST_CASE_METHOD(InCluster, "the manual's podreg commands and pod templates work
   const std::string pod =
       Between(ReadFile(SourcePath("docs/recipes.md")), "```yaml\n", "```").at(0);
   cluster.Kubectl({"-n", space.name(), "apply", "-f", "-"}, pod);
+  cluster.Kubectl({"-n", space.name(), "apply", "-f", "-"},
+                  Between(ReadFile(SourcePath("docs/policy.md")), "```yaml\n", "```").at(0));
+  const Outcome policy = Run(Podreg({"policy", "payments"}));
+  CHECK(Contains(policy.out, "  split: 2=10\n"));
+  CHECK(policy.err.empty());
   space.StartPod("cache-0", "127.0.0.9");
   CHECK(Contains(MustRun(Podreg({"get", "cache"})), "127.0.0.9:6379"));
 }
@@ -80,6 +86,7 @@ TEST_CASE_METHOD(Workloads, "the examples do what the manual says", "[manual]") 
   CHECK(space.Annotations("p").empty());
   CHECK(MustRun({BuiltProgram("selector")}) ==
         "calling 127.0.0.2:8080\ncalling 127.0.0.2:8080\ncalling 127.0.0.3:8080\n");
+  CHECK(MustRun({BuiltProgram("policy")}) == "version 2 gets 10%\ncalling version 1\n");
   CHECK(MustRun({BuiltProgram("readiness")}) == "ready\n");
   CHECK(MustRun({BuiltProgram("extend")}) == "server 127.0.0.1:8080\n");
 

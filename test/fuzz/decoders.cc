@@ -6,16 +6,21 @@
 #include <string>
 #include <string_view>
 
+#include "absl/strings/str_split.h"
 #include "client/config/exec_plugin.h"
 #include "client/config/kubeconfig.h"
 #include "client/decode/decoder.h"
 #include "client/decode/server_error.h"
 #include "client/discovery.h"
+#include "podreg/registry/memory.h"
 #include "podreg/registry/plan.h"
 #include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
+#include "registry/policy/lists.h"
+#include "registry/policy/stored_policy.h"
 #include "registry/programs/text/service_file.h"
 #include "registry/remote/mirror.h"
+#include "registry/sources/memory_services.h"
 #include "registry/state/decoded_pod.h"
 #include "registry/state/snapshot_control.h"
 
@@ -141,6 +146,50 @@ void FuzzTraffic(std::string_view input) {
   Require(plan.policy.eject_percent >= 0 && plan.policy.eject_percent <= 100);
 }
 
+// Each line is "KEY:VALUE", an annotation of the Service. Whatever they say, the plan divides all
+// calls, and each change gives what it asks for.
+void FuzzPolicy(std::string_view input) {
+  static const Snapshot* const pods = [] {
+    const MemoryCluster cluster;
+    std::shared_ptr<Registry> registry;
+    for (const char* version : {"1", "2", ""}) {
+      registry = *cluster.AddPod(Cat("p", version));
+      Require(
+          registry->Register({.name = "s", .version = version, .nodes = {{.address = ":1"}}}).ok());
+    }
+    return new Snapshot(*registry->GetForCalls("s"));
+  }();
+  PairChanges annotations;
+  for (const absl::string_view line : absl::StrSplit(ToAbsl(input), '\n')) {
+    const std::pair<std::string, std::string> pair = absl::StrSplit(line, absl::MaxSplits(':', 1));
+    annotations["podreg/" + pair.first] = pair.second;
+  }
+  MemoryServices services;
+  services.Put("default", "s", annotations);
+  StoredPolicy stored(services, "default", "s", {});
+  const std::string version(input.substr(0, input.find('\n')));
+  Require(WordsIn(SpellVersion(version)).size() == 1 &&
+          VersionIn(WordsIn(SpellVersion(version))[0]) == version);
+  if (!IsUtf8(version)) return;
+  const auto after = [&](const PolicyChange& change) {
+    const PolicyOutcome outcome =
+        stored.Change(change, {.force = true}, [] { return *pods; }).value();
+    Require(stored.Read().value() == outcome.policy);
+    double total = 0;
+    for (const PlanGroup& group : MakePlan(outcome.snapshot).groups) total += group.share;
+    Require(std::abs(total - 1) < 1e-9);
+    for (const std::string& problem : outcome.policy.problems) Require(IsUtf8(problem));
+    return outcome.policy;
+  };
+  const Policy aborted = after(AbortVersion{version});
+  Require(aborted.aborted.contains(version));
+  const Policy split = after(SplitCalls{{{version, 5}}});
+  auto expected = aborted.split;
+  expected[version] = 5;
+  Require(split.split == expected && split.aborted.size() + 1 == aborted.aborted.size());
+  Require(after(PromoteVersion{version}).promoted == version);
+}
+
 // A zero byte breaks the stream. What the index then holds must not depend on where the reads end.
 void FuzzStream(std::string_view input) {
   const auto mirrored = [input](size_t step) {
@@ -179,6 +228,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       {"json", [](std::string_view input) { FuzzBody(kJsonType, input); }},
       {"kratos", FuzzKratos},
       {"kubeconfig", FuzzKubeconfig},
+      {"policy", FuzzPolicy},
       {"protobuf", [](std::string_view input) { FuzzBody(kProtobufType, input); }},
       {"replies", FuzzReplies},
       {"stream", FuzzStream},

@@ -15,10 +15,12 @@ inline Argv Inside(Argv argv) {
   return argv;
 }
 
-// Stand-ins for the images of the two Dockerfiles, made from this build's programs.
+// Stand-ins for the images of the two Dockerfiles, made from this build's programs, and
+// the command for the node itself.
 inline void LoadImages() {
   static bool loaded = false;
   if (std::exchange(loaded, true)) return;
+  std::filesystem::copy(BuiltProgram("podreg"), internal::Env("STATE") + "/bin");
   const std::string script = SourcePath(".dev/node.sh");
   MustRun({script, "image", "greeter:1", BuiltProgram("podreg"), BuiltProgram("greeter_server"),
            BuiltProgram("greeter_client")});
@@ -32,7 +34,6 @@ inline void LoadImages() {
 // Loads the images, and puts the own-pod policy in force.
 inline void PrepareNode() {
   LoadImages();
-  std::filesystem::copy(BuiltProgram("podreg"), internal::Env("STATE") + "/bin");
   MustRun(Inside({"kubectl", "apply", "-f", "-"}),
           {.input = ReadFile(SourcePath("docs/deploy/own-pod-policy.yaml"))});
 }

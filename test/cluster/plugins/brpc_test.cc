@@ -1,3 +1,4 @@
+#include "test/cluster/policies.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 // brpc's logging defines a CHECK of its own.
 #pragma push_macro("CHECK")
@@ -96,7 +97,7 @@ TEST_CASE_METHOD(Brpc, "a brpc channel reads through podregd, with no credential
   CHECK(Answers(*channel, {"2"}));
 }
 
-TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns") {
+TEST_CASE_METHOD(Brpc, "wrr and wr follow weights, shares and the policy, and rr takes turns") {
   const std::string balancer = GENERATE("wrr", "wr", "rr");
   const Announcement heavy = Serve("a", "1", {{"weight", "3"}});
   const Announcement light = Serve("b", "2");
@@ -122,6 +123,10 @@ TEST_CASE_METHOD(Brpc, "wrr and wr follow weights and shares, and rr takes turns
   auto updated = std::async(std::launch::async, [&] { return canary.Update(all); });
   CHECK(gets("3", 100));
   CHECK(updated.get().ok());
+  AnnotateService(space, "greeter", {{"podreg/split", "3=40"}});
+  CHECK(gets("3", balancer == "rr" ? 33 : 40));
+  AnnotateService(space, "greeter", {{"podreg/aborted", "3"}});
+  CHECK(gets("3", 0));
   CHECK(failed == 0);
 }
 

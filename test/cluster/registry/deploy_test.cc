@@ -168,6 +168,7 @@ TEST_CASE_METHOD(Deploying, "the variant lets podregd read and serve every names
   const std::string token = cluster.Kubectl({"-n", "podreg", "create", "token", "podregd"});
   const std::string daemon = token.substr(0, token.find('\n'));
   CHECK(Lists(daemon, "/api/v1/pods"));
+  CHECK(Lists(daemon, "/api/v1/services"));
   CHECK(Contains(Refusal(daemon, "other", Label("micro")), "cannot patch"));
   const std::string objects =
       cluster.Kubectl({"-n", "podreg", "get", "deployment,networkpolicy", "-o", "json"});

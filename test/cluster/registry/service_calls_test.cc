@@ -67,7 +67,6 @@ TEST_CASE_METHOD(WithSlices, "ports that lead to one number hide neither TCP nor
 
 TEST_CASE_METHOD(WithSlices, "endpoints leaves out a pod that lacks the Service's port",
                  "[services]") {
-  space.Grant("", "services", R"(["list"])");
   cluster.Call("POST", space.Path("services"),
                R"({"metadata":{"name":"web"},"spec":{"ports":[{"name":"http","port":80}]}})");
   Put("lacking", {.endpoints = {At(2)}, .ports = ""});

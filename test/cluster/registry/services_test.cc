@@ -254,6 +254,8 @@ TEST_CASE_METHOD(InCluster, "the services backend refuses a write, and names a m
 
 TEST_CASE_METHOD(WithSlices, "endpoints shows one port, and only an endpoint's first address",
                  "[services]") {
+  cluster.Call("POST", space.Path("services"),
+               R"({"metadata":{"name":"web"},"spec":{"clusterIP":"None"}})");
   Put("a", {.endpoints = {R"({"addresses":["192.0.2.1","192.0.2.99"]})"}, .ports = kHttpAndGrpc});
   const Outcome mixed = Run(Podreg({"endpoints", "web", "-o", "json"}));
   CHECK(mixed.out == "[\"192.0.2.1:80\",\"192.0.2.1:90\"]\n");
@@ -284,8 +286,12 @@ TEST_CASE_METHOD(WithSlices, "an empty answer of endpoints says why", "[services
     cluster.Call("POST", space.Path("services"),
                  Cat(R"({"metadata":{"name":")", name, R"("},"spec":{)", spec, "}}"));
   };
-  CHECK(says({"web"}, R"(or does not exist: telling which needs "list" on services)"));
-  space.Grant("", "services", R"(["list"])");
+  space.AddAccount("slices-only");
+  space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])",
+              Cat("system:serviceaccount:", space.name(), ":slices-only"));
+  const std::string kubeconfig = cluster.Kubeconfig(space.IssueToken("slices-only"), space.name());
+  CHECK(Contains(Run({BuiltProgram("podreg"), "--kubeconfig", kubeconfig, "endpoints", "web"}).err,
+                 R"(or does not exist: telling which needs "list" on services)"));
   add("alias", R"("type":"ExternalName","externalName":"db.example.com")");
   add("manual", R"("ports":[{"port":80}])");
   add("web", R"("selector":{"app":"web"},"ports":[{"name":"rpc","port":80,"targetPort":"rpc"}])");

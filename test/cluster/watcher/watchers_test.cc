@@ -242,8 +242,8 @@ TEST_CASE_METHOD(Resources, "a cache that was never filled is not an empty one",
 TEST_CASE_METHOD(Resources, "a missing permission or an unknown name is a clear error",
                  "[watchers]") {
   const auto client = Must(Connect(space.Options().connection));
-  CHECK(Fails(Must(Inform(client, {.resource = Resource::Services()}, {})).WaitForSync(Soon()),
-              Code::kPermissionDenied, "needs \"list\" on services in namespace"));
+  CHECK(Fails(Must(Inform(client, {.resource = {.plural = "secrets"}}, {})).WaitForSync(Soon()),
+              Code::kPermissionDenied, "needs \"list\" on secrets in namespace"));
   CHECK(Fails(Must(Inform(client, {.resource = Resource::Pods(), .label_selector = "a=b=c"}, {}))
                   .WaitForSync(Soon()),
               Code::kInvalidArgument, "cannot list pods"));

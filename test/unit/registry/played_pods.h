@@ -32,6 +32,8 @@ struct Pods {
   Metadata labels{};
   // As Object::pod_ports().
   std::string ports{};
+  // In Unix seconds.
+  uint32_t ready_since = 0;
 };
 
 inline Metadata Sharing(const std::string& percent) { return {{"podreg.share", percent}}; }
@@ -40,9 +42,7 @@ class PlayedPods {
  public:
   // The oldest first.
   explicit PlayedPods(const std::vector<Pods>& fleet, const RegistryOptions& options = {})
-      : registry(Must(internal::MakePodRegistry(
-            std::make_shared<PlayedStores>([one = store_](const std::string&) { return one; }),
-            options))) {
+      : registry(Must(internal::MakePodRegistry(stores_, options))) {
     store_->Replace({});
     for (const Pods& pods : fleet) Put(pods);
   }
@@ -50,6 +50,14 @@ class PlayedPods {
   // Those that are there already keep their age and their address.
   void Put(const Pods& pods) {
     for (int i = 0; i < pods.count; ++i) PutOne(Cat(pods.name, "-", i), pods);
+  }
+
+  // By their keys without "podreg/". An empty value removes one.
+  void SetPolicy(const Metadata& values) const {
+    internal::PairChanges annotations;
+    for (const auto& [key, value] : values)
+      annotations["podreg/" + key] = value.empty() ? std::nullopt : std::optional(value);
+    stores_->services->Put("ns", "s", annotations);
   }
 
   Plan PlanFor(const std::string& target = "s", const std::string& zone = "") const {
@@ -72,7 +80,8 @@ class PlayedPods {
             one.share;
       }
     }
-    CHECK(Alike(Resolved(target, zone), by_address));
+    TargetResolver resolver(Must(ParseTarget(target)), zone);
+    CHECK(Alike(Callable(Must(resolver.Resolve(*registry))), by_address));
     const Selector selector = Must(Selector::Create(registry, target, {.zone = zone}));
     if (plan.groups.empty()) {
       CHECK(selector.Pick().status() == plan.why_empty);
@@ -110,11 +119,9 @@ class PlayedPods {
     return Alike(picked, planned, margin);
   }
 
- private:
-  Parts Resolved(const std::string& target, const std::string& zone) const {
+  // By address.
+  static Parts Callable(const Resolution& resolution) {
     Parts parts;
-    const Resolution resolution =
-        Must(TargetResolver(Must(ParseTarget(target)), zone).Resolve(*registry));
     for (const EndpointGroup& group : resolution.groups) {
       for (const IpEndpoint& one : group.endpoints) {
         if (one.priority == 0) parts[Cat(one.ip, ":", one.port)] = one.share;
@@ -123,6 +130,7 @@ class PlayedPods {
     return parts;
   }
 
+ private:
   void PutOne(const std::string& name, const Pods& pods) {
     const uint32_t number = numbers_.try_emplace(name, numbers_.size() + 1).first->second;
     Metadata annotations = pods.annotations;
@@ -148,11 +156,14 @@ class PlayedPods {
         .pod_ports = pods.ports,
         .created = number,
         .pod_stopped_containers = static_cast<uint16_t>(pods.health == Health::kCrashed ? 1 : 0),
-        .pod_silent = pods.health == Health::kSilent || pods.health == Health::kStuck}));
+        .pod_silent = pods.health == Health::kSilent || pods.health == Health::kStuck,
+        .pod_ready_since = pods.ready_since}));
   }
 
   const LogCapture quiet_;
   const std::shared_ptr<internal::Store> store_ = std::make_shared<internal::Store>();
+  const std::shared_ptr<PlayedStores> stores_ =
+      std::make_shared<PlayedStores>([one = store_](const std::string&) { return one; });
   std::map<std::string, uint32_t> numbers_;
   int revision_ = 0;
 

@@ -1,6 +1,7 @@
 #include <workflow/UpstreamManager.h>
 
 #include "test/cluster/plugins/workflow/workflow_fixture.h"
+#include "test/cluster/policies.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 
 namespace podreg::test {
@@ -22,6 +23,16 @@ TEST_CASE_METHOD(WithWorkflow, "a host reaches the live nodes of its target") {
   space.SetReady("b", false);
   CHECK(Eventually([] { return GetMany(4, "http://greeter/") == Answers{{"a", 4}}; }));
   CHECK(Eventually([] { return Get("http://greeter(version=2)/") == "no node"; }));
+}
+
+TEST_CASE_METHOD(WithWorkflow, "tasks follow the service's abort and its split") {
+  Serve("a");
+  Serve("b", "2");
+  AnnotateService(space, "greeter", {{"podreg/aborted", "2"}});
+  const WorkflowPolicy all = Add("greeter");
+  CHECK(GetMany(8, "http://greeter/") == Answers{{"a", 8}});
+  AnnotateService(space, "greeter", {{"podreg/aborted", ""}, {"podreg/split", "2=100"}});
+  CHECK(Eventually([] { return GetMany(8, "http://greeter/") == Answers{{"b", 8}}; }));
 }
 
 TEST_CASE_METHOD(WithWorkflow, "a policy reads through podregd, with no credentials", "[remote]") {

@@ -69,7 +69,8 @@ TEST_CASE_METHOD(Steering, "route shows each node's part and why, as gRPC gets i
             "127.0.0.3:1 1", in, "b east 20%", rest, "in zone east; weight 1 of 4\n",
             "127.0.0.4:1 1", in, "c west 0%", rest, "stands by for zone east\n", "127.0.0.2:2 1",
             in, "a east 0% left out: weight 0\n\n",
-            "Retries: 2, on unavailable\nEjection: while 50% of a node's calls fail\n"));
+            "Retries: 2, on unavailable\nEjection: while 50% of a node's calls fail\nPolicy: "
+            "none\n"));
   for (const char* problem : {"\"heavy\", which is not a number", "\"host:2\" is not an IP address",
                               "\"127.0.0.2:1\" is another node's"}) {
     CHECK(Contains(table.err, problem));

@@ -3,6 +3,7 @@
 
 #include "test/cluster/plugins/fleet.h"
 #include "test/cluster/plugins/grpc/ads_client.h"
+#include "test/cluster/policies.h"
 #include "test/cluster/programs/daemon/replica_set.h"
 
 namespace podreg::test {
@@ -59,6 +60,32 @@ struct Moving : Fleet {
     CHECK(Failures() == Lines());
   }
 
+  // Only the policy differs between the two replicas.
+  void AfterAnAbort(Clients which) {
+    AddEverywhere("stable");
+    const Replica& canary = Add("canary", "2", {});
+    Await("the canary",
+          [&] { return Contains(podregd.second.Get("/v1/services").body, canary.address); });
+    podregd.only = &podregd.first;
+    StartBehindService(which);
+    Await("a call", [&] { return canary.calls > 0; });
+    podregd.second.path.Freeze();
+    AnnotateService(space, "greeter", {{"podreg/aborted", "2"}});
+    REQUIRE(AllCall("stable"));
+    const long calls = canary.calls;
+    podregd.only = &podregd.second;
+    podregd.first.process.reset();
+    Await("each client to be turned away twice", [&] {
+      return podregd.second.Metric("podreg_xds_hand_overs_total") >=
+             2. * static_cast<double>(clients.size());
+    });
+    CHECK(AllCall("stable"));
+    podregd.second.path.Restore();
+    Move("stable", "next");
+    CHECK(canary.calls == calls);
+    CHECK(Failures() == Lines());
+  }
+
   void OffAStaleReplica(Clients which) {
     AddEverywhere("old");
     podregd.only = &podregd.second;
@@ -82,6 +109,7 @@ struct Moving : Fleet {
 
 PODREG_TEST_EVERY_CLIENT(Moving, OntoALaggingReplica, "a replica that lags takes no client back",
                          "[replicas]")
+PODREG_TEST_EVERY_CLIENT(Moving, AfterAnAbort, "a replica that lags undoes no abort", "[replicas]")
 PODREG_TEST_EVERY_CLIENT(Moving, OffAStaleReplica, "a stale replica hands over and the last serves",
                          "[replicas]")
 
