@@ -70,7 +70,7 @@ TEST_CASE_METHOD(TwoVersions, "a change that is not to its policy wakes no calle
   AnnotateService(space, "unrelated", {{"team", "a"}});
   AnnotateService(space, "other", {{"podreg/retries", "3"}});
   AnnotateService(space, "s", {{"team", "a"}});
-  cluster.Call("PATCH", space.Path("services/s"), R"({"spec":{"selector":{"app":"s"}}})");
+  cluster.Call("PATCH", space.Path("services/s"), R"({"spec":{"publishNotReadyAddresses":true}})");
   AnnotateService(space, "s", {{"podreg/retries", "2"}});
   CHECK(retries.Next() == 2);
   CHECK(registry->Stats().revision == revision + 1);

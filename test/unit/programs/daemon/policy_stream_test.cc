@@ -30,8 +30,9 @@ struct PolicyReader {
   internal::Mirror mirror{index.counters()};
   internal::Mirror::Follower follower{.name = "", .index = index};
   std::vector<internal::StatePtr> states;
-  internal::Index::Subscriber subscriber{
-      .on_states = [this](auto changes) { states.push_back(changes.front().after); }};
+  internal::Index::Subscriber subscriber{.on_states = [this](auto changes) {
+    for (const internal::StateChange& change : changes) states.push_back(change.after);
+  }};
 };
 
 std::string PolicyLine(const std::string& members) {
