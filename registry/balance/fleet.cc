@@ -78,11 +78,14 @@ ServiceSums Fleet::Sums() const {
   // By whether they are at 0 under the policy.
   Census sum;
   const std::string& named = target_.filter.version;
+  bool all_are_aborted = true;
   for (const auto& [version, census] : versions_) {
+    const bool counts = named.empty() || named == version;
+    all_are_aborted = all_are_aborted && (!counts || policy_->aborted.contains(version));
     for (const size_t own : {0U, 1U}) {
       const size_t kind =
           ShareOf(version, own == 1 ? Share{.percent = 0} : Share()).at_zero() ? 1 : 0;
-      if (named.empty() || named == version) sum.all.at(kind) += census.all.at(own);
+      if (counts) sum.all.at(kind) += census.all.at(own);
       sum.live.at(kind) += census.live.at(own);
       sum.silent.at(kind) += census.silent.at(own);
     }
@@ -91,6 +94,7 @@ ServiceSums Fleet::Sums() const {
   const size_t deciding = sum.live[0] + sum.silent[0] > 0 ? 0 : 1;
   return {.has_live_node = sum.live[0] + sum.live[1] > 0,
           .all_pods_are_at_zero = sum.all[0] == 0,
+          .all_pods_are_aborted = all_are_aborted,
           .is_mostly_silent = sum.silent.at(deciding) >= 3 * sum.live.at(deciding),
           .promoted_has_pod = PromotedHasPod()};
 }

@@ -53,6 +53,7 @@ struct ServiceSums {
   bool has_live_node;
   // Of the target's version if it names one, and else of the service.
   bool all_pods_are_at_zero;
+  bool all_pods_are_aborted;
   // Whether so many pods are silent that the fault is more likely the control plane's than theirs.
   bool is_mostly_silent;
   bool promoted_has_pod;

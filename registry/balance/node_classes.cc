@@ -22,7 +22,9 @@ absl::StatusOr<NodeKey> IpKeyOf(std::string_view id, std::string_view address) {
   for (const int family : {AF_INET, AF_INET6}) {
     in6_addr binary{};
     std::array<char, INET6_ADDRSTRLEN> text{};
-    if (!parts || inet_pton(family, std::string(parts->host).c_str(), &binary) != 1) continue;
+    if (!parts || parts->host.find('\0') != std::string_view::npos ||
+        inet_pton(family, std::string(parts->host).c_str(), &binary) != 1)
+      continue;
     return NodeKey{.host = inet_ntop(family, &binary, text.data(), text.size()),
                    .port = parts->number};
   }

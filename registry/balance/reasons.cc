@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_join.h"
 #include "client/base/strings.h"
@@ -93,6 +94,32 @@ const char* OfStanding(Standing standing) {
   return standing == Standing::kDraining ? "terminating, but it serves and no node is live" : "";
 }
 
+// A promotion is left behind by design, but some later releases meet it.
+void DoubtPromotion(const Fleet& fleet, std::vector<std::string>& doubts) {
+  const Policy& policy = *fleet.policy();
+  std::set<std::string_view> without_share;
+  std::set<Share> of_promoted;
+  for (const auto& [nodes, tally] : fleet.classes()) {
+    const Share share = fleet.ShareOf(nodes.version(), nodes.share);
+    if (!share.percent && !share.stands_by) without_share.insert(nodes.version());
+    if (share.source == Source::kPromoted) of_promoted.insert(nodes.share);
+  }
+  for (const std::string_view version : without_share) {
+    if (without_share.size() < 2 || !policy.retired.contains(version) || policy.promoted == version)
+      continue;
+    doubts.push_back(
+        Cat("version ", Quote(version),
+            " was retired, but gets calls, as the promoted version is gone or aborted; "
+            "if that is not meant, abort it"));
+  }
+  if (of_promoted.size() > 1) {
+    doubts.push_back(
+        "the pods of the promoted version state different shares, which are ignored; to follow "
+        "them, "
+        "remove the policy's key promoted");
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& plan,
@@ -130,10 +157,11 @@ std::vector<std::string> DoubtsAbout(const Fleet& fleet) {
   std::vector<std::string> doubts;
   const Policy::Names present = named.empty() ? Policy::Names() : fleet.Versions();
   for (const std::string& version : named) {
-    if (const std::optional<std::string> meant = MeantVersion(version, present))
+    if (const std::optional<std::string> meant = VersionSpelledAs(version, present))
       doubts.push_back(Cat("the policy names version ", Quote(version),
                            ", which no pod has, but some have ", Quote(*meant)));
   }
+  DoubtPromotion(fleet, doubts);
   const auto has_port = [](const auto& one) { return one.first.has_policy_port; };
   if (!policy.port.empty() && fleet.target().filter.metadata.empty() && !fleet.classes().empty() &&
       std::ranges::none_of(fleet.classes(), has_port)) {

@@ -75,11 +75,12 @@ absl::Status Sift(const Fleet& fleet, Sieve& sieve) {
     sieve.Drop(Exclusion::kOtherTransport, is_not_tcp);
     return Invalid(has("no TCP port; to call another, name it with port=NAME or port=NUMBER"));
   }
-  if (!sums.all_pods_are_at_zero) {
-    sieve.Drop(Exclusion::kAtZero, [&](const NodeClass& one) {
-      return fleet.ShareOf(one.version(), one.share).at_zero();
-    });
-  }
+  sieve.Drop(Exclusion::kAtZero, [&](const NodeClass& one) {
+    const Share share = fleet.ShareOf(one.version(), one.share);
+    return share.at_zero() &&
+           !(share.source == Share::Source::kAborted ? sums.all_pods_are_aborted
+                                                     : sums.all_pods_are_at_zero);
+  });
   if (sieve.rest.empty()) {
     return absl::FailedPreconditionError(
         has("no node for these calls but those at the share 0, which get none while it has other "

@@ -25,6 +25,16 @@ bool Abbreviates(std::string_view start, std::string_view whole) {
            start.find_first_not_of("0123456789abcdef") == std::string_view::npos));
 }
 
+std::optional<std::string> FindLike(std::string_view written, const Policy::Names& present,
+                                    const auto& alike) {
+  if (present.contains(written)) return std::nullopt;
+  const std::string bare = BareVersion(written);
+  for (const std::string& version : present) {
+    if (alike(bare, BareVersion(version))) return version;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 const PolicyPtr& NoPolicy() {
@@ -47,14 +57,14 @@ Share ShareUnder(const Policy& policy, bool promoted_has_pod, std::string_view v
   return {.stands_by = !named->second, .percent = named->second, .source = kSplit};
 }
 
-std::optional<std::string> MeantVersion(std::string_view written, const Policy::Names& present) {
-  if (present.contains(written)) return std::nullopt;
-  const std::string bare = BareVersion(written);
-  for (const std::string& version : present) {
-    const std::string other = BareVersion(version);
-    if (bare == other || Abbreviates(bare, other)) return version;
-  }
-  return std::nullopt;
+std::optional<std::string> VersionSpelledAs(std::string_view written,
+                                            const Policy::Names& present) {
+  return FindLike(written, present, std::equal_to());
+}
+
+std::optional<std::string> VersionShortenedTo(std::string_view written,
+                                              const Policy::Names& present) {
+  return FindLike(written, present, Abbreviates);
 }
 
 uint32_t UnixNow() {

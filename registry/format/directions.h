@@ -33,8 +33,11 @@ struct Share {
 Share ShareUnder(const Policy& policy, bool promoted_has_pod, std::string_view version,
                  const Share& own);
 
-// For a version that no pod has: the one that was probably meant, as "2" is by "v2".
-std::optional<std::string> MeantVersion(std::string_view written, const Policy::Names& present);
+// For a version that no pod has: the one that it spells otherwise, as "v2" does "2"; and one that
+// it is short for, as "1.4" is for "1.4.2".
+std::optional<std::string> VersionSpelledAs(std::string_view written, const Policy::Names& present);
+std::optional<std::string> VersionShortenedTo(std::string_view written,
+                                              const Policy::Names& present);
 
 // Unix seconds. It goes by the steady clock from its first call, so it never jumps.
 uint32_t UnixNow();

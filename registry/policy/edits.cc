@@ -94,13 +94,20 @@ class Editor {
   // as soon as that is over.
   void operator()(const PromoteVersion& change) {
     Policy::Names retired;
+    bool has_all_calls = true;
     for (const auto& [version, share, serves] : pods_.Under(policy_)) {
+      if (version == change.version) continue;
       const bool gets_calls = !share.at_zero() && !share.stands_by;
       // The split must not be left to say what a retirement has kept from counting.
       const bool stays = policy_.retired.contains(version) && share.source != Share::Source::kSplit;
       if (gets_calls || stays) retired.insert(version);
+      has_all_calls = has_all_calls && !gets_calls;
     }
-    retired.erase(change.version);
+    // After "1=0,2=100", that 0 would bar the way back. One on a later version stays.
+    const std::optional<std::string> predecessor = pods_.PredecessorOf(change.version);
+    if (has_all_calls && policy_.promoted != change.version && predecessor &&
+        policy_.split.contains(*predecessor))
+      retired.insert(*predecessor);
     SetVersions(kRetiredKey, policy_.retired, retired);
     Policy::Names aborted = policy_.aborted;
     aborted.erase(change.version);

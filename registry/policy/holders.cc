@@ -67,22 +67,30 @@ void SortHolders(std::vector<HolderPtr>& holders) {
   });
 }
 
+bool IsSuperseded(const Holder& other, const Holder& first) {
+  return &other != &first && NamedService(other).empty() && other.created <= first.created;
+}
+
 Policy PolicyIn(const std::vector<HolderPtr>& sorted) {
   if (sorted.empty() || sorted.front()->annotations.empty()) return {};
   const Holder& first = *sorted.front();
   std::vector<std::string> problems;
   Metadata values = ValuesOf(first, problems);
   values.erase(kServiceKey);
+  for (const HolderPtr& other : std::span(sorted).subspan(1)) {
+    if (other->annotations.empty()) continue;
+    std::vector<std::string> ignored;
+    const std::string aborted =
+        IsSuperseded(*other, first) ? ValuesOf(*other, ignored)[kAbortedKey] : "";
+    if (!aborted.empty()) values[kAbortedKey] += (values[kAbortedKey].empty() ? "" : ",") + aborted;
+    problems.push_back(
+        Cat("the policy on Service ", Quote(other->own_name), " is ignored",
+            aborted.empty() ? "" : " but for its aborts", ", as Service ", Quote(first.own_name),
+            NamedService(*other).empty() ? " names this service in podreg/service" : " is older"));
+  }
   Policy policy = ReadPolicy(std::move(values));
   policy.holder = first.own_name;
   policy.problems.insert(policy.problems.begin(), problems.begin(), problems.end());
-  for (const HolderPtr& other : std::span(sorted).subspan(1)) {
-    if (other->annotations.empty()) continue;
-    policy.problems.push_back(
-        Cat("the policy on Service ", Quote(other->own_name), " is ignored, as Service ",
-            Quote(first.own_name),
-            NamedService(*other).empty() ? " names this service in podreg/service" : " is older"));
-  }
   return policy;
 }
 

@@ -23,6 +23,10 @@ std::string ServiceOf(const Holder& holder);
 // Puts first the one that counts, of those for one service.
 void SortHolders(std::vector<HolderPtr>& holders);
 
+// Whether `other` held the policy until `first`, which names the service, was created. Its aborts
+// hold.
+bool IsSuperseded(const Holder& other, const Holder& first);
+
 // That of the first, with a problem for each other one that has annotations.
 Policy PolicyIn(const std::vector<HolderPtr>& sorted);
 

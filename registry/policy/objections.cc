@@ -34,7 +34,8 @@ std::string OfNames(const Proposal& proposal) {
     return "it has no pod and no policy; check the name, the namespace, the dialect and the "
            "backend";
   for (const std::string& version : VersionsNamedBy(proposal.change)) {
-    const std::optional<std::string> meant = MeantVersion(version, present);
+    std::optional<std::string> meant = VersionSpelledAs(version, present);
+    if (!meant) meant = VersionShortenedTo(version, present);
     if (meant)
       return Cat("no pod has the version ", Quote(version), ", but some have ", Quote(*meant));
   }
@@ -51,17 +52,23 @@ std::string OfLiveNodes(const Proposal& proposal) {
       !serving(proposal.after, [&](const auto& one) { return one.version == promote->version; })) {
     return Cat("version ", Quote(promote->version), " has no live node");
   }
+  const std::vector<PodsByVersion::Kind> kinds = proposal.pods.Under(proposal.after);
   const auto is_at_zero = [](const auto& one) { return one.share.at_zero(); };
+  const bool all_at_zero = std::ranges::all_of(kinds, is_at_zero);
+  // A retired version may have served all along under its pods' own 0.
+  const auto takes_calls = [&](const auto& one) {
+    return !one.share.at_zero() || (all_at_zero && one.share.source == Share::Source::kPod &&
+                                    proposal.after.retired.contains(one.version));
+  };
   const bool is_setting = std::holds_alternative<SetPolicyKeys>(proposal.change);
-  if (!serving(proposal.after, is_at_zero) || serving(proposal.after, std::not_fn(is_at_zero)) ||
+  if (!serving(proposal.after, is_at_zero) || serving(proposal.after, takes_calls) ||
       (is_setting && !serving(proposal.before, std::not_fn(is_at_zero)))) {
     return "";
   }
-  if (!std::ranges::all_of(proposal.pods.Under(proposal.after), is_at_zero))
-    return "that leaves no live node to take the calls, so they would fail";
-  return "that leaves no other live node, so the calls would still go to these pods; bring up "
-         "another "
-         "version first, as with kubectl rollout undo";
+  if (!all_at_zero) return "that leaves no live node to take the calls, so they would fail";
+  return "that leaves no live node above the share 0, so pods at 0 would take the calls; first "
+         "give another "
+         "version a share, or bring one up, as with kubectl rollout undo";
 }
 
 Plan PlanUnder(const Policy& policy, const Snapshot& snapshot, const Filter& filter = {}) {

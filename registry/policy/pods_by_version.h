@@ -1,6 +1,8 @@
 // What a change to a policy needs to know of the service's pods.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -26,13 +28,25 @@ class PodsByVersion {
   explicit PodsByVersion(const Snapshot& snapshot) {
     std::vector<std::string> ignored;
     for (const Claim* claim : SnapshotControl::Claims(snapshot, Reach::kPlan)) {
-      versions_.insert(claim->entry->version);
+      const Entry& entry = *claim->entry;
+      versions_.insert(entry.version);
+      uint32_t& oldest = oldest_.try_emplace(entry.version, entry.facts.created).first->second;
+      oldest = std::min(oldest, entry.facts.created);
       kinds_.insert({claim->entry->version, ReadTraffic(*claim, ignored).share,
                      SnapshotControl::StandingIn(snapshot, *claim) != Standing::kDown});
     }
   }
 
   const Policy::Names& versions() const { return versions_; }
+
+  // That of the oldest pod, if that is older than every pod of `version`.
+  std::optional<std::string> PredecessorOf(const std::string& version) const {
+    const auto own = oldest_.find(version);
+    if (own == oldest_.end()) return std::nullopt;
+    const auto first =
+        std::ranges::min_element(oldest_, {}, [](const auto& one) { return one.second; });
+    return first->second < own->second ? std::optional(first->first) : std::nullopt;
+  }
 
   // Each with the share that `policy` gives it.
   std::vector<Kind> Under(const Policy& policy) const {
@@ -45,6 +59,7 @@ class PodsByVersion {
 
  private:
   Policy::Names versions_;
+  std::map<std::string, uint32_t> oldest_;
   std::set<Kind> kinds_;
 };
 

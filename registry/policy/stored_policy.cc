@@ -22,14 +22,16 @@ PairChanges AnnotationsFor(const PairChanges& edits, const Holder& holder) {
   for (const auto& [annotation, value] : holder.annotations) {
     if (edits.contains(PolicyKeyOf(annotation))) annotations[annotation] = std::nullopt;
   }
-  for (const auto& [key, value] : edits) annotations[AnnotationFor(key)] = value;
+  for (const auto& [key, value] : edits) {
+    if (value) annotations[AnnotationFor(key)] = value;
+  }
   return annotations;
 }
 
 }  // namespace
 
 absl::StatusOr<Policy> StoredPolicy::Read() {
-  PODREG_ASSIGN_OR_RETURN(listed_, services_.List(namespace_, call_));
+  PODREG_ASSIGN_OR_RETURN(listed_, services_.List(namespace_, NextCall()));
   holders_.clear();
   for (const ObjectPtr& service : listed_) {
     Holder holder = ToHolder(*service);
@@ -65,13 +67,9 @@ absl::StatusOr<PolicyOutcome> StoredPolicy::Attempt(const PolicyChange& change,
   const Policy before = PolicyIn(holders_);
   const PodsByVersion pods(snapshot);
   const PairChanges edits = EditsFor(change, before, pods);
-  Holder holder = holders_.empty() ? Holder{namespace_, NameForNewHolder()} : *holders_.front();
-  PairChanges annotations = AnnotationsFor(edits, holder);
-  if (holders_.empty() && !edits.empty()) annotations[AnnotationFor(kServiceKey)] = name_;
-  ApplyChanges(annotations, holder.annotations);
-  std::vector<HolderPtr> next = holders_;
-  next.resize(std::max<size_t>(next.size(), 1));
-  next.front() = std::make_shared<const Holder>(holder);
+  const std::vector<Rewrite> rewrites = RewritesFor(edits);
+  std::vector<HolderPtr> next;
+  std::ranges::transform(rewrites, std::back_inserter(next), &Rewrite::holder);
   const auto after = std::make_shared<const Policy>(PolicyIn(next));
 
   const std::string refusal =
@@ -84,12 +82,36 @@ absl::StatusOr<PolicyOutcome> StoredPolicy::Attempt(const PolicyChange& change,
     const std::string objection = ObjectionTo({change, before, *after, snapshot, pods});
     if (!objection.empty()) return Invalid(refusal, objection, " (--force overrides this)");
   }
-  if (!edits.empty() && !options.dry_run) {
-    PODREG_RETURN_IF_ERROR(
-        holders_.empty() ? services_.Create(namespace_, holder.own_name, annotations, call_)
-                         : services_.Annotate(*FindService(holder.own_name), annotations, call_));
+  for (const Rewrite& rewrite : rewrites) {
+    if (!rewrite.annotations.empty() && !options.dry_run) PODREG_RETURN_IF_ERROR(Write(rewrite));
   }
   return PolicyOutcome{*after, SnapshotControl::Under(snapshot, after), !edits.empty()};
+}
+
+// One for each holder. Aborts move from a superseded one to the first, which is written before it.
+std::vector<StoredPolicy::Rewrite> StoredPolicy::RewritesFor(const PairChanges& edits) const {
+  std::vector<Rewrite> rewrites;
+  const auto add = [&](Holder holder, const PairChanges& by_key) {
+    PairChanges annotations = AnnotationsFor(by_key, holder);
+    ApplyChanges(annotations, holder.annotations);
+    rewrites.push_back({std::make_shared<const Holder>(std::move(holder)), std::move(annotations)});
+  };
+  PairChanges of_first = edits;
+  if (holders_.empty() && !edits.empty()) of_first[kServiceKey] = name_;
+  add(holders_.empty() ? Holder{namespace_, NameForNewHolder()} : *holders_.front(), of_first);
+  for (size_t i = 1; i < holders_.size(); ++i) {
+    const HolderPtr& other = holders_[i];
+    const bool moves = edits.contains(kAbortedKey) && IsSuperseded(*other, *holders_.front());
+    add(*other, moves ? PairChanges{{kAbortedKey, std::nullopt}} : PairChanges());
+  }
+  return rewrites;
+}
+
+absl::Status StoredPolicy::Write(const Rewrite& rewrite) {
+  const std::string& name = rewrite.holder->own_name;
+  const Object* listed = FindService(name);
+  return listed != nullptr ? services_.Annotate(*listed, rewrite.annotations, NextCall())
+                           : services_.Create(namespace_, name, rewrite.annotations, NextCall());
 }
 
 const Object* StoredPolicy::FindService(std::string_view name) const {

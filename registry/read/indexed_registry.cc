@@ -57,9 +57,8 @@ absl::StatusOr<StoredPolicy> IndexedRegistry::PolicyOf(std::string_view name,
     return Invalid("a policy is in one namespace, and it is not known which; name it");
   if (home.empty()) home = kMemoryNamespace;
   PODREG_RETURN_IF_ERROR(CheckName("namespace", home));
-  const Deadline deadline = std::min(options.call.deadline, After(views_.options().timeout));
-  return StoredPolicy(*views_.source().services, home, std::string(name),
-                      {deadline, options.call.stop});
+  return StoredPolicy(*views_.source().services, home, std::string(name), options.call,
+                      views_.options().timeout);
 }
 
 absl::StatusOr<Policy> IndexedRegistry::GetPolicy(std::string_view name,

@@ -181,7 +181,10 @@ absl::Status Mirror::HandleChange(const StreamEvent& event) {
 
 void Mirror::HandlePolicy(const StreamEvent& event) {
   const ServiceId id(event.service, event.site.namespace_name);
-  if (*PolicyOf(id) == *event.policy) return;
+  const PolicyPtr known = PolicyOf(id);
+  const bool knows_less =
+      !event.policy->outdated.empty() && event.policy->holder.empty() && !known->holder.empty();
+  if (knows_less || *known == *event.policy) return;
   policies_[id] = event.policy;
   if (event.policy == unsaid_policy_) policies_.erase(id);
   if (const auto service = services_.find(id); service != services_.end())

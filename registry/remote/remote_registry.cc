@@ -112,7 +112,9 @@ class RemoteRegistry final : public IndexedRegistry {
         SnapshotControl::Narrowed(found, SnapshotControl::HomeFor(found, target));
     const ServiceState* state = SnapshotControl::StateOf(at_home);
     if (state != nullptr && state->policy->outdated.empty()) return *state->policy;
-    PODREG_ASSIGN_OR_RETURN(const auto writer, OpenWriter());
+    PODREG_ASSIGN_OR_RETURN(const auto writer,
+                            OpenWriter("podregd gives no policy for this service, which takes a "
+                                       "pod of it, so the API server is asked"));
     return writer->GetPolicy(name, options);
   }
   absl::StatusOr<PolicyOutcome> ChangePolicy(std::string_view name, const PolicyChange& change,
@@ -133,12 +135,12 @@ class RemoteRegistry final : public IndexedRegistry {
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<Registry>> OpenWriter() {
+  absl::StatusOr<std::shared_ptr<Registry>> OpenWriter(
+      const char* why = "a write goes to the API server, and not through podregd") {
     const MutexLock lock(mutex_);
     if (writer_) return writer_;
     absl::StatusOr<std::shared_ptr<Registry>> opened = open_writer_(options_);
-    PODREG_RETURN_IF_ERROR(
-        Annotate(opened.status(), "a write goes to the API server, and not through podregd"));
+    PODREG_RETURN_IF_ERROR(Annotate(opened.status(), why));
     return writer_ = *std::move(opened);
   }
 

@@ -64,6 +64,7 @@ absl::StatusOr<ObjectPtr> MemoryPods::Add(const std::string& name,
   const auto [pod, fresh] = pods_.try_emplace(name, MemoryPod{.uid = Cat(++version_)});
   if (!fresh) return absl::AlreadyExistsError("there is a pod " + Quote(name));
   pod->second.ip = ip ? *ip : UnusedIp();
+  pod->second.created = static_cast<uint32_t>(version_);
   pod->second.ports = std::move(ports);
   used_ips_.insert(pod->second.ip);
   return Publish(name, pod->second);
@@ -108,6 +109,7 @@ ObjectPtr MemoryPods::Publish(const std::string& name, const MemoryPod& pod) {
                    .pod_ip = pod.ip,
                    .pod_ready = pod.ready,
                    .pod_ports = pod.ports,
+                   .created = pod.created,
                    .pod_ready_since = pod.ready ? pod.ready_since : 0});
   store_->Put(object);
   return object;

@@ -22,6 +22,8 @@ struct MemoryPod {
   std::string ip{};
   // As Object::pod_ports().
   std::string ports{};
+  // Only their order has a meaning.
+  uint32_t created = 0;
   bool ready = true;
   uint32_t ready_since = UnixNow();
   std::map<std::string, std::string> labels{};

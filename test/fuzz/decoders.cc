@@ -166,7 +166,7 @@ void FuzzPolicy(std::string_view input) {
   }
   MemoryServices services;
   services.Put("default", "s", annotations);
-  StoredPolicy stored(services, "default", "s", {});
+  StoredPolicy stored(services, "default", "s");
   const std::string version(input.substr(0, input.find('\n')));
   Require(WordsIn(SpellVersion(version)).size() == 1 &&
           VersionIn(WordsIn(SpellVersion(version))[0]) == version);

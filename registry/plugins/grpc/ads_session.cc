@@ -194,17 +194,18 @@ void AdsSession::SendAgain(Type type) {
 }
 
 Split AdsSession::SplitFor(const WantedTarget& target) const {
-  const auto was_sent = [this](Type type, const ResourceName& name) {
+  const auto was_sent = [this](Type type, const std::string& name) {
     const auto& names = types_.at(type).names;
-    const auto found = names.find(name.ToString());
+    const auto found = names.find(name);
     return found != names.end() && found->second.sent;
   };
   const auto has_nodes = [&](const std::string& cluster) {
     using enum ResourceName::Kind;
     const ResourceName name = ResourceName::Parse(cluster);
     // Every group's fallback has the base's assignment.
-    if (name.kind == kBase) return was_sent(kClusters, name);
-    return was_sent(kClusters, name.As(kFallback)) && was_sent(kAssignments, name.As(kNodes));
+    if (name.kind == kBase) return was_sent(kClusters, cluster);
+    return was_sent(kClusters, target.resources->ClustersOf(name).back()) &&
+           was_sent(kAssignments, name.As(kNodes).ToString());
   };
   return target.route.Next(target.resources->split(),
                            ResourceName{.target = target.key.dialled.name}.ToString(), has_nodes);

@@ -2,7 +2,9 @@
 
 #include <array>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/base/hash.h"
 #include "client/base/strings.h"
 
@@ -13,6 +15,7 @@ namespace {
 constexpr std::array<std::string_view, 5> kPrefixes{"podreg:base", "podreg:group ", "podreg:nodes ",
                                                     "podreg:fallback ", "podreg: "};
 constexpr std::string_view kSeparator = " | ";
+constexpr std::string_view kEjection = " eject ";
 
 // gRPC 1.51 pastes a cluster's name into JSON as it is.
 std::string Escaped(std::string_view text) {
@@ -53,6 +56,23 @@ ResourceName ResourceName::Parse(const std::string& text) {
     if (name.ToString() == text) return name;
   }
   return {.target = text};
+}
+
+ResourceName ResourceName::With(const Ejection& ejection) const {
+  return {kind, target, Cat(label, kEjection, ejection.failing, "/", ejection.most)};
+}
+
+Ejection ResourceName::TakeEjection() {
+  const size_t start = label.rfind(kEjection);
+  if (start == std::string::npos) return {};
+  const std::pair<std::string, std::string> numbers =
+      absl::StrSplit(label.substr(start + kEjection.size()), '/');
+  label.resize(start);
+  Ejection ejection;
+  const bool is_valid = absl::SimpleAtoi(numbers.first, &ejection.failing) &&
+                        absl::SimpleAtoi(numbers.second, &ejection.most) && ejection.failing >= 0 &&
+                        ejection.failing <= 100 && ejection.most <= 100;
+  return is_valid ? ejection : Ejection();
 }
 
 std::string ResourceName::ToString() const {

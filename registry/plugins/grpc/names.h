@@ -10,6 +10,13 @@
 
 namespace podreg::internal {
 
+// What a cluster says of ejection, in percent: as CallPolicy::eject_percent, and how much of it may
+// go.
+struct Ejection {
+  int failing = 0;
+  uint32_t most = 0;
+};
+
 struct ResourceName {
   enum class Kind {
     // The base's nodes, with the other groups' as a last resort. As a rule it is the target itself.
@@ -36,6 +43,12 @@ struct ResourceName {
 
   ResourceName As(Kind other) const { return {other, target, label}; }
   std::string ToString() const;
+
+  // The name of a cluster in a group's list. It has the settings, so that such a cluster never
+  // changes: gRPC 1.51 logs an error for that, and keeps the old one.
+  ResourceName With(const Ejection& ejection) const;
+  // Takes them off again.
+  Ejection TakeEjection();
 };
 
 // Short, printable, and different for each version.

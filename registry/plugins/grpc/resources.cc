@@ -75,8 +75,8 @@ void SetEjection(int failing_percent, uint32_t most, xds::OutlierDetection& dete
   detection.mutable_max_ejection_percent()->set_value(most);
 }
 
-Part ClusterOfNodes(const std::string& name, const std::string& assignment, int failing_percent,
-                    uint32_t most_to_eject) {
+Part ClusterOfNodes(const std::string& name, const std::string& assignment,
+                    const Ejection& ejection) {
   xds::Cluster cluster;
   cluster.set_name(name);
   cluster.set_type(xds::Cluster::EDS);
@@ -85,18 +85,17 @@ Part ClusterOfNodes(const std::string& name, const std::string& assignment, int 
   // Otherwise a client fails each call past the 1,024th in flight.
   cluster.mutable_circuit_breakers()->add_thresholds()->mutable_max_requests()->set_value(kBillion);
   // Also when it is off, as grpc-js overlooks an update that only adds this message.
-  SetEjection(failing_percent, most_to_eject, *cluster.mutable_outlier_detection());
+  SetEjection(ejection.failing, ejection.most, *cluster.mutable_outlier_detection());
   return PartWith(kClusterType, cluster.SerializeAsString());
 }
 
 // The base follows as a cluster, and not as a second priority, so that its own limit of ejections
 // holds. Otherwise a fault that all nodes share could eject every one.
-Part ClusterOfGroup(const ResourceName& name) {
+Part ClusterOfGroup(const std::string& name, std::span<const std::string> clusters) {
   xds::AggregateCluster in_order;
-  for (const Kind kind : {Kind::kNodes, Kind::kFallback})
-    in_order.add_clusters(name.As(kind).ToString());
+  for (const std::string& one : clusters) in_order.add_clusters(one);
   xds::Cluster cluster;
-  cluster.set_name(name.ToString());
+  cluster.set_name(name);
   cluster.mutable_cluster_type()->set_name("envoy.clusters.aggregate");
   xds::Any& config = *cluster.mutable_cluster_type()->mutable_typed_config();
   config.set_type_url("type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig");
@@ -245,10 +244,8 @@ void Resources::AddGroups(const std::vector<EndpointGroup>& groups) {
   for (const EndpointGroup* group : others) {
     const ResourceName name = ResourceName::OfGroup(target_, *group);
     split_.emplace_back(name.ToString(), group->share);
-    for (const Kind kind : {Kind::kGroup, Kind::kNodes, Kind::kFallback}) {
-      const std::string cluster = name.As(kind).ToString();
-      clusters_[cluster] = Cluster(cluster);
-    }
+    clusters_[name.ToString()] = Cluster(name.ToString());
+    for (const std::string& cluster : ClustersOf(name)) clusters_[cluster] = Cluster(cluster);
     std::string localities;
     AppendLocalities(*group, 0, 1, localities);
     const std::string own = name.As(Kind::kNodes).ToString();
@@ -289,10 +286,18 @@ Part Resources::Listener(const Split& split, uint32_t salt) const {
 
 Part Resources::Cluster(const std::string& name) const {
   if (const auto found = clusters_.find(name); found != clusters_.end()) return found->second;
-  const ResourceName parsed = ResourceName::Parse(name);
-  if (parsed.kind == Kind::kGroup) return ClusterOfGroup(parsed);
-  if (parsed.kind == Kind::kNodes) return ClusterOfNodes(name, name, policy_.eject_percent, 100);
-  return ClusterOfNodes(name, base_assignment_, policy_.eject_percent, most_to_eject_);
+  ResourceName parsed = ResourceName::Parse(name);
+  if (parsed.kind == Kind::kGroup) return ClusterOfGroup(name, ClustersOf(parsed));
+  if (parsed.kind != Kind::kNodes && parsed.kind != Kind::kFallback)
+    return ClusterOfNodes(name, base_assignment_, {policy_.eject_percent, most_to_eject_});
+  const Ejection ejection = parsed.TakeEjection();
+  return ClusterOfNodes(
+      name, (parsed.kind == Kind::kNodes ? parsed : parsed.As(Kind::kBase)).ToString(), ejection);
+}
+
+std::array<std::string, 2> Resources::ClustersOf(const ResourceName& group) const {
+  return {group.As(Kind::kNodes).With({policy_.eject_percent, 100}).ToString(),
+          group.As(Kind::kFallback).With({policy_.eject_percent, most_to_eject_}).ToString()};
 }
 
 Part Resources::Assignment(const std::string& name) const {

@@ -50,6 +50,9 @@ class Resources {
   Part Cluster(const std::string& name) const;
   Part Assignment(const std::string& name) const;
 
+  // The clusters that a group lists: its own nodes, and its fallback.
+  std::array<std::string, 2> ClustersOf(const ResourceName& group) const;
+
   bool operator==(const Resources& other) const;
 
  private:

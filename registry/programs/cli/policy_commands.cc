@@ -1,6 +1,7 @@
 // podreg split, abort, promote and policy: from what is typed to Registry::ChangePolicy.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/base/status.h"
 #include "registry/policy/lists.h"
@@ -72,15 +73,27 @@ void WarnIfNoPodHas(const std::string& version, const Snapshot& snapshot) {
           internal::Printable(absl::StrJoin(pods.versions(), ", ", spell), 200)));
 }
 
+// With the flags that reach the same cluster and namespace.
+std::string KubectlFor(const RegistryOptions& options) {
+  const ClientOptions& connection = options.connection;
+  std::string command = "kubectl";
+  for (const auto& [flag, value] : {std::pair("--kubeconfig", connection.kubeconfig),
+                                    {"--context", connection.context},
+                                    {"--server", connection.server}}) {
+    if (!value.empty())
+      command += Cat(" ", flag, " '", absl::StrReplaceAll(value, {{"'", R"('\'')"}}), "'");
+  }
+  return Cat(command, " -n ", options.namespaces.front());
+}
+
 void AdviseOnAbort(const std::string& version, const Snapshot& snapshot,
                    const RegistryOptions& options) {
   WarnIfNoPodHas(version, snapshot);
   for (const std::string& workload : WorkloadsRollingTo(version, snapshot, *options.client)) {
     Log(LogLevel::kWarning,
         Cat("Kubernetes will go on replacing the other pods of ", workload, " with version ",
-            Quote(version),
-            ", which takes the calls once none is left; to undo that, run: kubectl -n ",
-            options.namespaces.front(), " rollout undo ", workload));
+            Quote(version), ", which takes the calls once none is left; to undo that, run: ",
+            KubectlFor(options), " rollout undo ", workload));
   }
 }
 

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <map>
 
+#include "client/base/host_port.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
 #include "registry/balance/node_classes.h"
@@ -63,7 +64,9 @@ void WriteShare(double share, JsonWriter& out) {
 
 // Leaves the object open for more.
 void BeginNode(const PlannedNode& planned, JsonWriter& out) {
-  out.BeginObject().Field("address", planned.node->address);
+  // Proxies paste it into their files, so it is not spelled as the pod did.
+  const internal::NodeKey key = internal::IpKeyOf(planned.node->id, planned.node->address).value();
+  out.BeginObject().Field("address", internal::JoinHostPort(key.host, Cat(key.port)));
   out.Field("version", planned.version->version).Field("namespace", planned.node->namespace_name);
   out.Field("pod", planned.node->pod).Field("zone", planned.zone);
   WriteShare(planned.share, out);

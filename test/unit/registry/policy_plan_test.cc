@@ -81,6 +81,20 @@ TEST_CASE("an abort comes before a promotion, that before the split, and that be
         Lines{R"(the policy names version "v1", which no pod has, but some have "1")"});
 }
 
+TEST_CASE("a plan says when a later release meets an old promotion") {
+  const auto doubts = [](const std::vector<Pods>& fleet) {
+    const PlayedPods pods(fleet);
+    pods.SetPolicy({{"promoted", "1.4"}, {"retired", "1"}, {"aborted", "1.5"}});
+    return pods.PlanFor().problems;
+  };
+  CHECK(doubts({{"next", 1, "1.4.1"}, {"fixed", 1, "1.5.1"}}).empty());
+  CHECK(doubts({{"undone"}}).empty());
+  CHECK(Contains(doubts({{"kept"}, {"next", 1, "3"}}).at(0),
+                 R"(version "1" was retired, but gets calls)"));
+  CHECK(Contains(doubts({{"main", 1, "1.4"}, {"canary", 1, "1.4", Sharing("5")}}).at(0),
+                 "state different shares"));
+}
+
 TEST_CASE("a policy sets the load limit, the zones and the port") {
   const std::vector<Pods> lone{{"stable", 9}, {"canary", 1, "2", Sharing("50")}};
   const std::vector<Pods> zones{{"a", 1, "1", {{"zone", "a"}}}, {"b", 4, "1", {{"zone", "b"}}}};

@@ -186,11 +186,56 @@ TEST_CASE_METHOD(Shop, "a promotion retires a version that has no part only for 
   CHECK(Gets({{"1", .5}, {"0", .25}, {"", .25}}));
 }
 
+TEST_CASE_METHOD(Shop, "a promotion leaves no 0 on the version that it takes over from") {
+  Deploy("blue", "1", 3);
+  Do(SplitCalls{{{"2", 0}, {"3", 0}}});
+  Deploy("green", "2", 3);
+  Deploy("dark", "3", 1);
+  Do(SplitCalls{{{"1", 0}, {"2", 100}}});
+  Do(PromoteVersion{"2"});
+  CHECK(Values() == Metadata{{"promoted", "2"}, {"retired", "1"}, {"split", "3=0"}});
+  if (GENERATE(false, true)) {
+    Do(AbortVersion{"2"});
+  } else {
+    Delete("blue");
+    Roll("green", "1");
+  }
+  CHECK(Gets({{"1", 1}}));
+}
+
+TEST_CASE_METHOD(Shop, "an abort goes back to a version that served under its pods' own 0") {
+  Must(Must(cluster.AddPod("old"))
+           ->Register({.name = "s",
+                       .version = "2",
+                       .metadata = {{"podreg.share", "0"}},
+                       .nodes = {{.address = ":80"}}}));
+  Do(PromoteVersion{"2"});
+  Deploy("next", "3", 1);
+  Do(PromoteVersion{"3"});
+  Do(AbortVersion{"3"});
+  CHECK(Gets({{"2", 1}}));
+}
+
+TEST_CASE_METHOD(Shop, "an abort holds when Git brings a new holder, and can still be lifted") {
+  Deploy("main", "1", 3);
+  Deploy("canary", "2", 1);
+  cluster.AnnotateService("s", "team", "shop");
+  for (const char* version : {"2", "7"}) Do(AbortVersion{version});
+  cluster.AnnotateService("podreg-s", "podreg/service", "s");
+  cluster.AnnotateService("podreg-s", "podreg/split", "2=10");
+  CHECK(Gets({{"1", 1}}));
+  CHECK(Contains(Must(console->GetPolicy("s")).problems.at(0), "is ignored but for its aborts"));
+  Split("2", 20);
+  CHECK(Gets({{"1", .8}, {"2", .2}}));
+  CHECK(Values() == Metadata{{"split", "2=20"}, {"aborted", "7"}});
+  CHECK(Must(console->GetPolicy("s")).problems.empty());
+}
+
 TEST_CASE_METHOD(Shop, "a change that the pods speak against is refused unless it is forced") {
   CHECK(Refuses(AbortVersion{"2"}, "no pod and no policy"));
   Deploy("main", "1.4.2", 9);
-  CHECK(Refuses(AbortVersion{"1.4.2"}, "the calls would still go to these pods"));
-  CHECK(Refuses(SplitCalls{{{"1.4.2", 0}}}, "no other live node"));
+  CHECK(Refuses(AbortVersion{"1.4.2"}, "pods at 0 would take the calls"));
+  CHECK(Refuses(SplitCalls{{{"1.4.2", 0}}}, "no live node above the share 0"));
   CHECK(Refuses(PromoteVersion{"2"}, "has no live node"));
   Deploy("canary", "2", 1);
   CHECK(Refuses(AbortVersion{"v2"}, R"(but some have "2")"));
@@ -283,7 +328,7 @@ TEST_CASE("a split that an abort overtakes does not lift it") {
     services.Put("ns", "s", {{"podreg/aborted", "2"}});
     return Snapshot();
   };
-  internal::StoredPolicy stored(services, "ns", "s", {});
+  internal::StoredPolicy stored(services, "ns", "s");
   CHECK(Fails(stored.Change(SplitCalls{{{"2", 50}}}, {.force = true}, overtake),
               Code::kInvalidArgument, "someone has just aborted"));
   CHECK(Must(stored.Read()).values == Metadata{{"split", "2=10"}, {"aborted", "2"}});

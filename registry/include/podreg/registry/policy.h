@@ -85,7 +85,7 @@ struct PolicyOptions {
   bool dry_run = false;
   // Whether to make a change that the service's present pods speak against.
   bool force = false;
-  // RegistryOptions::timeout bounds it too.
+  // RegistryOptions::timeout bounds each of its steps too.
   CallOptions call{};
 };
 

@@ -54,7 +54,7 @@ struct Directing : Fleet {
 
   void ThroughFailures(Clients which) {
     Add("well", "1", {});
-    Replica& sick = Add("sick", "1", {{"podreg.retries", "0"}});
+    Replica& sick = Add("sick", "2", {{"podreg.retries", "0"}});
     Direct({"policy", "greeter", "retries=4", "eject=off"});
     sick.fails = true;
     StartClients(which);
@@ -63,6 +63,8 @@ struct Directing : Fleet {
                                   [](const std::string& one) { return one.starts_with("failed"); });
     };
     CHECK(EachMakes(40, none_fails));
+    // In a group of its own a retry finds no other node, so only ejection helps.
+    Direct({"split", "greeter", "2=50"});
     // Two of the intervals at which a client would eject.
     const Deadline judged = After(11s);
     Direct({"policy", "greeter", "retries=0"});
@@ -71,6 +73,7 @@ struct Directing : Fleet {
     }));
     Direct({"policy", "greeter", "eject=90"});
     CHECK(EachMakes(200, none_fails));
+    for (const Process& client : clients) CHECK_FALSE(Contains(client.err(), "xds error"));
   }
 };
 

@@ -16,7 +16,8 @@ struct Shape {
   AdsClient client{server.port()};
   const std::string group = "podreg:group @2 | s";
   const std::string nodes = "podreg:nodes @2 | s";
-  const std::string fallback = "podreg:fallback @2 | s";
+  const Lines clusters{"s", group, "podreg:nodes @2 eject 90/100 | s",
+                       "podreg:fallback @2 eject 90/0 | s"};
 
   static void Register(Registry& pod, const std::string& version, int count,
                        const Metadata& metadata = {}) {
@@ -45,11 +46,15 @@ struct Shape {
     return split;
   }
 
-  uint32_t MostToEject(const std::string& cluster) const {
+  xds::Cluster ClusterCalled(const std::string& name) const {
     AdsClient asking(server.port());
-    asking.Want(kClusterType, {cluster});
-    REQUIRE(asking.Next() == cluster);
-    return asking.Last<xds::Cluster>().outlier_detection().max_ejection_percent().value();
+    asking.Want(kClusterType, {name});
+    REQUIRE(asking.Next() == name);
+    return asking.Last<xds::Cluster>();
+  }
+
+  uint32_t MostToEject(const std::string& cluster) const {
+    return ClusterCalled(cluster).outlier_detection().max_ejection_percent().value();
   }
 };
 
@@ -64,7 +69,7 @@ TEST_CASE_METHOD(Shape, "a new group gets its share once the client has its clus
   Register(*canary, "2", 1, {{"podreg.share", "30"}});
   CHECK(NextSplit(client) == Percentages{{"s", 100}, {group, 0}});
   CHECK(client.Next() == "s[127.0.0.1:1 127.0.0.2:1]");
-  client.Want(kClusterType, {"s", group, nodes, fallback});
+  client.Want(kClusterType, clusters);
   client.Next();
   CHECK(client.last_type() == kClusterType);
   client.Want(kAssignmentType, {"s", nodes});
@@ -88,7 +93,7 @@ TEST_CASE_METHOD(Shape, "only a client that brings a route has to learn of a clu
   for (const bool has_group : {true, false}) {
     AdsClient moved(server.port());
     moved.version = client.version;
-    moved.Want(kClusterType, has_group ? Lines{"s", group, nodes, fallback} : Lines{"s"});
+    moved.Want(kClusterType, has_group ? clusters : Lines{"s"});
     moved.Want(kListenerType, {"s"});
     CHECK(NextSplit(moved).at(group) == (has_group ? 30 : 0));
   }
@@ -105,8 +110,16 @@ TEST_CASE_METHOD(Shape, "at most a fifth of the base is ejected, and never its o
   const double most = std::ceil(percent / 100. * (in_base + others) - 1e-9);
   CHECK(most <= std::ceil(in_base / 5.));
   CHECK((percent == 0) == (in_base == 1));
-  CHECK(MostToEject(fallback) == percent);
-  CHECK(MostToEject(nodes) == 100);
+  xds::AggregateCluster listed;
+  REQUIRE(listed.ParseFromString(ClusterCalled(group).cluster_type().typed_config().value()));
+  CHECK(MostToEject(listed.clusters(0)) == 100);
+  CHECK(MostToEject(listed.clusters(1)) == percent);
+
+  // gRPC 1.51 takes no change to a cluster in a list.
+  const std::string fallback = ClusterCalled(listed.clusters(1)).SerializeAsString();
+  Must(stable->Deregister({.name = "s"}));
+  pods.AnnotateService("s", "podreg/eject", "off");
+  CHECK(ClusterCalled(listed.clusters(1)).SerializeAsString() == fallback);
 }
 
 TEST_CASE_METHOD(Shape, "a locality holds one version", "[grpc]") {

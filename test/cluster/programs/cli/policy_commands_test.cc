@@ -128,7 +128,7 @@ TEST_CASE_METHOD(Operating, "bad input to a policy's commands gives 2, and write
            {{"split", "s", ""}, "empty"},
            {{"split", "s", "2=1", "2=2"}, "appears twice"},
            {{"split", "s", "2=80"}, "the load limit would cut"},
-           {{"split", "s", "1=0", "2=0"}, "no other live node"},
+           {{"split", "s", "1=0", "2=0"}, "no live node above the share 0"},
            {{"promote", "s", "2"}, "the load limit would cut"},
            {{"promote", "s", "3"}, "has no live node"},
            {{"abort", "s"}, "VERSION is required"},
@@ -209,8 +209,19 @@ TEST_CASE_METHOD(Operating, "abort says when Kubernetes will go on rolling to th
   deploy("main", "3");
   const Outcome rolling = Do({"abort", "s", "3"});
   CHECK(rolling.code == 0);
-  CHECK(Contains(rolling.err,
-                 Cat("run: kubectl -n ", space.name(), " rollout undo deployment/main\n")));
+  CHECK(Contains(rolling.err, Cat("run: kubectl --kubeconfig '", kubeconfig, "' -n ", space.name(),
+                                  " rollout undo deployment/main\n")));
+}
+
+TEST_CASE_METHOD(Operating, "a route has only addresses that a proxy can take", "[policy]") {
+  space.AddPod(
+      "odd",
+      Declaring(
+          "s", "127.0.0.2",
+          R"({"name":"s","nodes":[{"address":"127.0.0.3\u0000;x:80"},{"address":"[127.0.0.4]:080"}]})"));
+  const std::string route = Do({"route", "s", "-o", "json"}).out;
+  CHECK(JsonAt(route, "0/address") == "127.0.0.4:80");
+  CHECK(JsonAt(route, "1").empty());
 }
 
 TEST_CASE_METHOD(Operating, "route --watch gives a command each new route", "[policy]") {

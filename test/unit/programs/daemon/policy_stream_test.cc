@@ -98,7 +98,7 @@ TEST_CASE_METHOD(PolicyReader, "a podregd that cannot follow policies undoes no 
     Connect(R"({"policies":true})", PolicyLine(aborted) + node);
     CHECK(PlanNow().service_policy.outdated.empty());
     Connect(hello, policy + node);
-    Must(mirror.Feed(PutOf("b", 0)));
+    Must(mirror.Feed(policy + PutOf("b", 0)));
     CHECK(PlanNow().service_policy.aborted.contains("2"));
     CHECK(Contains(PlanNow().service_policy.outdated, cause));
   }
