@@ -1,5 +1,6 @@
 // How soon an abort reaches a fleet through one podregd, beside a pod's change with the same
 // effect. docs/performance.md has the method.
+#include <csignal>
 #include <list>
 
 #include "podreg/registry/follow.h"
@@ -47,7 +48,7 @@ class AbortBench {
     space_.AddPod("canary",
                   test::Declaring("s", "127.1.1.1",
                                   R"({"name":"s","version":"2","nodes":[{"address":":8080"}]})"));
-    Command({"split", "s", "2=2"});
+    test::MustRun(Command({"split", "s", "2=2"}));
     daemon_.emplace(space_.kubeconfig());
     for (int reader = 0; reader < kReaders; ++reader) readers_.emplace_back(daemon_->url());
     for (int stream = 0; stream < kStreams; ++stream)
@@ -61,12 +62,18 @@ class AbortBench {
                     Cat(R"({"metadata":{"annotations":{"podreg/aborted":)", value, "}}}"));
     };
     const auto lift = [&] { annotate("null"); };
+    std::optional<test::Process> command;
     std::vector<Way> ways{
         {"the patch that makes its pod unready", [&] { space_.SetReady("canary", false); },
          [&] { space_.SetReady("canary", true); }},
         {"the patch that aborts it", [&] { annotate(R"("2")"); }, lift},
-        {"the start of podreg abort", [&] { Command({"abort", "s", "2"}); }, lift}};
+        {"the start of podreg abort", [&] { command->Signal(SIGUSR1); }, lift}};
     for (int round = 0; round < kRounds; ++round) {
+      // To fork this process, with its thousands of threads, takes longer than the command does.
+      test::Argv waiting = Command({"abort", "s", "2"});
+      waiting.insert(waiting.begin(),
+                     {"sh", "-c", R"(trap 'exec "$@"' USR1; echo ready; sleep 600 & wait)", "sh"});
+      command.emplace(waiting).AwaitOutput("ready");
       for (Way& way : ways) Measure(way);
     }
     std::printf(
@@ -89,10 +96,10 @@ class AbortBench {
     std::vector<double> to_streams{};
   };
 
-  void Command(test::Argv arguments) const {
+  test::Argv Command(test::Argv arguments) const {
     arguments.insert(arguments.begin(), {test::BuiltProgram("podreg"), "--kubeconfig",
                                          cluster_.admin_kubeconfig(), "-n", space_.name()});
-    test::MustRun(arguments);
+    return arguments;
   }
 
   // It starts with a pause, so that looking takes no time from those who deliver.
