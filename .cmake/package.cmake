@@ -20,7 +20,7 @@ endfunction()
 
 podreg_install_pkg_config(podreg "-lpodreg_registry -lpodreg_watcher -lpodreg_client -pthread -ldl"
   "absl_status absl_statusor"
-  "libcurl yaml-cpp absl_cord absl_flat_hash_map absl_random_random absl_strings absl_time")
+  "libcurl yaml-cpp absl_cord absl_flat_hash_map absl_random_random absl_str_format absl_strings absl_time")
 if(PODREG_BUILD_GRPC)
   podreg_install_pkg_config(podreg-grpc -lpodreg_grpc "podreg grpc++ protobuf" absl_str_format)
 endif()

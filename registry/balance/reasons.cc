@@ -115,8 +115,7 @@ void DoubtPromotion(const Fleet& fleet, std::vector<std::string>& doubts) {
   if (of_promoted.size() > 1) {
     doubts.push_back(
         "the pods of the promoted version state different shares, which are ignored; to follow "
-        "them, "
-        "remove the policy's key promoted");
+        "them, remove the policy's key promoted");
   }
 }
 

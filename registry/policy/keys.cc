@@ -139,7 +139,8 @@ constexpr std::array<PolicyKey, 12> kPolicyKeys{{
 Faults ReadValue(const std::string& key, std::string_view value, Policy& policy) {
   Faults faults;
   const auto* const known = std::ranges::find(kPolicyKeys, key, &PolicyKey::name);
-  value = ToStd(absl::StripAsciiWhitespace(ToAbsl(value)));
+  const std::string typed = AsTyped(value);
+  value = ToStd(absl::StripAsciiWhitespace(typed));
   // A chart renders nothing for a value that is not set.
   if (known != kPolicyKeys.end() && !value.empty()) known->read(value, policy, faults);
   return faults;

@@ -47,15 +47,29 @@ void AddPairs(const std::string& word, std::vector<SplitPair>& pairs) {
 
 }  // namespace
 
+std::string AsTyped(std::string_view pasted) {
+  return absl::StrReplaceAll(ToAbsl(pasted), {{"\u00a0", " "},
+                                              {"\u3000", " "},
+                                              {"\u200b", " "},
+                                              {"\ufeff", " "},
+                                              {"\uff0c", ","},
+                                              {"\u2018", "'"},
+                                              {"\u2019", "'"},
+                                              {"\u201c", "'"},
+                                              {"\u201d", "'"}});
+}
+
 std::string SpellVersion(std::string_view version) {
   if (version.empty()) return std::string(kUnversioned);
+  const bool looks_pasted = AsTyped(version) != version;
   std::string word;
   for (size_t at = 0; at < version.size(); ++at) {
     const char letter = version[at];
-    const bool is_special = static_cast<unsigned char>(letter) <= ' ' || letter == ',' ||
-                            letter == ';' || letter == '=' ||
-                            kWrapping.find(letter) != std::string_view::npos ||
-                            StartsEscape(version.substr(at)) || version.substr(at) == kUnversioned;
+    const bool is_special =
+        (looks_pasted && !absl::ascii_isascii(static_cast<unsigned char>(letter))) ||
+        static_cast<unsigned char>(letter) <= ' ' || letter == ',' || letter == ';' ||
+        letter == '=' || kWrapping.find(letter) != std::string_view::npos ||
+        StartsEscape(version.substr(at)) || version.substr(at) == kUnversioned;
     word += is_special ? "%" + absl::AsciiStrToUpper(absl::BytesToHexString({&letter, 1}))
                        : std::string(1, letter);
   }
@@ -75,14 +89,15 @@ std::string VersionIn(std::string_view word) {
 }
 
 std::vector<std::string> WordsIn(std::string_view value) {
-  std::string bare(value);
+  std::string bare = AsTyped(value);
   std::erase_if(bare, [](char letter) { return kWrapping.find(letter) != std::string_view::npos; });
   return absl::StrSplit(bare, absl::ByAnyChar(",; \t\r\n"), absl::SkipEmpty());
 }
 
 std::vector<SplitPair> PairsIn(std::string_view split) {
   std::vector<SplitPair> pairs;
-  for (const std::string& word : WordsIn(WithoutSpacesAtSigns(split))) AddPairs(word, pairs);
+  for (const std::string& word : WordsIn(WithoutSpacesAtSigns(AsTyped(split))))
+    AddPairs(word, pairs);
   return pairs;
 }
 

@@ -8,6 +8,9 @@
 
 namespace podreg::internal {
 
+// With the spaces, commas and quotes that a paste brings turned into plain ones.
+std::string AsTyped(std::string_view pasted);
+
 // A version as one word: what would end it is written as in a URL, and none as "(unversioned)".
 std::string SpellVersion(std::string_view version);
 std::string VersionIn(std::string_view word);

@@ -31,8 +31,7 @@ std::string Listed(const Policy::Names& versions) {
 std::string OfNames(const Proposal& proposal) {
   const Policy::Names& present = proposal.pods.versions();
   if (present.empty() && proposal.before.holder.empty())
-    return "it has no pod and no policy; check the name, the namespace, the dialect and the "
-           "backend";
+    return "it has no pod and no policy; check the name, namespace, dialect and backend";
   for (const std::string& version : VersionsNamedBy(proposal.change)) {
     std::optional<std::string> meant = VersionSpelledAs(version, present);
     if (!meant) meant = VersionShortenedTo(version, present);
@@ -67,8 +66,7 @@ std::string OfLiveNodes(const Proposal& proposal) {
   }
   if (!all_at_zero) return "that leaves no live node to take the calls, so they would fail";
   return "that leaves no live node above the share 0, so pods at 0 would take the calls; first "
-         "give another "
-         "version a share, or bring one up, as with kubectl rollout undo";
+         "give another version a share, or bring one up, as with kubectl rollout undo";
 }
 
 Plan PlanUnder(const Policy& policy, const Snapshot& snapshot, const Filter& filter = {}) {

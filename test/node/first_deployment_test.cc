@@ -89,31 +89,13 @@ void CheckImageBuild(const std::string& command) {
   CHECK(Contains(Shell("ctr -n k8s.io images list -q"), Cat("/", match.str(2), "\n")));
 }
 
-// Two clients that the page does not have go through its steps too. One watches the API server,
-// and the other is plain gRPC on podregd's xDS port.
-constexpr const char* kOtherClients = R"(
-apiVersion: v1
-kind: Pod
-metadata: {name: others}
-spec:
-  serviceAccountName: podreg-reader
-  terminationGracePeriodSeconds: 1
-  containers:
-  - {name: direct, image: "greeter:1", command: [greeter_client]}
-  - name: xds
-    image: greeter:1
-    command: [greeter_client, "xds:///greeter", --own-bootstrap]
-    env:
-    - name: GRPC_XDS_BOOTSTRAP_CONFIG
-      value: '{"xds_servers": [{"server_uri": "$(PODREGD_SERVICE_HOST):18000",
-        "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'
-)";
-
+// Clients that the page does not have go through its steps too.
 void StartOtherClients() {
-  Shell("kubectl -n shop apply -f - && kubectl -n shop wait --for=condition=Ready pod/others",
-        kOtherClients);
+  Shell("kubectl -n shop apply -f - && kubectl -n shop wait --for=condition=Ready pod/clients",
+        kClients);
   for (const char* client : {"direct", "xds"})
-    Await("a call", [&] { return !Shell(Cat("kubectl -n shop logs others -c ", client)).empty(); });
+    Await("a call",
+          [&] { return !Shell(Cat("kubectl -n shop logs clients -c ", client)).empty(); });
 }
 
 void CheckNoCallFailed() {
@@ -122,7 +104,7 @@ void CheckNoCallFailed() {
     return LinesOf(Shell("kubectl -n shop get pods -o name -l 'app in (greeter,greeter-canary)'"))
                .size() == 3;
   });
-  for (const char* client : {"deployment/greeter-client", "others -c direct", "others -c xds"}) {
+  for (const char* client : {"deployment/greeter-client", "clients -c direct", "clients -c xds"}) {
     const Lines answers = LinesOf(Shell(Cat("kubectl -n shop logs ", client)));
     std::printf("%s: %zu calls\n", client, answers.size());
     INFO(client);

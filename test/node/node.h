@@ -38,6 +38,29 @@ inline void PrepareNode() {
           {.input = ReadFile(SourcePath("docs/deploy/own-pod-policy.yaml"))});
 }
 
+// One watches the API server, one reads through podregd, and one is plain gRPC on its xDS port.
+inline constexpr const char* kClients = R"(
+apiVersion: v1
+kind: Pod
+metadata: {name: clients}
+spec:
+  serviceAccountName: podreg-reader
+  terminationGracePeriodSeconds: 1
+  containers:
+  - {name: direct, image: "greeter:1", command: [greeter_client]}
+  - name: reader
+    image: greeter:1
+    command: [greeter_client]
+    env: [{name: PODREG_DAEMON, value: "http://$(PODREGD_SERVICE_HOST):18080"}]
+  - name: xds
+    image: greeter:1
+    command: [greeter_client, "xds:///greeter", --own-bootstrap]
+    env:
+    - name: GRPC_XDS_BOOTSTRAP_CONFIG
+      value: '{"xds_servers": [{"server_uri": "$(PODREGD_SERVICE_HOST):18000",
+        "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'
+)";
+
 struct OnNode {
   std::string space;
   std::optional<Process> watch;

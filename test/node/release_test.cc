@@ -11,28 +11,6 @@ namespace {
 // The load limit is then half of all calls for one pod.
 constexpr int kReplicas = 6;
 
-constexpr const char* kClients = R"(
-apiVersion: v1
-kind: Pod
-metadata: {name: clients}
-spec:
-  serviceAccountName: podreg-reader
-  terminationGracePeriodSeconds: 1
-  containers:
-  - {name: direct, image: "greeter:1", command: [greeter_client]}
-  - name: reader
-    image: greeter:1
-    command: [greeter_client]
-    env: [{name: PODREG_DAEMON, value: "http://$(PODREGD_SERVICE_HOST):18080"}]
-  - name: xds
-    image: greeter:1
-    command: [greeter_client, "xds:///greeter", --own-bootstrap]
-    env:
-    - name: GRPC_XDS_BOOTSTRAP_CONFIG
-      value: '{"xds_servers": [{"server_uri": "$(PODREGD_SERVICE_HOST):18000",
-        "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'
-)";
-
 struct Releasing : OnNode {
   // Each server answers "VERSION at IP".
   void Deploy(const std::string& name, const std::string& version, int replicas) const {

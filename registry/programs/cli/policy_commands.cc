@@ -39,8 +39,9 @@ absl::StatusOr<NamedService> SubjectOf(const Arguments& arguments) {
   return subject;
 }
 
-absl::StatusOr<std::string> TypedVersion(absl::string_view text) {
-  text = absl::StripAsciiWhitespace(text);
+absl::StatusOr<std::string> TypedVersion(std::string_view argument) {
+  const std::string typed = internal::AsTyped(argument);
+  const absl::string_view text = absl::StripAsciiWhitespace(typed);
   if (text.empty())
     return Invalid("a version is empty; for pods that have none, give '(unversioned)'");
   if (text.find_first_of(",=") == absl::string_view::npos)

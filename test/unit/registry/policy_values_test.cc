@@ -34,9 +34,10 @@ TEST_CASE("a policy's values mean the same however they are typed") {
     CHECK(With("split", split).split == Shares{{"1", 90}, {"2", 10}});
     CHECK(Said(With("split", split)).empty());
   }
-  for (const char* list : {"2,3.1", "2, 3.1\n", "[2 3.1]", R"(["2","3.1"])"})
+  for (const char* list : {"2,3.1", "2, 3.1\n", "[2 3.1]", R"(["2","3.1"])",
+                           "\ufeff2\uff0c3.1\u00a0", "\u201c2\u201d,\u200b3.1"})
     CHECK(With("aborted", list).aborted == Policy::Names{"2", "3.1"});
-  for (const char* time : {"90", "90s", "1m30s", "89.5s\n"})
+  for (const char* time : {"90", "90s", "1m30s", "89.5s\n", "90s\u00a0"})
     CHECK(With("warmup", time).warmup == 90s);
   CHECK(With("promoted", " '2' ").promoted == "2");
   CHECK(std::isinf(With("max-load", "Off").max_load));
@@ -127,8 +128,8 @@ TEST_CASE("the oldest Service that names the service holds its policy, else the 
 }
 
 TEST_CASE("every version has a spelling in a policy") {
-  for (const char* version :
-       {"", "(unversioned)", "1.0 (beta)", "a,b=c;d", "50%", "%41", "[x]", "é", "img:1"}) {
+  for (const char* version : {"", "(unversioned)", "1.0 (beta)", "a,b=c;d", "50%", "%41", "[x]",
+                              "é", "img:1", "é\u00a0x"}) {
     INFO(version);
     const std::string word = internal::SpellVersion(version);
     CHECK(With("aborted", word).aborted == Policy::Names{version});
