@@ -205,6 +205,9 @@ exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
   await page.selectOption("#namespace", own);
   await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["90%", "10%"]);
   assert.deepEqual(await texts("#not-live .pod"), []);
+  need("a policy");
+  await shows(".problem", "is not a time");
+  await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["75%", "25%"]);
   need("a cordoned canary");
   await shows("#not-live", "it is cordoned: slow");
   await agree(`orders(namespace=${own})`, `?namespace=${own}`, ["100%"]);

@@ -182,6 +182,9 @@ TEST_CASE_METHOD(Calls, "a rollout just after an outage of the API server fails 
   std::this_thread::sleep_for(20s);
   relay.Restore();
   const std::string fresh = greeters.Start("new", "2");
+  // As a rolling update does. The clients may not have heard of it.
+  Await("the new pod",
+        [&] { return Contains(Run(InCluster::Podreg({"get", "greeter"})).out, "/new "); });
   greeters.Terminate({"old"});
   CHECK(EachMakes(100, [&](const Lines& replies) { return CountOf(replies, fresh) == 100; }));
   CHECK(Failures() == Lines());

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "absl/strings/ascii.h"
+#include "test/cluster/policies.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 
 namespace podreg::test {
@@ -152,7 +153,10 @@ TEST_CASE_METHOD(WithPage, "the dashboard's shares are those of podreg route, in
                  {.address = ":13", .metadata = {{"weight", "0"}}},
                  {.address = "localhost:14"}}});
   space.Grant("", "pods", R"(["list","watch"])", "", true);
+  space.Grant("", "services", R"(["list","watch"])", "", true);
   Play("traffic", {"-n", space.name(), "-n", other.name()});
+  WhenItNeeds("a policy");
+  AnnotateService(space, "orders", {{"podreg/split", "2=25"}, {"podreg/warmup", "soon"}});
   WhenItNeeds("a cordoned canary");
   MustRun(Podreg({"cordon", "--pod", "canary", "--reason", "slow"}));
   WhenItNeeds("another cordon");
