@@ -91,7 +91,7 @@ std::string VersionIn(std::string_view word) {
 std::vector<std::string> WordsIn(std::string_view value) {
   std::string bare = AsTyped(value);
   std::erase_if(bare, [](char letter) { return kWrapping.find(letter) != std::string_view::npos; });
-  return absl::StrSplit(bare, absl::ByAnyChar(",; \t\r\n"), absl::SkipEmpty());
+  return absl::StrSplit(bare, absl::ByAnyChar(",; \t\r\n\f\v"), absl::SkipEmpty());
 }
 
 std::vector<SplitPair> PairsIn(std::string_view split) {

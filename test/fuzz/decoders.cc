@@ -172,8 +172,8 @@ void FuzzPolicy(std::string_view input) {
           VersionIn(WordsIn(SpellVersion(version))[0]) == version);
   const Policy read = stored.Read().value();
   for (const std::string& problem : read.problems) Require(IsUtf8(problem));
-  // The changes take far longer than the reading.
-  if (!IsUtf8(version) || input.size() % 16 != 0) return;
+  // The changes take far longer than the reading, and the API server stores only UTF-8.
+  if (!IsUtf8(input) || input.size() % 16 != 0) return;
   const auto after = [&](const PolicyChange& change) {
     const PolicyOutcome outcome =
         stored.Change(change, {.force = true}, [] { return *pods; }).value();

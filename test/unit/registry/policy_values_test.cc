@@ -34,7 +34,7 @@ TEST_CASE("a policy's values mean the same however they are typed") {
     CHECK(With("split", split).split == Shares{{"1", 90}, {"2", 10}});
     CHECK(Said(With("split", split)).empty());
   }
-  for (const char* list : {"2,3.1", "2, 3.1\n", "[2 3.1]", R"(["2","3.1"])",
+  for (const char* list : {"2,3.1", "2, 3.1\n", "2,\f3.1", "[2 3.1]", R"(["2","3.1"])",
                            "\ufeff2\uff0c3.1\u00a0", "\u201c2\u201d,\u200b3.1"})
     CHECK(With("aborted", list).aborted == Policy::Names{"2", "3.1"});
   for (const char* time : {"90", "90s", "1m30s", "89.5s\n", "90s\u00a0"})
