@@ -6,7 +6,7 @@ set -euo pipefail
 # A folder's private headers are for itself and for the rows above it.
 rows=(
   'registry/programs/cli registry/programs/daemon'
-  'registry/programs/common registry/programs/text'
+  'registry/programs/callers registry/programs/common registry/programs/text'
   'registry/plugins/*'
   'registry'
   'registry/remote registry/services'

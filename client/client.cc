@@ -261,7 +261,8 @@ class HttpClient final : public Client {
                                                          .resource = query.resource,
                                                          .representation = query.representation,
                                                          .on_object = handlers.on_event,
-                                                         .pod_ports = query.pod_ports}));
+                                                         .pod_ports = query.pod_ports,
+                                                         .pod_placement = query.pod_placement}));
       if (handlers.on_open) handlers.on_open();
       return absl::OkStatus();
     };

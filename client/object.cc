@@ -12,7 +12,7 @@ template <typename Visit>
 void ForEachPiece(const ObjectFields& fields, Visit visit) {
   for (const std::string_view piece :
        {fields.namespace_name, fields.name, fields.uid, fields.resource_version, fields.pod_phase,
-        fields.pod_ip, fields.pod_second_ip, fields.pod_ports, fields.json}) {
+        fields.pod_ip, fields.pod_second_ip, fields.pod_ports, fields.pod_node, fields.json}) {
     visit(piece);
   }
   for (const auto* pairs : {&fields.labels, &fields.annotations}) {
@@ -78,7 +78,8 @@ Object::Object(const ObjectFields& fields)
       pod_stopped_containers_(fields.pod_stopped_containers),
       deleting_(fields.deleting),
       pod_ready_(fields.pod_ready),
-      pod_silent_(fields.pod_silent) {}
+      pod_silent_(fields.pod_silent),
+      pod_host_network_(fields.pod_host_network) {}
 
 std::string_view Object::Piece(size_t index) const {
   return block_[0] == sizeof(uint16_t) ? PieceOf<uint16_t>(block_.get(), index)
@@ -91,7 +92,7 @@ bool Object::SameState(const Object& other) const {
                     object.pod_ready_since_, object.label_count_, object.annotation_count_,
                     object.replicas_, object.ready_replicas_, object.created_,
                     object.pod_stopped_containers_, object.deleting_, object.pod_ready_,
-                    object.pod_silent_);
+                    object.pod_silent_, object.pod_host_network_);
   };
   if (scalars(*this) != scalars(other)) return false;
   const size_t pieces = kFixedPieces + (2 * (size_t{label_count_} + annotation_count_));

@@ -14,19 +14,22 @@ namespace podreg {
 namespace internal {
 namespace {
 
-absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenDirectly(RegistryOptions options) {
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenDirectly(
+    const std::shared_ptr<const NodeZones>& zones, RegistryOptions options) {
   PODREG_RETURN_IF_ERROR(SetUpClient(options));
-  return MakePodRegistry(MakeApiServerPods(options), options, OpenDirectly);
+  return MakePodRegistry(MakeApiServerPods(options, zones), options,
+                         std::bind_front(OpenDirectly, zones));
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenBuiltIn(std::string_view backend,
-                                                             RegistryOptions options) {
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenBuiltIn(
+    std::string_view backend, RegistryOptions options,
+    const std::shared_ptr<const NodeZones>& zones) {
   if (backend == "services") return OpenServices(std::move(options));
   if (options.daemon.empty()) options.daemon = Env("PODREG_DAEMON");
-  if (options.daemon.empty()) return OpenDirectly(std::move(options));
-  return MakeRemoteRegistry(std::move(options), OpenDirectly);
+  if (options.daemon.empty()) return OpenDirectly(zones, std::move(options));
+  return MakeRemoteRegistry(std::move(options), std::bind_front(OpenDirectly, zones));
 }
 
 }  // namespace internal
@@ -37,12 +40,17 @@ absl::StatusOr<std::shared_ptr<Registry>> OpenMemory(const RegistryOptions& opti
   return MemoryCluster().AddPod(options.pod.empty() ? "local" : options.pod, {}, options);
 }
 
+BackendFactory BuiltIn(const char* backend) {
+  return
+      [backend](const RegistryOptions& options) { return internal::OpenBuiltIn(backend, options); };
+}
+
 struct Backends {
   internal::Mutex mutex;
   std::map<std::string, BackendFactory, std::less<>> factories ABSL_GUARDED_BY(mutex){
-      {"kubernetes", std::bind_front(internal::OpenBuiltIn, "kubernetes")},
+      {"kubernetes", BuiltIn("kubernetes")},
       {"memory", OpenMemory},
-      {"services", std::bind_front(internal::OpenBuiltIn, "services")}};
+      {"services", BuiltIn("services")}};
 };
 
 Backends& TheBackends() {

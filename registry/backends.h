@@ -5,11 +5,14 @@
 #include <string_view>
 
 #include "registry/read/indexed_registry.h"
+#include "registry/sources/node_zones.h"
 
 namespace podreg::internal {
 
-// As OpenRegistry. `backend` must be "kubernetes" or "services".
-absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenBuiltIn(std::string_view backend,
-                                                             RegistryOptions options);
+// As OpenRegistry. `backend` must be "kubernetes" or "services". `zones` is as for
+// MakeApiServerPods.
+absl::StatusOr<std::shared_ptr<IndexedRegistry>> OpenBuiltIn(
+    std::string_view backend, RegistryOptions options,
+    const std::shared_ptr<const NodeZones>& zones = nullptr);
 
 }  // namespace podreg::internal

@@ -22,6 +22,7 @@ struct DecodeOptions {
   // A lone object and the items of a list come as kAdded.
   std::function<void(WatchEventType, ObjectPtr)> on_object{};
   bool pod_ports = false;
+  bool pod_placement = false;
 };
 
 struct ListMeta {

@@ -73,6 +73,11 @@ std::string PortsIn(const Json& spec) {
   return ports;
 }
 
+void ReadPlacement(const Json& spec, ObjectFields& fields) {
+  fields.pod_node = Text(Member(spec, "nodeName"));
+  fields.pod_host_network = Member(spec, "hostNetwork").IsTrue();
+}
+
 std::string_view LiftedKey(BodyShape shape) {
   if (shape == BodyShape::kObject) return "";
   return shape == BodyShape::kList ? "items" : "object";
@@ -144,6 +149,7 @@ class JsonDecoder final : public Decoder {
         ReadPodStatus(status, Member(*root, "spec"), fields);
         if (options_.pod_ports) ports = PortsIn(Member(*root, "spec"));
         fields.pod_ports = ports;
+        if (options_.pod_placement) ReadPlacement(Member(*root, "spec"), fields);
       }
     }
     std::string with_kind;

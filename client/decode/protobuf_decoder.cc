@@ -157,6 +157,12 @@ std::string PortsIn(std::string_view spec) {
   return ports;
 }
 
+// PodSpec{nodeName=10, hostNetwork=11}
+void ReadPlacement(std::string_view spec, ObjectFields& fields) {
+  fields.pod_node = BytesField(spec, 10);
+  fields.pod_host_network = IntField(spec, 11) != 0;
+}
+
 class ProtobufDecoder final : public Decoder {
  public:
   explicit ProtobufDecoder(DecodeOptions options) : options_(std::move(options)) {}
@@ -283,6 +289,7 @@ class ProtobufDecoder final : public Decoder {
       ports_ = PortsIn(BytesField(pod, 2));
       fields_.pod_ports = ports_;
     }
+    if (options_.pod_placement) ReadPlacement(BytesField(pod, 2), fields_);
     return Emit(options_, type, fields_);
   }
 

@@ -87,6 +87,10 @@ class Fleet {
   const Classes& classes() const { return classes_; }
   const PolicyPtr& policy() const { return policy_; }
   uint32_t time() const { return time_; }
+  // That of a caller who gives `stated`. Either may be empty.
+  std::string_view ZoneFor(std::string_view stated) const {
+    return stated.empty() ? policy_->caller_zone : stated;
+  }
   // The share that the policy gives nodes whose pods state `own`.
   Share ShareOf(std::string_view version, const Share& own) const;
   ServiceSums Sums() const;

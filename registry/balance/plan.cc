@@ -83,7 +83,7 @@ struct Outcome {
   std::string why{};
 };
 
-void FillPlan(const ClassPlan& decided, const Target& target, const std::string& zone,
+void FillPlan(const ClassPlan& decided, const Target& target, std::string_view zone,
               std::vector<ClassifiedNode> nodes, Plan& plan) {
   absl::flat_hash_map<const NodeClass*, Outcome> outcomes;
   plan.groups.reserve(decided.groups.size());
@@ -135,7 +135,7 @@ Plan MakePlan(const Snapshot& snapshot, const PlanOptions& options) {
   const internal::ClassPlan decided = internal::ApplyRules(fleet, options.zone);
   plan.policy = decided.policy;
   plan.why_empty = decided.why_empty;
-  internal::FillPlan(decided, fleet.target(), options.zone, std::move(nodes), plan);
+  internal::FillPlan(decided, fleet.target(), fleet.ZoneFor(options.zone), std::move(nodes), plan);
   return plan;
 }
 

@@ -119,6 +119,19 @@ void DoubtPromotion(const Fleet& fleet, std::vector<std::string>& doubts) {
   }
 }
 
+void DoubtZones(const Fleet& fleet, std::vector<std::string>& doubts) {
+  const ZonePolicy zones = fleet.policy()->zones;
+  const auto has_none = [](const auto& one) { return one.first.zone.empty(); };
+  if (zones == ZonePolicy::kUnset || zones == ZonePolicy::kOff ||
+      std::ranges::none_of(fleet.classes(), has_none)) {
+    return;
+  }
+  doubts.emplace_back(
+      "the policy sets zones, but some nodes have none in this view; a pod with no zone label has "
+      "its Kubernetes node's only through a podregd that may read nodes (see \"Zones\" in "
+      "docs/deploying.md)");
+}
+
 }  // namespace
 
 std::vector<std::string> ReasonsFor(const ClassGroup& group, const ClassPlan& plan,
@@ -161,6 +174,7 @@ std::vector<std::string> DoubtsAbout(const Fleet& fleet) {
                            ", which no pod has, but some have ", Quote(*meant)));
   }
   DoubtPromotion(fleet, doubts);
+  DoubtZones(fleet, doubts);
   const auto has_port = [](const auto& one) { return one.first.has_policy_port; };
   if (!policy.port.empty() && fleet.target().filter.metadata.empty() && !fleet.classes().empty() &&
       std::ranges::none_of(fleet.classes(), has_port)) {

@@ -57,6 +57,8 @@ bool TargetResolver::HasNodeIn(std::string_view zone) const {
                              [&](const auto& one) { return one.first.zone == zone; });
 }
 
+const Policy& TargetResolver::policy() const { return *nodes_->fleet().policy(); }
+
 Resolution TargetResolver::ResolveFor(std::string_view zone) const {
   const internal::ClassPlan plan = internal::ApplyRules(nodes_->fleet(), zone);
   Resolution resolution{.policy = plan.policy, .why_empty = plan.why_empty};

@@ -186,7 +186,7 @@ ClassPlan ApplyRules(const Fleet& fleet, std::string_view zone) {
   if (!plan.why_empty.ok()) return plan;
   const Policy& policy = *fleet.policy();
   plan.groups = DivideAmongGroups(sieve.rest, policy.max_load);
-  for (ClassGroup& group : plan.groups) Divide(group, zone, policy);
+  for (ClassGroup& group : plan.groups) Divide(group, fleet.ZoneFor(zone), policy);
   const CallPolicy of_pods = PolicyOfLargest(plan.groups);
   plan.policy = {.retries = policy.retries.value_or(of_pods.retries),
                  .retry_on = policy.retry_on.value_or(of_pods.retry_on),

@@ -11,6 +11,22 @@ Service Entry::ToService() const {
           .endpoints = endpoints ? endpoints->list : std::vector<Endpoint>()};
 }
 
+EntryPtr InZone(const Entry& entry, std::string_view zone) {
+  PackedRecord record{.name = std::string(entry.name()), .version = entry.version};
+  for (const EntryNode& node : entry.nodes)
+    record.nodes.push_back(
+        {.id = std::string(node.id()), .address = std::string(node.address()), .metadata = {}});
+  const std::shared_ptr<Entry> copy =
+      EntryFactory().Make(record, {entry.namespace_name(), entry.pod(), zone, entry.dialect});
+  for (size_t i = 0; i < entry.nodes.size(); ++i) copy->nodes[i].metadata = entry.nodes[i].metadata;
+  copy->ready = entry.ready;
+  copy->facts = entry.facts;
+  copy->metadata = entry.metadata;
+  copy->endpoints = entry.endpoints;
+  if (entry.faults) copy->faults = std::make_unique<const EntryFaults>(*entry.faults);
+  return copy;
+}
+
 Node Claim::ToNode() const {
   return {.id = std::string(node->id()),
           .address = std::string(node->address()),

@@ -112,6 +112,9 @@ struct Entry {
 
 using EntryPtr = std::shared_ptr<const Entry>;
 
+// A copy that has another pod_zone().
+EntryPtr InZone(const Entry& entry, std::string_view zone);
+
 // One pod's statement of one node. An entry that has no node makes one claim, to none.
 struct Claim {
   EntryPtr entry{};

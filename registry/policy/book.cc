@@ -43,10 +43,26 @@ std::shared_ptr<void> PolicyBook::Serve(Index& index, bool waits) {
 
 PolicyPtr PolicyBook::Find(std::string_view namespace_name, std::string_view name) const {
   const MutexLock lock(mutex_);
-  const auto own = sections_.find(namespace_name);
-  const Section& section = own != sections_.end() ? own->second : sections_.at(kAllNamespaces);
+  auto own = sections_.find(namespace_name);
+  if (own == sections_.end()) own = sections_.find(kAllNamespaces);
+  if (own == sections_.end()) return nullptr;
+  const Section& section = own->second;
   const auto found = section.policies.find(ServiceKey(namespace_name, name));
   return found != section.policies.end() ? found->second : section.fallback;
+}
+
+std::map<PolicyBook::ServiceKey, PolicyPtr> PolicyBook::In(
+    const std::string& namespace_name) const {
+  const MutexLock lock(mutex_);
+  const bool all = namespace_name == kAllNamespaces;
+  std::map<ServiceKey, PolicyPtr> found;
+  for (const auto& [scope, section] : sections_) {
+    for (auto next = section.policies.lower_bound({all ? "" : namespace_name, ""});
+         next != section.policies.end() && (all || next->first.first == namespace_name); ++next) {
+      found.insert(*next);
+    }
+  }
+  return found;
 }
 
 void PolicyBook::OnChanges(const std::string& scope, std::span<const HolderStore::Change> changes) {
@@ -61,7 +77,8 @@ void PolicyBook::OnChanges(const std::string& scope, std::span<const HolderStore
     if (before) std::erase(peers_of(before), before);
     if (after) peers_of(after).push_back(after);
   }
-  if (!section.fallback) return;
+  if (!section.fallback || touched.empty()) return;
+  ++revision_;
   for (const ServiceKey& key : touched) Reread(key, section);
   lock.Unlock();
   for (const Served& served : served_) {
@@ -110,6 +127,7 @@ bool PolicyBook::SetOutdated(const std::string& scope, const std::string& outdat
   const MutexLock lock(mutex_);
   Section& section = sections_.at(scope);
   if (section.fallback && section.fallback->outdated == outdated) return false;
+  ++revision_;
   section.fallback =
       outdated.empty() ? NoPolicy() : std::make_shared<const Policy>(Policy{.outdated = outdated});
   for (auto next = section.holders.begin(); next != section.holders.end();)

@@ -1,6 +1,7 @@
 // The policies in a registry's namespaces, kept up to date for its indexes.
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <map>
 #include <memory>
@@ -16,6 +17,9 @@ namespace podreg::internal {
 // so once, and counts as synced. Thread-safe.
 class PolicyBook : public std::enable_shared_from_this<PolicyBook> {
  public:
+  // A namespace and a name.
+  using ServiceKey = std::pair<std::string, std::string>;
+
   // It does not wait for the first sync.
   static absl::StatusOr<std::shared_ptr<PolicyBook>> Open(ServiceAccess& services);
 
@@ -26,10 +30,14 @@ class PolicyBook : public std::enable_shared_from_this<PolicyBook> {
   // Once it is OK, every state of every index has its policy.
   absl::Status WaitForSync(const CallOptions& call) const { return health_.WaitForSync(call); }
 
- private:
-  // A namespace and a name.
-  using ServiceKey = std::pair<std::string, std::string>;
+  // Null if the namespace's are not known.
+  PolicyPtr Find(std::string_view namespace_name, std::string_view name) const;
+  // Those that Services hold in a namespace, which may be kAllNamespaces.
+  std::map<ServiceKey, PolicyPtr> In(const std::string& namespace_name) const;
+  // It has grown by the time that those two give something else.
+  uint64_t revision() const { return revision_; }
 
+ private:
   // What one store says.
   struct Section {
     size_t source;
@@ -46,7 +54,6 @@ class PolicyBook : public std::enable_shared_from_this<PolicyBook> {
     bool waits;
   };
 
-  PolicyPtr Find(std::string_view namespace_name, std::string_view name) const;
   void OnChanges(const std::string& scope, std::span<const HolderStore::Change> changes);
   void OnHealth(const std::string& scope, HealthReport health);
   // Returns whether that has changed the policies.
@@ -63,6 +70,8 @@ class PolicyBook : public std::enable_shared_from_this<PolicyBook> {
   mutable Mutex mutex_;
   // By namespace, which may be kAllNamespaces.
   std::map<std::string, Section, std::less<>> sections_ ABSL_GUARDED_BY(mutex_);
+
+  std::atomic<uint64_t> revision_ = 0;
 
   std::list<HolderStore::Attachment> attachments_;
 };

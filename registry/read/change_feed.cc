@@ -50,6 +50,17 @@ ChangeFeed::ChangeFeed(std::shared_ptr<Index> index, Selection selection,
       replays_(replays),
       subscriber_{.on_states = [this](auto changes) { Receive(changes); }, .on_health = wake_} {}
 
+std::optional<StateChange> ChangeFeed::Shown(const StateChange& change) const {
+  const auto is_shown = [&caller = selection_.confined_to](const StatePtr& state) {
+    return caller.empty() ||
+           (state && IsShownTo(caller, state->namespace_name, state->policy.get()));
+  };
+  const bool was = is_shown(change.before);
+  if (is_shown(change.after)) return was ? change : StateChange{.after = change.after};
+  if (!was) return std::nullopt;
+  return StateChange{change.before, Emptied(*change.after, change.after->revision)};
+}
+
 void ChangeFeed::Receive(std::span<const StateChange> changes) {
   const auto takes = [](const std::string& wanted, const std::string& given) {
     return wanted.empty() || wanted == given;
@@ -58,12 +69,14 @@ void ChangeFeed::Receive(std::span<const StateChange> changes) {
   absl::InlinedVector<Waiting, 1> batch;
   for (const StateChange& change : changes) {
     const ServiceState& state = *change.after;
-    if ((change.touches_live || liveness_.reach == Reach::kPlan) &&
-        takes(selection_.target.service, state.name) &&
-        takes(selection_.target.filter.namespace_name, state.namespace_name) &&
-        (namespaces.empty() || std::ranges::count(namespaces, state.namespace_name) > 0)) {
-      batch.push_back({change, &liveness_});
+    if (!takes(selection_.target.service, state.name) ||
+        !takes(selection_.target.filter.namespace_name, state.namespace_name) ||
+        (!namespaces.empty() && std::ranges::count(namespaces, state.namespace_name) == 0)) {
+      continue;
     }
+    std::optional<StateChange> shown = Shown(change);
+    if (shown && (shown->touches_live || liveness_.reach == Reach::kPlan))
+      batch.push_back({*std::move(shown), &liveness_});
   }
   if (batch.empty()) return;
   MutexLock lock(mutex_);

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,8 @@ struct Selection {
   // If there are any, only their claims count, and they compete only within each.
   std::vector<Dialect> dialects{};
   Reach reach = Reach::kLookup;
+  // If set, a service has no nodes while it is not shown to this namespace.
+  std::string confined_to{};
   // For Reach::kPlan. If set, Next calls it before it gives the nodes of a state that has another
   // policy than the last, or is a service's first.
   std::function<void(const ServiceState&)> on_policy{};
@@ -76,6 +79,8 @@ class ChangeFeed {
     static void Order(std::vector<Waiting>& batch);
   };
 
+  // The change as this consumer may see it. Unset if it sees neither side.
+  std::optional<StateChange> Shown(const StateChange& change) const;
   void Receive(std::span<const StateChange> changes);
   // Returns false if nothing is waiting.
   bool Refill();

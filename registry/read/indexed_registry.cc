@@ -14,6 +14,8 @@ namespace podreg::internal {
 
 absl::StatusOr<std::vector<Service>> IndexedRegistry::ListMatching(const Target& target) {
   PODREG_ASSIGN_OR_RETURN(const std::shared_ptr<Index> index, views_.Open(target.service, {}));
+  if (const auto sight = index->sight())
+    PODREG_RETURN_IF_ERROR(sight->Check(views_.namespaces().read, target.service));
   std::vector<Service> services;
   for (const Snapshot& snapshot :
        SnapshotControl::MakeEach(index->States(target.service), index->liveness())) {

@@ -51,8 +51,11 @@ class IndexedRegistry : public Registry {
   // last value that matched.
   absl::StatusOr<Watcher> WatchMatching(const WatchOptions& options, const Filter& filter);
 
+  absl::Status CheckServiceName(std::string_view name) const { return views_.CheckName(name); }
+
   // The index of every service. It does not wait for the first sync.
   absl::StatusOr<std::shared_ptr<Index>> StartIndex() { return views_.StartAll(); }
+  absl::StatusOr<std::shared_ptr<PolicyBook>> StartPolicies() { return views_.StartPolicies(); }
 
  protected:
   HealthReport HealthWith(const HealthReport& writing) {

@@ -34,11 +34,16 @@ absl::StatusOr<Snapshot> ViewTable::Rebuild(const std::string& name, Reach reach
   }
   PODREG_ASSIGN_OR_RETURN(std::shared_ptr<Index> index, AcquireSynced(name, reach, call));
   Snapshot snapshot = index->Get(name);
-  if (reach == Reach::kPlan ? SnapshotControl::NameOf(snapshot).empty() : snapshot.empty()) {
+  if (reach == Reach::kPlan ? SnapshotControl::StateOf(snapshot) == nullptr : snapshot.empty()) {
+    const std::shared_ptr<const Sight> sight = index->sight();
     index.reset();
     ReleaseIfEmpty(name);
+    // A plan then has no node, and says why. After an error, plugins would keep those they had.
+    if (sight && reach == Reach::kPlan) return snapshot;
+    if (sight) PODREG_RETURN_IF_ERROR(sight->Check(namespaces().read, name));
     return absl::NotFoundError(
-        Cat("the service ", Quote(name), " has no live node ", source_->scope));
+        Cat("the service ", Quote(name), " has no live node ", source_->scope,
+            sight && namespaces().Reads(sight->home) ? HiddenServiceHint(sight->home) : ""));
   }
   if (reach == Reach::kPlan && !source_->services) SayIfOutdated(snapshot);
   // Declared first, so that a large snapshot is freed after the lock is released.
@@ -263,13 +268,7 @@ RegistryStats ViewTable::Stats() {
         Duration(1), std::chrono::ceil<Duration>(std::chrono::system_clock::now() - health.since));
   }
   for (const auto& [name, view] : OwnViews()) {
-    std::map<std::string, size_t> counts;
-    for (const StatePtr& state : view->index.States(name)) {
-      size_t nodes = 0;
-      ForEachLiveNode(*state, view->index.liveness(), [&](const Claim& /*claim*/) { ++nodes; });
-      if (nodes > 0) counts[state->name] += nodes;
-    }
-    stats.nodes_per_service.merge(counts);
+    stats.nodes_per_service.merge(CountLiveNodes(view->index.States(name), view->index.liveness()));
   }
   return stats;
 }

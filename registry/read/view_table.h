@@ -31,6 +31,9 @@ class ViewTable {
   // For a server of every service. It does not wait, but the index is starting until it has the
   // policies too.
   absl::StatusOr<std::shared_ptr<Index>> StartAll();
+  // From now on every view has the policies, until the last view ends. Null if the source brings
+  // them.
+  absl::StatusOr<std::shared_ptr<PolicyBook>> StartPolicies();
   // Null unless it has been started.
   std::shared_ptr<View> ViewOfAll();
 
@@ -70,9 +73,6 @@ class ViewTable {
   absl::StatusOr<std::shared_ptr<Index>> Acquire(const std::string& name);
   absl::StatusOr<std::shared_ptr<View>> Bind(const std::string& name)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // From now on every view has the policies, until the last view ends. Null if the source brings
-  // them.
-  absl::StatusOr<std::shared_ptr<PolicyBook>> StartPolicies();
   absl::StatusOr<std::shared_ptr<PolicyBook>> StartPoliciesLocked()
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool EveryServiceIsWatched() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -50,6 +50,14 @@ PolicyPtr Outdated(Policy policy, std::string cause) {
   return std::make_shared<const Policy>(std::move(policy));
 }
 
+// Callers may all sit in one zone, so one that podregd has found counts only if the policy says so.
+PolicyPtr ForCallerIn(const std::string& zone, const PolicyPtr& policy) {
+  if (policy->zones == ZonePolicy::kUnset || policy->caller_zone == zone) return policy;
+  auto near = std::make_shared<Policy>(*policy);
+  near->caller_zone = zone;
+  return near;
+}
+
 KeyNames Without(const KeyNames& keys, const KeyNames& others) {
   KeyNames rest;
   std::ranges::set_difference(keys, others, std::inserter(rest, rest.end()));
@@ -131,11 +139,14 @@ absl::Status Mirror::Handle(const StreamEvent& event) {
     case kPut:
     case kDelete:
     case kPolicy: return HandleChange(event);
+    case kCaller: HandleCaller(*event.reader); return absl::OkStatus();
     case kPosition: position_ = event.position; return absl::OkStatus();
     case kHello:
       instance_ = event.instance;
       stream_ = event.stream;
       several_namespaces_ = event.several_namespaces;
+      own_namespace_ = own_zone_ = "";
+      sight_ = nullptr;
       clock_lead_ = LeadOver(event.time);
       unsaid_policy_ =
           event.has_policies
@@ -184,9 +195,36 @@ void Mirror::HandlePolicy(const StreamEvent& event) {
   const PolicyPtr known = PolicyOf(id);
   const bool knows_less =
       !event.policy->outdated.empty() && event.policy->holder.empty() && !known->holder.empty();
-  if (knows_less || *known == *event.policy) return;
-  policies_[id] = event.policy;
-  if (event.policy == unsaid_policy_) policies_.erase(id);
+  const PolicyPtr told = ForCallerIn(own_zone_, event.policy);
+  if (knows_less || *known == *told) return;
+  policies_[id] = told;
+  if (told == unsaid_policy_) policies_.erase(id);
+  PublishIfKnown(id);
+}
+
+void Mirror::HandleCaller(const ReaderFacts& reader) {
+  own_namespace_ = reader.namespace_name;
+  own_zone_ = reader.zone;
+  sight_ = reader.sight ? std::make_shared<const Sight>(*reader.sight) : nullptr;
+  for (const auto& [name, follower] : followers_) {
+    if (!replayed_ || follower->replay != replays_) continue;
+    Introduce(*follower);
+    // Why it has no node may have changed, and plugins ask only after a new state.
+    if (!name.empty()) follower->index.Put(Emptied({"", follower->name, 0}, NextRevision()));
+  }
+  for (auto& [id, policy] : policies_) {
+    const PolicyPtr near = ForCallerIn(own_zone_, policy);
+    if (std::exchange(policy, near) != near) PublishIfKnown(id);
+  }
+}
+
+void Mirror::Introduce(const Follower& follower) const {
+  const std::string home = own_namespace_.empty() ? kAllNamespaces : own_namespace_;
+  if (follower.homeless) follower.index.SetHome(several_namespaces_ ? home : "");
+  follower.index.SetSight(sight_);
+}
+
+void Mirror::PublishIfKnown(const ServiceId& id) {
   if (const auto service = services_.find(id); service != services_.end())
     Publish(id, service->second);
 }
@@ -249,7 +287,7 @@ void Mirror::Offer(Follower& follower) {
       if (!follower.name.empty() && next->first.first != follower.name) break;
       states.push_back(next->second.Share(revision, PolicyOf(next->first)));
     }
-    if (follower.homeless) follower.index.SetHome(several_namespaces_ ? kAllNamespaces : "");
+    Introduce(follower);
     follower.index.Replace(states);
     follower.replay = replays_;
     follower.instance = instance_;

@@ -71,6 +71,10 @@ class Mirror {
   absl::Status HandleChange(const StreamEvent& event);
   void HandleNodes(const StreamEvent& event);
   void HandlePolicy(const StreamEvent& event);
+  void HandleCaller(const ReaderFacts& reader);
+  // Tells the follower's index whose it is.
+  void Introduce(const Follower& follower) const;
+  void PublishIfKnown(const ServiceId& id);
   // Gives the service's next state to the followers that are on the present stream.
   void Publish(const ServiceId& id, StateEditor& editor);
   PolicyPtr PolicyOf(const ServiceId& id) const;
@@ -88,6 +92,10 @@ class Mirror {
   std::string instance_;
   std::string stream_;
   bool several_namespaces_ = false;
+  // As in ReaderFacts.
+  std::string own_namespace_;
+  std::string own_zone_;
+  std::shared_ptr<const Sight> sight_;
   PolicyPtr unsaid_policy_ = NoPolicy();
   // How far this process's clock is ahead of podregd's, in seconds.
   int64_t clock_lead_ = 0;

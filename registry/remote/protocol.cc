@@ -81,6 +81,16 @@ PolicyPtr PolicyFrom(const Json& json) {
   return policy == *NoPolicy() ? NoPolicy() : std::make_shared<const Policy>(std::move(policy));
 }
 
+ReaderFacts ReaderFrom(const Json& json) {
+  ReaderFacts reader{.namespace_name = std::string(Text(Member(json, "namespace"))),
+                     .zone = std::string(Text(Member(json, "zone")))};
+  if (!Member(json, "opened").IsArray()) return reader;
+  Sight& sight = reader.sight.emplace(Sight{reader.namespace_name});
+  for (const Json& service : Items(Member(json, "opened")))
+    sight.opened.emplace(Text(Member(service, "namespace")), Text(Member(service, "name")));
+  return reader;
+}
+
 void ReadFacts(const Json& json, StreamEvent& event) {
   PlanFacts& facts = event.facts;
   facts.created = TimeIn(Member(json, "created"));
@@ -116,6 +126,18 @@ std::string HelloEvent(std::string_view instance, std::string_view stream,
   out.Key("policies").Bool(true).Key("time").Int(UnixNow());
   if (several_namespaces) out.Key("several_namespaces").Bool(true);
   return Cat("event: hello\ndata: ", out.EndObject().str(), kEventEnd);
+}
+
+std::string CallerEvent(const ReaderFacts& reader) {
+  JsonWriter out;
+  out.BeginObject().Field("namespace", reader.namespace_name).Field("zone", reader.zone);
+  if (reader.sight) {
+    out.Key("opened").BeginArray();
+    for (const auto& [namespace_name, name] : reader.sight->opened)
+      out.BeginObject().Field("namespace", namespace_name).Field("name", name).EndObject();
+    out.EndArray();
+  }
+  return Cat("event: caller\ndata: ", out.EndObject().str(), kEventEnd);
 }
 
 std::string PositionEvent(std::string_view position) {
@@ -209,7 +231,8 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
     return handler({.kind = Kind::kPosition, .position = TakeField(text, "data: ")});
   if (name == "replay") return handler({.kind = Kind::kReplay});
   if (name == "replayed") return handler({.kind = Kind::kReplayed});
-  if (name != "hello" && name != "health" && name != "followed" && name != "policy")
+  if (name != "hello" && name != "health" && name != "followed" && name != "policy" &&
+      name != "caller")
     return absl::OkStatus();
   const absl::StatusOr<const Json*> json = parser_.Parse(TakeField(text, "data: "));
   if (!json.ok()) return Malformed(ToStd(json.status().message()));
@@ -226,6 +249,10 @@ absl::Status StreamDecoder::Decode(std::string_view text, const Handler& handler
                     .service = Text(Member(**json, "name")),
                     .policy = PolicyFrom(**json),
                     .site = {.namespace_name = Text(Member(**json, "namespace"))}});
+  }
+  if (name == "caller") {
+    const ReaderFacts reader = ReaderFrom(**json);
+    return handler({.kind = Kind::kCaller, .reader = &reader});
   }
   if (name == "followed") {
     const Json& serial = Member(**json, "serial");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,9 +41,20 @@ struct KeyRequest {
   KeyNames drop{};
 };
 
+// What podregd knows of a reader by its address. Each part is empty unless it is known.
+struct ReaderFacts {
+  std::string namespace_name{};
+  std::string zone{};
+  // Set if the reader asks for a namespace of which podregd may hide services.
+  std::optional<Sight> sight{};
+
+  bool operator==(const ReaderFacts&) const = default;
+};
+
 // `instance` tells one run of podregd from any other, and `stream` one of its streams.
 std::string HelloEvent(std::string_view instance, std::string_view stream = "",
                        bool several_namespaces = false);
+std::string CallerEvent(const ReaderFacts& reader);
 std::string HealthEvent(const HealthReport& health);
 // `position` is as Registry::Position gives it.
 std::string PositionEvent(std::string_view position);
@@ -56,6 +68,7 @@ std::string NodesEvent(EntryUpdate update, const Liveness& liveness);
 struct StreamEvent {
   enum class Kind {
     kHello,
+    kCaller,
     kReplay,
     kReplayed,
     kHealth,
@@ -74,6 +87,8 @@ struct StreamEvent {
   bool has_policies = false;
   // podregd's UnixNow(), or 0.
   uint32_t time = 0;
+  // Of kCaller.
+  const ReaderFacts* reader = nullptr;
   // Of kPolicy, with the namespace in `site`.
   std::string_view service{};
   PolicyPtr policy{};

@@ -72,8 +72,9 @@ Query In(const std::string& namespace_name, const EntryQuery& query) {
 
 class ApiServerPods final : public PodAccess {
  public:
-  explicit ApiServerPods(const RegistryOptions& options)
+  ApiServerPods(const RegistryOptions& options, std::shared_ptr<const NodeZones> zones)
       : client_(options.client),
+        zones_(std::move(zones)),
         namespaces_(options.namespaces),
         services_(MakeApiServerServices(options)),
         own_(FindOwnPod(options)),
@@ -83,10 +84,17 @@ class ApiServerPods final : public PodAccess {
   absl::StatusOr<std::vector<std::shared_ptr<PodStore>>> AcquireStores(
       const EntryQuery& query) override {
     std::vector<std::shared_ptr<PodStore>> stores;
+    // Only a pod that has an entry's labels can get calls.
+    const bool placed = zones_ && query.by_label;
+    const ZoneOfMachine zone_of =
+        placed ? std::bind_front(&NodeZones::Of, zones_) : ZoneOfMachine();
     for (const std::string& name : namespaces_) {
+      Query pods = In(name, query);
+      pods.pod_placement = placed;
       PODREG_ASSIGN_OR_RETURN(
-          stores.emplace_back(),
-          AcquireInformer<DecodedPod>(client_, In(name, query), query.NewDecoder()));
+          const std::shared_ptr<PodStore> store,
+          AcquireInformer<DecodedPod>(client_, pods, query.NewDecoder(zone_of)));
+      stores.push_back(placed ? zones_->Moving(store) : store);
     }
     return stores;
   }
@@ -164,6 +172,7 @@ class ApiServerPods final : public PodAccess {
   }
 
   const std::shared_ptr<Client> client_;
+  const std::shared_ptr<const NodeZones> zones_;
   const std::vector<std::string> namespaces_;
   const std::shared_ptr<ServiceAccess> services_;
   const OwnPod own_;
@@ -187,8 +196,9 @@ absl::Status SetUpClient(RegistryOptions& options) {
   return absl::OkStatus();
 }
 
-std::shared_ptr<PodAccess> MakeApiServerPods(const RegistryOptions& options) {
-  return std::make_shared<ApiServerPods>(options);
+std::shared_ptr<PodAccess> MakeApiServerPods(const RegistryOptions& options,
+                                             std::shared_ptr<const NodeZones> zones) {
+  return std::make_shared<ApiServerPods>(options, std::move(zones));
 }
 
 }  // namespace podreg::internal

@@ -30,9 +30,9 @@ struct EntryQuery {
   }
 
   // Each has a state of its own, and is for one store or list.
-  PodStore::Decoder NewDecoder() const {
+  PodStore::Decoder NewDecoder(ZoneOfMachine zone_of = {}) const {
     return
-        [decoder = std::make_shared<PodDecoder>(dialects, key_name)](
+        [decoder = std::make_shared<PodDecoder>(dialects, key_name, std::move(zone_of))](
             const ObjectPtr& pod, const DecodedPod* held) { return decoder->Decode(*pod, held); };
   }
 };

@@ -14,7 +14,8 @@
 namespace podreg::internal {
 namespace {
 
-constexpr std::string_view kZoneLabel = "topology.kubernetes.io/zone";
+// It is for docs/deploy/own-pod-policy.yaml.
+constexpr std::string_view kPodNames = "podreg/names";
 
 std::string WhyStopped(const Object& pod) {
   if (pod.deleting()) return "the pod is terminating";
@@ -38,13 +39,28 @@ PackedMetadata PodKeys(const Object& pod) {
     if (IsMeantForPodreg(key)) keys.Append(key, value);
   }
   for (const auto& [key, value] : pod.annotations()) {
-    if (IsMeantForPodreg(key) && key != kPodCordon) keys.Append(key, value);
+    if (IsMeantForPodreg(key) && key != kPodCordon && key != kPodNames) keys.Append(key, value);
   }
   keys.Normalize();
   return keys;
 }
 
 }  // namespace
+
+MachineId MachineNamed(std::string_view name) { return name.empty() ? 0 : Digest(name); }
+
+MachineId MachineForZoneOf(const Object& pod) {
+  if (pod.pod_node().empty() || !pod.labels().Find(kZoneLabel).value_or("").empty()) return 0;
+  return MachineNamed(pod.pod_node());
+}
+
+std::shared_ptr<const DecodedPod> DecodedPod::MovedTo(std::string_view zone) const {
+  if (slots.front().entry->pod_zone() == zone) return nullptr;
+  auto moved = std::make_shared<DecodedPod>(*this);
+  // With no digest, the pod's next event decodes them again.
+  for (Slot& slot : moved->slots) slot = {slot.key, 0, InZone(*slot.entry, zone)};
+  return moved;
+}
 
 const DecodedPod::Slot* DecodedPod::Find(size_t key) const {
   const auto* found = std::ranges::lower_bound(slots, key, {}, &Slot::key);
@@ -74,14 +90,16 @@ std::string CompleteNodes(PackedRecord& record, const Object& pod) {
 
 std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
   // Finding a label takes a pass over them all, so none is looked for once for each entry.
-  const std::string_view zone = pod.labels().Find(kZoneLabel).value_or("");
+  DecodedPod decoded{.slots = {}, .machine = zone_of_ ? MachineForZoneOf(pod) : 0};
+  const std::string zone = decoded.machine != 0
+                               ? zone_of_(decoded.machine)
+                               : std::string(pod.labels().Find(kZoneLabel).value_or(""));
   const Cordons cordons(pod);
   const OfPod shared{.keys = PodKeys(pod), .kratos_name = KratosNameOn(pod)};
   const size_t status = Digest(
       pod.pod_ip(), pod.pod_second_ip(), pod.pod_restarts(), pod.pod_containers(),
       pod.pod_stopped_containers(), pod.pod_phase(), pod.pod_ready(), pod.pod_ready_since(),
       pod.pod_silent(), pod.deleting(), pod.created(), zone, shared.keys.text, shared.kratos_name);
-  DecodedPod decoded;
   for (const Dialect dialect : dialects_) {
     for (const StoredEntry& stored : FormatOf(dialect).Find(pod)) {
       if (!only_key_name_.empty() && stored.key_name != only_key_name_) continue;

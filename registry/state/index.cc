@@ -144,7 +144,21 @@ bool Index::Restamp(std::string_view name) {
 
 void Index::SetHome(std::string home) {
   const MutexLock lock(mutex_);
+  if (home == home_) return;
   home_ = std::move(home);
+  for (auto& [key, entry] : keys_) entry.Outdate();
+}
+
+void Index::SetSight(std::shared_ptr<const Sight> sight) {
+  const MutexLock lock(mutex_);
+  if (sight == sight_) return;
+  sight_ = std::move(sight);
+  for (auto& [key, entry] : keys_) entry.Outdate();
+}
+
+std::shared_ptr<const Sight> Index::sight() const {
+  const MutexLock lock(mutex_);
+  return successor_ ? successor_->sight() : sight_;
 }
 
 void Index::Publish(std::span<StateChange> changes) {
@@ -219,12 +233,17 @@ Snapshot Index::Get(const std::string& name) {
   const MutexLock lock(mutex_);
   if (successor_) return successor_->Get(name);
   std::vector<StatePtr> states = StatesLocked(name);
-  if (states.empty()) return {};
+  const auto make = [&, &home = home_, &sight = sight_] {
+    Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home, counters_);
+    if (sight) SnapshotControl::Confine(snapshot, name, sight);
+    return snapshot;
+  };
+  if (states.empty()) return sight_ ? make() : Snapshot();
   auto& snapshots = keys_[KeyName(name)].snapshots;
   if (const auto kept = snapshots.find(name); kept != snapshots.end() && kept->second.IsCurrent()) {
     return kept->second;
   }
-  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home_, counters_);
+  Snapshot snapshot = make();
   SnapshotControl::SetCurrent(snapshot, true);
   snapshots.insert_or_assign(name, snapshot);
   return snapshot;

@@ -14,6 +14,7 @@
 #include "podreg/registry/snapshot.h"
 #include "registry/state/counters.h"
 #include "registry/state/service_state.h"
+#include "registry/state/sight.h"
 #include "registry/state/warmup.h"
 #include "watcher/cache/position.h"
 #include "watcher/cache/source_health.h"
@@ -89,6 +90,9 @@ class Index {
 
   // As in NamespaceScope. Its snapshots have it.
   void SetHome(std::string home);
+  // Null unless it is fed by a podregd that may hide some of its services. Its snapshots have it.
+  void SetSight(std::shared_ptr<const Sight> sight);
+  std::shared_ptr<const Sight> sight() const;
 
   size_t AddSource(HealthReport::State state = HealthReport::State::kStarting) {
     return health_.Add(state);
@@ -147,6 +151,7 @@ class Index {
   mutable Mutex mutex_;
   absl::node_hash_map<std::string, KeyEntry> keys_ ABSL_GUARDED_BY(mutex_);
   std::string home_ ABSL_GUARDED_BY(mutex_);
+  std::shared_ptr<const Sight> sight_ ABSL_GUARDED_BY(mutex_);
   std::vector<Subscriber*> subscribers_of_all_ ABSL_GUARDED_BY(mutex_);
   // Its mutex is taken after this one.
   std::shared_ptr<Index> successor_ ABSL_GUARDED_BY(mutex_);

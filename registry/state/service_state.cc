@@ -140,6 +140,17 @@ void ForEachLiveNode(const ServiceState& state, const Liveness& liveness,
   ForEachChange(nullptr, &state, liveness, [&](NodeChange change) { visit(*change.after); });
 }
 
+std::map<std::string, size_t> CountLiveNodes(std::span<const StatePtr> states,
+                                             const Liveness& liveness) {
+  std::map<std::string, size_t> counts;
+  for (const StatePtr& state : states) {
+    size_t nodes = 0;
+    ForEachLiveNode(*state, liveness, [&](const Claim& /*claim*/) { ++nodes; });
+    if (nodes > 0) counts[state->name] += nodes;
+  }
+  return counts;
+}
+
 void ForEachEntry(const ServiceState& state, absl::FunctionRef<void(const EntryPtr&)> visit) {
   for (const Claim& claim : state.claims) {
     if (claim.node == nullptr || claim.node == claim.entry->nodes.data()) visit(claim.entry);

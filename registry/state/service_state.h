@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -85,6 +86,10 @@ void ForEachChange(const ServiceState* before, const ServiceState* after, const 
 // Visits the claim that readers see of each node, by version and id.
 void ForEachLiveNode(const ServiceState& state, const Liveness& liveness,
                      absl::FunctionRef<void(const Claim&)> visit);
+
+// By name, for the states that have a live node.
+std::map<std::string, size_t> CountLiveNodes(std::span<const StatePtr> states,
+                                             const Liveness& liveness);
 
 // Visits every entry, live or not. They must be whole, which those from podregd's stream are not.
 void ForEachEntry(const ServiceState& state, absl::FunctionRef<void(const EntryPtr&)> visit);

@@ -16,6 +16,9 @@ struct Snapshot::Contents : Flags {
   internal::Liveness liveness;
   std::string home;
   std::shared_ptr<internal::Counters> counters;
+  // Both are set if it is confined.
+  std::string name;
+  std::shared_ptr<const internal::Sight> sight;
   bool empty = true;
   std::once_flag completed;
   std::vector<Service> versions;
@@ -94,17 +97,27 @@ std::vector<Snapshot> SnapshotControl::MakeEach(std::span<const StatePtr> states
   return snapshots;
 }
 
+void SnapshotControl::Confine(const Snapshot& snapshot, std::string name,
+                              std::shared_ptr<const Sight> sight) {
+  snapshot.contents().name = std::move(name);
+  snapshot.contents().sight = std::move(sight);
+}
+
 std::string SnapshotControl::NameOf(const Snapshot& snapshot) {
   const Snapshot::Contents& own = snapshot.contents();
   if (!own.states.empty()) return own.states.front()->name;
-  return own.versions.empty() ? "" : own.versions.front().name;
+  return own.versions.empty() ? own.name : own.versions.front().name;
 }
 
 absl::StatusOr<std::string> SnapshotControl::HomeFor(const Snapshot& snapshot,
                                                      const Target& target) {
   const Snapshot::Contents& own = snapshot.contents();
-  if (!target.filter.namespace_name.empty()) return target.filter.namespace_name;
-  if (!own.home.empty() && own.home != kAllNamespaces) return own.home;
+  const std::string& named = target.filter.namespace_name;
+  if (!named.empty() || (!own.home.empty() && own.home != kAllNamespaces)) {
+    const std::string& home = named.empty() ? own.home : named;
+    if (own.sight) PODREG_RETURN_IF_ERROR(own.sight->Check({&home, 1}, own.name));
+    return home;
+  }
   std::set<std::string_view> present;
   for (const StatePtr& state : own.states) present.insert(state->namespace_name);
   if (own.states.empty()) {

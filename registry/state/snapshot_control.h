@@ -8,6 +8,7 @@
 #include "podreg/registry/snapshot.h"
 #include "registry/state/counters.h"
 #include "registry/state/service_state.h"
+#include "registry/state/sight.h"
 
 namespace podreg::internal {
 
@@ -19,9 +20,14 @@ class SnapshotControl {
   // One for each name that has a live node. The states are sorted by name and namespace.
   static std::vector<Snapshot> MakeEach(std::span<const StatePtr> states, const Liveness& liveness);
 
-  // Empty if it has no entry.
+  // For one of `name` that has just been made, and may have no state.
+  static void Confine(const Snapshot& snapshot, std::string name,
+                      std::shared_ptr<const Sight> sight);
+
+  // Empty if it has no entry, and is not confined.
   static std::string NameOf(const Snapshot& snapshot);
-  // The one namespace that the target's calls may go to. InvalidArgument if that is not known.
+  // The one namespace that the target's calls may go to. InvalidArgument if that is not known, and
+  // PermissionDenied if podregd does not show the service there.
   static absl::StatusOr<std::string> HomeFor(const Snapshot& snapshot, const Target& target);
   // With the nodes of that namespace alone, or with none.
   static Snapshot Narrowed(const Snapshot& snapshot, const absl::StatusOr<std::string>& home);

@@ -18,7 +18,7 @@ class Greeters {
   std::string Start(const std::string& pod, const std::string& version,
                     const std::string& share = "", const std::string& zone = "") {
     const std::string ip = "127.0.0." + std::to_string(++last_host_);
-    PodSpec spec{.ip = ip, .bound_to_node = true};
+    PodSpec spec{.ip = ip, .node = "node"};
     if (!zone.empty()) spec.labels["topology.kubernetes.io/zone"] = zone;
     space_.AddPod(pod, spec);
     Argv argv{BuiltProgram("greeter_server"), version, ip, port_};

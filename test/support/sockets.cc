@@ -171,7 +171,7 @@ void Relay::Forward(int fd) {
     SendAll(fd, "HTTP/1.1 200 OK\r\n\r\n");
   }
   const int blackholes = blackholes_;
-  const internal::Descriptor target(Dial(choose_()));
+  const internal::Descriptor target(Dial(choose_(), from_));
   std::array<pollfd, 2> ends{{{fd, POLLIN, 0}, {target.get(), POLLIN, 0}}};
   std::array<char, 16384> buffer{};
   while (target.get() >= 0 && poll(ends.data(), ends.size(), -1) > 0) {

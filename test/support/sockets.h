@@ -103,6 +103,8 @@ class Relay {
   }
   // The open connections drop every packet from now on, and send nothing.
   void Blackhole();
+  // New connections reach the target from this address, as for Dial.
+  void DialFrom(int from) { from_ = from; }
 
  private:
   void Forward(int fd);
@@ -112,6 +114,7 @@ class Relay {
   std::atomic<bool> open_ = true;
   std::atomic<bool> frozen_ = false;
   std::atomic<int> blackholes_ = 0;
+  std::atomic<int> from_ = 1;
   std::atomic<long> bytes_ = 0;
   mutable std::mutex mutex_;
   std::string tunnels_;

@@ -119,9 +119,10 @@ void Space::AddPod(const std::string& pod, const PodSpec& spec) const {
   cluster_.Call(
       "POST", Path("pods"),
       Cat(R"({"metadata":{"name":")", pod, R"(","labels":)", ToJson(spec.labels),
-          R"(,"annotations":)", ToJson(spec.annotations), R"(},"spec":{)",
-          spec.bound_to_node ? R"("nodeName":"node",)" : "", R"("serviceAccountName":")",
-          spec.account, "\",", R"("initContainers":[{"name":"init","image":"none"}],)",
+          R"(,"annotations":)", ToJson(spec.annotations), R"(},"spec":{)", R"("nodeName":")",
+          spec.node, R"(","hostNetwork":)", spec.host_network ? "true" : "false",
+          R"(,"serviceAccountName":")", spec.account, "\",",
+          R"("initContainers":[{"name":"init","image":"none"}],)",
           R"("containers":[{"name":"app","image":"none"},{"name":"sidecar","image":"none"}]}})"));
   if (spec.running) StartPod(pod, spec.ip);
 }

@@ -16,8 +16,9 @@ struct PodSpec {
   std::string ip = "127.0.0.1";
   // Otherwise it stays Pending, with no IP.
   bool running = true;
-  // Such a pod stays Terminating after a delete.
-  bool bound_to_node = false;
+  // A pod that has one stays Terminating after a delete.
+  std::string node{};
+  bool host_network = false;
   std::string account{};
   Strings labels{};
   Strings annotations{};

@@ -10,6 +10,7 @@ namespace podreg::internal {
 namespace {
 
 constexpr Duration kBetweenLikeWarnings = std::chrono::seconds(10);
+constexpr Duration kLongestDelayIfExcused = std::chrono::seconds(30);
 
 bool IsAtLeast(const std::string& version, const std::string& ours) {
   return VersionNumber(ours) > 0 && VersionNumber(version) >= VersionNumber(ours);
@@ -23,13 +24,19 @@ void Reflector::Run(const std::stop_token& stop) {
         Guarded("the watch's client or clock", [&] { return TakeStep(stop); });
     if (status.ok() || stop.stop_requested()) continue;
     if (!failing_since_) failing_since_ = std::chrono::system_clock::now();
-    const Duration delay = backoff_.Next(status);
+    Duration delay = backoff_.Next(status);
     const HealthReport before = store_.health().report();
     // The first failure of all goes to whoever waits for the sync.
     const bool awaited = before.state == HealthReport::State::kStarting && before.last_error.ok();
     const Deadline now = std::chrono::steady_clock::now();
     const bool excused = right_ == Right::kOptional && absl::IsPermissionDenied(status);
-    if (excused) store_.position()->Excuse();
+    if (excused) {
+      store_.position()->Excuse();
+      // It may be refused for good, and each refusal is a line in the cluster's audit log.
+      const auto refused_for = std::chrono::system_clock::now() - *failing_since_;
+      delay = std::clamp(std::chrono::floor<Duration>(refused_for / 10), delay,
+                         std::max(delay, kLongestDelayIfExcused));
+    }
     if (!awaited && !excused &&
         (before.synced() || status.code() != logged_code_ || now >= log_again_at_)) {
       logged_code_ = status.code();

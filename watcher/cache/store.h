@@ -80,11 +80,17 @@ class StoreOf : public Cache {
   // The decoder for a store of objects.
   static ItemPtr Whole(ObjectPtr arrived, const Item* /*held*/) { return arrived; }
 
-  void BeginList() override { listed_ = {}; }
+  void BeginList() override {
+    const MutexLock lock(mutex_);
+    listed_ = {};
+  }
 
   void AddToList(ObjectPtr object) override {
-    const ItemPtr held = Find(KeyOf(object));
-    if (ItemPtr item = decode_(std::move(object), held.get())) listed_.push_back(std::move(item));
+    const DeferredLog log;
+    const MutexLock lock(mutex_);
+    const auto known = items_.find(KeyOf(object));
+    if (ItemPtr item = decode_(std::move(object), known == items_.end() ? nullptr : known->get()))
+      listed_.push_back(std::move(item));
   }
 
   void EndList() override {
@@ -134,6 +140,25 @@ class StoreOf : public Cache {
     Changes changes;
     for (const ObjectChange& change : arrived) Set(KeyOf(change.object()), change.after, changes);
     Publish(changes, cause);
+  }
+
+  // For a decoder that reads more than the object: once that has changed, `revise` gives what an
+  // item is now, or null to leave it. Any thread may call it.
+  void Revise(const std::function<ItemPtr(const Item&)>& revise) {
+    const DeferredLog log;
+    const MutexLock lock(mutex_);
+    for (ItemPtr& item : listed_) {
+      if (ItemPtr revised = revise(*item)) item = std::move(revised);
+    }
+    std::vector<Change> changes;
+    for (const ItemPtr& item : items_) {
+      if (ItemPtr revised = revise(*item)) changes.push_back({item, std::move(revised)});
+    }
+    for (const Change& change : changes) {
+      items_.erase(change.before);
+      items_.insert(change.after);
+    }
+    if (!changes.empty()) Publish(changes, ChangeCause::kEvent);
   }
 
   bool empty() const override {
@@ -202,10 +227,9 @@ class StoreOf : public Cache {
     }
   }
 
-  // Both belong to the filling thread.
+  // It runs with the store locked.
   const Decoder decode_;
-  std::vector<ItemPtr> listed_;
-
+  std::vector<ItemPtr> listed_ ABSL_GUARDED_BY(mutex_);
   ObjectSet<ItemPtr> items_ ABSL_GUARDED_BY(mutex_);
   std::list<Listener> listeners_ ABSL_GUARDED_BY(mutex_);
 };

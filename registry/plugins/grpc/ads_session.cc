@@ -30,17 +30,36 @@ AdsSession::AdsSession(Catalog& catalog, Catalog::Client& client, Refusals& refu
     : catalog_(catalog),
       client_(client),
       refused_names_(refused_names),
+      source_(catalog.options().caller_at ? catalog.options().caller_at(client.host()) : nullptr),
       salt_(absl::Uniform<uint32_t>(absl::InsecureBitGen())) {}
+
+XdsCaller::Identity AdsSession::Review() {
+  if (!source_) return {};
+  found_ = source_->Identify();
+  if (!found_.admission.ok()) return found_;
+  const Caller caller = stated_.CompletedBy(found_);
+  const bool has_changed = std::exchange(caller_, caller) != caller;
+  for (auto& [name, target] : targets_) {
+    if (has_changed) Aim(name, target);
+    const bool was_free = !target.is_barred && !has_changed;
+    if (!CheckAccess(target) || was_free || target.subscribed) continue;
+    const absl::Status refusal = Subscribe(target);
+    refusal.ok() ? catalog_.Renew(target.key, client_) : Refuse(target, refusal);
+  }
+  return found_;
+}
 
 absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
   if (!client_id_) {
     client_id_ = ForLog(request.node().id());
-    caller_ = {.zone = request.node().locality().zone(), .host = client_.host()};
+    stated_.zone.name = request.node().locality().zone();
+    stated_.host = client_.host();
     const auto& stated = request.node().metadata().fields();
     if (const auto found = stated.find("namespace"); found != stated.end())
-      caller_.namespace_name = found->second.string_value();
+      stated_.namespace_name = found->second.string_value();
+    caller_ = stated_.CompletedBy(found_);
   }
-  if (std::max(caller_.zone.size(), caller_.namespace_name.size()) > kMaxNameBytes) {
+  if (std::max(stated_.zone.name.size(), stated_.namespace_name.size()) > kMaxNameBytes) {
     return absl::ResourceExhaustedError(
         Cat("a namespace or a zone is limited to ", kMaxNameBytes, " bytes"));
   }
@@ -96,10 +115,7 @@ bool AdsSession::Want(Type type, const std::vector<std::string_view>& names, boo
     target->second.names -= of.names.extract(one).mapped().weight;
     if (type == kListeners) target->second.route = {};
     if (target->second.names > 0) continue;
-    if (target->second.subscribed) {
-      catalog_.Unsubscribe(target->second.key, client_);
-      --subscriptions_;
-    }
+    Unsubscribe(target->second);
     targets_.erase(target);
   }
   for (const std::string_view text : names) {
@@ -123,15 +139,53 @@ bool AdsSession::Want(Type type, const std::vector<std::string_view>& names, boo
 
 AdsSession::Targets::iterator AdsSession::TargetFor(const std::string& target, bool brought) {
   if (const auto known = targets_.find(target); known != targets_.end()) return known;
-  WantedTarget wanted{.key = catalog_.KeyFor(target, caller_)};
-  if (const absl::Status refusal = Subscribe(wanted); !refusal.ok()) {
+  WantedTarget wanted;
+  Aim(target, wanted);
+  if (const absl::Status refusal = CheckAccess(wanted) ? Subscribe(wanted) : absl::OkStatus();
+      !refusal.ok()) {
     refused_names_.Add(
         Cat("refusing a name to the xDS client \"", client_id(), "\": ", refusal.message()));
-    if (targets_.size() - subscriptions_ >= kMaxRefusedTargets) return targets_.end();
-    wanted.resources = std::make_shared<Resources>(target, Resolution{.why_empty = refusal});
+    Refuse(wanted, refusal);
     wanted.is_held = brought && moves_ < kQuickMoves;
   }
+  if (!wanted.subscribed && targets_.size() - subscriptions_ >= kMaxRefusedTargets)
+    return targets_.end();
   return targets_.emplace(target, std::move(wanted)).first;
+}
+
+void AdsSession::Aim(const std::string& name, WantedTarget& target) {
+  Catalog::Key key = catalog_.KeyFor(name, caller_);
+  if (key == target.key) return;
+  Unsubscribe(target);
+  target.key = std::move(key);
+  target.resources = nullptr;
+  if (source_) target.meant = catalog_.TargetFor(target.key).value_or(Target());
+}
+
+bool AdsSession::CheckAccess(WantedTarget& target) {
+  const auto& [service, filter] = target.meant;
+  const absl::Status access =
+      service.empty() ? absl::OkStatus() : source_->MayRead(filter.namespace_name, service);
+  if (!access.ok() && !(target.is_barred && target.resources)) {
+    Unsubscribe(target);
+    Refuse(target, access);
+    target.is_held = false;
+  }
+  target.is_barred =
+      !access.ok() || (caller_.is_awaited && target.key.dialled.home == kAllNamespaces);
+  return !target.is_barred;
+}
+
+void AdsSession::Refuse(WantedTarget& target, const absl::Status& cause) {
+  target.resources =
+      std::make_shared<Resources>(target.key.dialled.name, Resolution{.why_empty = cause});
+  for (OfType& of : types_) of.may_be_due = true;
+}
+
+void AdsSession::Unsubscribe(WantedTarget& target) {
+  if (!std::exchange(target.subscribed, false)) return;
+  catalog_.Unsubscribe(target.key, client_);
+  --subscriptions_;
 }
 
 absl::Status AdsSession::Subscribe(WantedTarget& target) {
@@ -152,7 +206,8 @@ bool AdsSession::Tick(bool stale) {
   if (now >= After(kSettlingTime, opened_)) awaits_clusters_ = false;
   LiftFloors();
   for (auto& [name, target] : targets_) {
-    if (!target.subscribed && Subscribe(target).ok()) catalog_.Renew(target.key, client_);
+    if (!target.subscribed && !target.is_barred && Subscribe(target).ok())
+      catalog_.Renew(target.key, client_);
     // No replica has room, so it is told why.
     if (moves_ >= kQuickMoves && std::exchange(target.is_held, false)) send_all_again_at_ = now;
   }

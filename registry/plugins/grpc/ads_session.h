@@ -22,6 +22,10 @@ class AdsSession {
  public:
   AdsSession(Catalog& catalog, Catalog::Client& client, Refusals& refused_names);
 
+  // Follows what is known of the caller now, and what it may read. Nothing else may be called while
+  // the result is not admitted.
+  XdsCaller::Identity Review();
+
   // An error ends the stream.
   absl::Status OnRequest(const xds::DiscoveryRequest& request);
   // In these two, `stale` is whether the registry is. Call the first about twice a second: it
@@ -44,7 +48,11 @@ class AdsSession {
   enum Type : uint8_t { kListeners, kClusters, kAssignments };
 
   struct WantedTarget {
-    Catalog::Key key;
+    Catalog::Key key{};
+    // What the key means. It names no service if it cannot be served.
+    Target meant{};
+    // It is not subscribed while the caller may not read it, or its namespace is awaited.
+    bool is_barred = false;
     // If not, it was refused, and its resources are the session's own.
     bool subscribed = false;
     // It was refused, and the client has it from a replica that may still have room.
@@ -84,7 +92,13 @@ class AdsSession {
   bool Want(Type type, const std::vector<std::string_view>& names, bool brought);
   // end() if the name is past a limit, and too many have been refused to say so once more.
   Targets::iterator TargetFor(const std::string& target, bool brought);
+  // Gives the target the key that its name has for the present caller.
+  void Aim(const std::string& name, WantedTarget& target);
+  // Bars it, or lifts that. Returns whether it is free to be subscribed.
+  bool CheckAccess(WantedTarget& target);
+  void Refuse(WantedTarget& target, const absl::Status& cause);
   absl::Status Subscribe(WantedTarget& target);
+  void Unsubscribe(WantedTarget& target);
   void LiftFloors();
   void SendAgain(Type type);
   Split SplitFor(const WantedTarget& target) const;
@@ -97,8 +111,13 @@ class AdsSession {
   Catalog& catalog_;
   Catalog::Client& client_;
   Refusals& refused_names_;
+  // Null if the server does not know its callers.
+  const std::shared_ptr<XdsCaller> source_;
+  XdsCaller::Identity found_;
   // These are from the first request.
   std::optional<std::string> client_id_;
+  Caller stated_;
+  // The two together.
   Caller caller_;
 
   Targets targets_;

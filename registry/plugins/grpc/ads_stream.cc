@@ -13,8 +13,24 @@ AdsStream::AdsStream(SharedByStreams& shared, grpc::GenericCallbackServerContext
       context_(context),
       peer_(std::move(peer)),
       host_(RemoteHostOf(peer_)),
-      session_(shared.catalog, *this, shared.refused_names) {
-  StartRead(&request_);
+      session_(shared.catalog, *this, shared.refused_names) {}
+
+void AdsStream::Start() {
+  const DeferredLog log;
+  const MutexLock lock(mutex_);
+  Admit();
+}
+
+bool AdsStream::Admit() {
+  if (ended_) return false;
+  const XdsCaller::Identity caller = session_.Review();
+  if (caller.admission.ok()) {
+    if (!std::exchange(reads_, true)) StartRead(&request_);
+  } else if (reads_ || !caller.is_awaited) {
+    refused_ = true;
+    End(caller.admission);
+  }
+  return caller.admission.ok();
 }
 
 void AdsStream::OnReadDone(bool ok) {
@@ -31,28 +47,37 @@ void AdsStream::OnReadDone(bool ok) {
   if (request.has_error_detail()) ++shared_.rejections;
   if (const absl::Status status = session_.OnRequest(request); !status.ok()) return End(status);
   WriteNext();
-  StartRead(&request_);
+  if (!ended_) StartRead(&request_);
 }
 
 void AdsStream::OnWriteDone(bool ok) {
+  const DeferredLog log;
   const MutexLock lock(mutex_);
   stalls_at_ = kNoDeadline;
   response_.Clear();
   ok ? WriteNext() : End(absl::OkStatus());
 }
 
+void AdsStream::OnCancel() {
+  const MutexLock lock(mutex_);
+  End(absl::OkStatus());
+}
+
 void AdsStream::OnDone() {
   const auto self = std::static_pointer_cast<AdsStream>(shared_from_this());
   MutexLock lock(mutex_);
   session_.Close();
+  const bool refused = refused_;
   lock.Unlock();
   const MutexLock leaving(shared_.mutex);
+  if (refused) shared_.turned_away.try_emplace(peer_, RealClock()->Now());
   shared_.streams.erase(self);
   if (--shared_.streams_by_host[host_] == 0) shared_.streams_by_host.erase(host_);
   shared_.stream_ended.NotifyAll();
 }
 
 void AdsStream::Flush() {
+  const DeferredLog log;
   const MutexLock lock(mutex_);
   WriteNext();
 }
@@ -69,7 +94,7 @@ bool AdsStream::Tick() {
     context_.TryCancel();
     stalls_at_ = kNoDeadline;
   }
-  if (ended_) return false;
+  if (!Admit()) return false;
   if (session_.Tick(shared_.stale)) WriteNext();
   // A client that has had nothing would fail its calls if it lost the stream.
   if (!session_.is_ahead() && !(shared_.stale && session_.has_responded())) {
@@ -81,7 +106,7 @@ bool AdsStream::Tick() {
 }
 
 void AdsStream::WriteNext() {
-  if (response_.Valid() || ended_) return;
+  if (response_.Valid() || !Admit()) return;
   const std::vector<grpc::Slice> pieces = session_.NextResponse(shared_.stale);
   if (pieces.empty()) return;
   response_ = grpc::ByteBuffer(pieces.data(), pieces.size());

@@ -31,6 +31,9 @@ struct SharedByStreams {
   // Each until gRPC is done with it.
   std::set<std::shared_ptr<AdsStream>> streams ABSL_GUARDED_BY(mutex);
   std::map<std::string, size_t> streams_by_host ABSL_GUARDED_BY(mutex);
+  // The peers of refused streams, and since when. One that has no other stream then loses its
+  // connection, so that it tries another replica.
+  std::map<std::string, Deadline> turned_away ABSL_GUARDED_BY(mutex);
   // Last: its threads stop before anything else is destroyed.
   Catalog catalog;
 };
@@ -46,6 +49,9 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::C
   // `peer` is as PeerOf gives it.
   AdsStream(SharedByStreams& shared, grpc::GenericCallbackServerContext& context, std::string peer);
 
+  // Call it once, with no lock held.
+  void Start();
+
   const std::string& peer() const { return peer_; }
   const std::string& host() const override { return host_; }
   void Flush() override;
@@ -55,9 +61,13 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::C
 
   void OnReadDone(bool ok) override;
   void OnWriteDone(bool ok) override;
+  void OnCancel() override;
   void OnDone() override;
 
  private:
+  // Starts to read once the caller is admitted, and ends the stream once it is refused. Returns
+  // whether it is to be served now.
+  bool Admit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void End(const absl::Status& status) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
@@ -72,6 +82,8 @@ class AdsStream final : public grpc::ServerGenericBidiReactor, public Catalog::C
   grpc::ByteBuffer response_ ABSL_GUARDED_BY(mutex_);
   Deadline stalls_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
   Deadline leave_at_ ABSL_GUARDED_BY(mutex_) = kNoDeadline;
+  bool reads_ ABSL_GUARDED_BY(mutex_) = false;
+  bool refused_ ABSL_GUARDED_BY(mutex_) = false;
   bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

@@ -5,6 +5,12 @@
 #include "podreg/client/log.h"
 
 namespace podreg::internal {
+namespace {
+
+// No node's zone, since no entry can hold bytes that are not UTF-8.
+constexpr const char* kElsewhere = "\xff";
+
+}  // namespace
 
 Answers::Answers(std::string name, absl::StatusOr<Target> target)
     : name_(std::move(name)),
@@ -28,8 +34,13 @@ void Answers::Refresh(Registry& registry) {
   resolved_ = changed.ok();
 }
 
-std::shared_ptr<const Resources> Answers::For(const std::string& zone) {
-  auto& [near, kept] = *by_zone_.try_emplace(resolver_.HasNodeIn(zone) ? zone : "").first;
+std::shared_ptr<const Resources> Answers::For(const Zone& zone) {
+  // Callers may all sit in one zone, so one that was found counts only if the policy says so.
+  const bool counts =
+      !zone.name.empty() && (!zone.is_found || resolver_.policy().zones != ZonePolicy::kUnset);
+  std::string key = counts ? zone.name : "";
+  if (counts && !resolver_.HasNodeIn(key)) key = kElsewhere;
+  auto& [near, kept] = *by_zone_.try_emplace(key).first;
   if (kept) return kept;
   if (fault_.ok() && !resolved_) return kept = std::make_shared<Resources>(name_);
   return kept = std::make_shared<Resources>(

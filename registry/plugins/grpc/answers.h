@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "registry/plugins/grpc/caller.h"
 #include "registry/plugins/grpc/resources.h"
 
 namespace podreg::internal {
@@ -22,14 +23,14 @@ class Answers {
   // for a refusal of the first lookup, which the clients are told.
   void Refresh(Registry& registry);
 
-  std::shared_ptr<const Resources> For(const std::string& zone);
+  std::shared_ptr<const Resources> For(const Zone& zone);
 
  private:
   const std::string name_;
   absl::Status fault_;
   TargetResolver resolver_;
   bool resolved_ = false;
-  // All zones that no node is in are under "".
+  // All zones that no node is in are under kElsewhere.
   std::map<std::string, std::shared_ptr<const Resources>> by_zone_;
 };
 

@@ -16,6 +16,14 @@ std::string HomeOf(const Caller& caller, const NamespaceScope& scope) {
 
 }  // namespace
 
+Caller Caller::CompletedBy(const XdsCaller::Identity& found) const {
+  Caller whole = *this;
+  if (namespace_name.empty()) whole.namespace_name = found.namespace_name;
+  if (zone.name.empty() && !found.zone.empty()) whole.zone = {found.zone, true};
+  whole.is_awaited = found.is_awaited;
+  return whole;
+}
+
 std::string PlainPeer(std::string_view peer) {
   const size_t scheme = peer.find("ipv");
   if (scheme == std::string_view::npos || peer.find("unix") < scheme) return "";

@@ -6,20 +6,34 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "podreg/registry/registry.h"
+#include "podreg/grpc/xds_server.h"
 #include "podreg/registry/target.h"
 
 namespace podreg::internal {
 
+struct Zone {
+  // It may be empty.
+  std::string name{};
+  // Whether the server has found it, and the caller does not state it.
+  bool is_found = false;
+
+  auto operator<=>(const Zone&) const = default;
+};
+
 struct Caller {
-  // As its bootstrap states them. Either may be empty.
+  // It chooses what a bare name means, and grants nothing. It may be empty.
   std::string namespace_name{};
-  std::string zone{};
+  Zone zone{};
   // As RemoteHostOf gives it.
   std::string host{};
+  bool is_awaited = false;
 
   // In this process, on this machine's loopback address, or behind a port-forward.
   bool is_local() const { return host.empty(); }
+  // With what the server has found, wherever this states nothing.
+  Caller CompletedBy(const XdsCaller::Identity& found) const;
+
+  bool operator==(const Caller&) const = default;
 };
 
 // From gRPC's spelling to that of PeerOf.
@@ -27,11 +41,11 @@ std::string PlainPeer(std::string_view peer);
 
 // A name as one caller means it. Callers that mean the same have equal ones.
 struct Dialled {
-  std::string name;
+  std::string name{};
   // As in NamespaceScope. Empty if the name has a namespace of its own.
-  std::string home;
+  std::string home{};
   // Whether the server may read a further namespace for it.
-  bool may_roam;
+  bool may_roam = false;
 
   auto operator<=>(const Dialled&) const = default;
 };

@@ -48,7 +48,7 @@ absl::Status Catalog::Subscribe(const Key& key, Client& client) {
 }
 
 absl::StatusOr<std::shared_ptr<Answers>> Catalog::AnswersFor(const Dialled& dialled) {
-  const auto other_zone = resources_.lower_bound({dialled, ""});
+  const auto other_zone = resources_.lower_bound({dialled, {}});
   if (other_zone != resources_.end() && other_zone->first.dialled == dialled)
     return other_zone->second.answers;
   absl::StatusOr<Target> target = TargetOf(dialled, scope_);

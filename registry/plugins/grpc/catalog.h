@@ -31,7 +31,7 @@ class Catalog {
   struct Key {
     Dialled dialled;
     // The client's.
-    std::string zone;
+    Zone zone;
 
     auto operator<=>(const Key&) const = default;
   };
@@ -46,6 +46,8 @@ class Catalog {
   Key KeyFor(const std::string& name, const Caller& caller) const {
     return {AsDialledBy(caller, name, scope_, !options_.follow_all), caller.zone};
   }
+
+  absl::StatusOr<Target> TargetFor(const Key& key) const { return TargetOf(key.dialled, scope_); }
 
   // ResourceExhausted past a limit of names.
   absl::Status Subscribe(const Key& key, Client& client);

@@ -69,10 +69,13 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     const std::string limit = LimitThatStops(host);
     if (limit.empty()) {
       ++shared_.streams_by_host[host];
-      return shared_.streams.insert(std::make_shared<internal::AdsStream>(shared_, *context, peer))
-          .first->get();
+      const auto stream = std::make_shared<internal::AdsStream>(shared_, *context, peer);
+      shared_.streams.insert(stream);
+      lock.Unlock();
+      stream->Start();
+      return stream.get();
     }
-    turned_away_.try_emplace(peer, After(kTick));
+    shared_.turned_away.try_emplace(peer, RealClock()->Now());
     lock.Unlock();
     refused_streams_.Add("refusing an xDS stream: " + limit);
     return new RefusedStream(absl::ResourceExhaustedError(limit));
@@ -142,10 +145,11 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     internal::MutexLock lock(shared_.mutex);
     const std::vector streams(shared_.streams.begin(), shared_.streams.end());
     std::set<std::string> unserved;
-    for (const auto& [peer, time] : turned_away_) {
-      if (time <= RealClock()->Now()) unserved.insert(peer);
+    for (const auto& [peer, time] : shared_.turned_away) {
+      // By then it has heard why.
+      if (After(kTick, time) <= RealClock()->Now()) unserved.insert(peer);
     }
-    for (const std::string& peer : unserved) turned_away_.erase(peer);
+    for (const std::string& peer : unserved) shared_.turned_away.erase(peer);
     lock.Unlock();
     int allowed = kHandOversPerTick;
     for (const auto& stream : streams) {
@@ -162,9 +166,6 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   const internal::Origin origin_;
   internal::SharedByStreams shared_;
   internal::Refusals refused_streams_;
-  // The peers of refused streams, and when they have heard why. One that has no other stream then
-  // loses its connection, so that it tries another replica.
-  std::map<std::string, Deadline> turned_away_ ABSL_GUARDED_BY(shared_.mutex);
   std::atomic<uint64_t> hand_overs_ = 0;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;

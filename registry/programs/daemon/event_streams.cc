@@ -41,10 +41,11 @@ std::string ResultEvent(EntryUpdate update) {
 
 }  // namespace
 
-EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
-                          std::function<void()> wake) {
+EventStream StreamResults(std::shared_ptr<internal::Index> index, const Visit& visit,
+                          const Target& target, bool replay, std::function<void()> wake) {
   const auto feed = std::make_shared<ChangeFeed>(
-      std::move(index), internal::Selection{.target = target}, std::move(wake));
+      std::move(index), internal::Selection{.target = target, .confined_to = visit.confined_to()},
+      std::move(wake));
   feed->Follow({internal::KeyFor(target.service)}, replay);
   if (replay) feed->Mark();
   return [feed, at_mark = std::string(replay ? internal::kReplayedEvent : "")]() mutable {
@@ -57,9 +58,11 @@ EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& 
 
 class ReaderStreams::Stream {
  public:
-  Stream(ReaderStreams& owner, const internal::StreamScope& scope, std::string position,
-         Duration heartbeat, std::function<void()> wake)
+  Stream(ReaderStreams& owner, std::shared_ptr<Visit> visit, const internal::StreamScope& scope,
+         std::string position, Duration heartbeat, std::function<void()> wake)
       : owner_(owner),
+        visit_(std::move(visit)),
+        namespaces_(scope.namespaces),
         heartbeat_(heartbeat),
         wake_(std::move(wake)),
         feed_(
@@ -67,6 +70,7 @@ class ReaderStreams::Stream {
             {.namespaces = scope.namespaces,
              .dialects = scope.dialects,
              .reach = internal::Reach::kPlan,
+             .confined_to = visit_->confined_to(),
              .on_policy = [this](const auto& state) { policies_ += internal::PolicyEvent(state); }},
             wake_, &owner.replays_),
         floor_(std::move(position)) {}
@@ -92,6 +96,8 @@ class ReaderStreams::Stream {
     if (bytes > kMaxKeyBytes) {
       return internal::Invalid("a stream's keys are limited to ", kMaxKeyBytes, " bytes");
     }
+    // The reader learns of a refusal from its facts, and gets the service once it is opened.
+    visit_->MayList(namespaces_, request.add).IgnoreError();
     feed_.Follow(keys, true);
     keys_ = std::move(keys);
     serial_ = request.serial;
@@ -109,7 +115,10 @@ class ReaderStreams::Stream {
       if (!at_mark_.empty()) feed_.Mark();
     }
     Fill(feed_, std::bind_front(&ReaderStreams::Encode, &owner_), policies_, at_mark_, part);
-    // The position is read last and sent first, so that the reader is never further than it says.
+    // These two are read last and sent first, so that the reader knows why a service has gone, and
+    // is never further than it says.
+    if (const auto facts = visit_->TakeNews(namespaces_))
+      part.bytes.insert(0, internal::CallerEvent(*facts));
     if (floor_.empty() && !part.bytes.empty()) {
       const std::string position = owner_.index_->positions().Text();
       if (std::exchange(told_position_, position) != position)
@@ -146,6 +155,8 @@ class ReaderStreams::Stream {
   }
 
   ReaderStreams& owner_;
+  const std::shared_ptr<Visit> visit_;
+  const std::vector<std::string> namespaces_;
   // Whoever knows it can change the keys.
   const std::string id_ = internal::RandomId();
   const Duration heartbeat_;
@@ -195,11 +206,11 @@ std::string ReaderStreams::Encode(EntryUpdate update) {
   return text;
 }
 
-EventStream ReaderStreams::Open(KeyNames keys, const internal::StreamScope& scope,
-                                Duration heartbeat, std::function<void()> wake,
-                                std::string position) {
-  const auto stream =
-      std::make_shared<Stream>(*this, scope, std::move(position), heartbeat, std::move(wake));
+EventStream ReaderStreams::Open(std::shared_ptr<Visit> visit, KeyNames keys,
+                                const internal::StreamScope& scope, Duration heartbeat,
+                                std::function<void()> wake, std::string position) {
+  const auto stream = std::make_shared<Stream>(*this, std::move(visit), scope, std::move(position),
+                                               heartbeat, std::move(wake));
   if (keys.empty()) keys = {internal::kEveryKey};
   stream->ChangeKeys({.add = std::move(keys)}).IgnoreError();
   const MutexLock lock(mutex_);

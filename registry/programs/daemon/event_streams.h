@@ -6,14 +6,15 @@
 #include <memory>
 #include <string>
 
+#include "registry/programs/callers/visit.h"
 #include "registry/programs/daemon/http_server.h"
 #include "registry/remote/protocol.h"
 
 namespace podreg::daemon {
 
 // For any client: the results of a watch. `wake` is called when the stream has more again.
-EventStream StreamResults(std::shared_ptr<internal::Index> index, const Target& target, bool replay,
-                          std::function<void()> wake);
+EventStream StreamResults(std::shared_ptr<internal::Index> index, const Visit& visit,
+                          const Target& target, bool replay, std::function<void()> wake);
 
 // For registries that read through podregd. Thread-safe, but its streams take turns. It must
 // outlive them.
@@ -22,7 +23,8 @@ class ReaderStreams {
   ReaderStreams(std::shared_ptr<internal::Index> index, bool several_namespaces);
 
   // The stream is stale until the index has reached the reader's `position`.
-  EventStream Open(internal::KeyNames keys, const internal::StreamScope& scope, Duration heartbeat,
+  EventStream Open(std::shared_ptr<Visit> visit, internal::KeyNames keys,
+                   const internal::StreamScope& scope, Duration heartbeat,
                    std::function<void()> wake, std::string position = "");
 
   // NotFound if there is no such stream.

@@ -113,8 +113,8 @@ void HttpCall::Pull() {
   const Deadline now = std::chrono::steady_clock::now();
   const MutexLock again(mutex_);
   pulling_ = false;
-  if (!part.ok()) {
-    end_ = MHD_CONTENT_READER_END_WITH_ERROR;
+  if (!part.ok() || part->is_over) {
+    end_ = part.ok() ? MHD_CONTENT_READER_END_OF_STREAM : MHD_CONTENT_READER_END_WITH_ERROR;
     return Resume();
   }
   has_more_ |= !part->bytes.empty() && !part->is_all;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
 #include "client/base/json.h"
@@ -84,7 +85,9 @@ struct HttpServer::Callbacks {
                           MHD_RequestTerminationCode /*why*/) {
     const std::unique_ptr<Request> request(static_cast<Request*>(std::exchange(*context, nullptr)));
     if (request) request->call->End();
-    static_cast<HttpServer*>(server)->SetActivity(SocketOf(connection), Activity::kWaiting);
+    auto& self = *static_cast<HttpServer*>(server);
+    const MutexLock lock(self.mutex_);
+    self.SetActivity(SocketOf(connection), Activity::kWaiting);
   }
 
   static MHD_Result OnArgument(void* request, MHD_ValueKind /*kind*/, const char* key,
@@ -117,10 +120,13 @@ struct HttpServer::Callbacks {
     if (!response) return MHD_YES;
 
     const int fd = SocketOf(connection);
-    self.SetActivity(fd, Activity::kResponding);
     // For HEAD, libmicrohttpd would end an empty chunked body, and so corrupt the connection.
     const bool with_stream = is_get && call->has_stream();
+    MutexLock lock(self.mutex_);
+    self.SetActivity(fd, Activity::kResponding);
     const std::string refusal = with_stream ? self.SetActivity(fd, Activity::kStreaming, call) : "";
+    if (with_stream && refusal.empty()) self.connections_.at(fd).is_due = response->is_due;
+    lock.Unlock();
     if (refusal.empty()) return call->Send(*std::move(response), with_stream);
     return call->Send(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE, refusal));
   }
@@ -128,16 +134,24 @@ struct HttpServer::Callbacks {
   // Gives the call its response, now or from a worker.
   static void Dispatch(HttpServer& self, MHD_Connection* connection, const char* path,
                        const std::shared_ptr<HttpCall>& call) {
-    HttpRequest request{
-        .path = path, .wake = [call] { call->Wake(); }, .refused_so_far = self.refusals_};
+    const int fd = SocketOf(connection);
+    const std::optional<std::string> peer = internal::PeerOf(fd);
+    // It has gone, and must not pass for one on loopback.
+    if (!peer) return call->End();
+    const char* host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    HttpRequest request{.path = path,
+                        .ip = internal::RemoteHostOf(*peer),
+                        .host_header = host == nullptr ? "" : host,
+                        .wake = [call] { call->Wake(); },
+                        .refused_so_far = self.refusals_};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);
     HttpResponse response = Respond([&] { return self.handler_(request); });
     if (!response.later) return call->SetResponse(std::move(response));
-    const std::string refusal = self.SetActivity(SocketOf(connection), Activity::kWorking, call);
-    if (!refusal.empty())
-      return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE, refusal));
-    self.workers_.Add(
-        [call, later = std::move(response.later)] { call->SetResponse(Respond(later)); });
+    const MutexLock lock(self.mutex_);
+    if (!response.is_due) return self.Work(fd, call, std::move(response.later));
+    if (!self.SetActivity(fd, Activity::kResponding, call).empty()) return call->End();
+    self.connections_.at(fd).later = std::move(response.later);
+    self.connections_.at(fd).is_due = std::move(response.is_due);
   }
 };
 
@@ -204,9 +218,33 @@ void HttpServer::Drain(Duration time) {
   internal::LetGoGradually(calls.size(), time, [&](size_t turn) { calls[turn]->End(); });
 }
 
+void HttpServer::Work(int fd, const std::shared_ptr<HttpCall>& call,
+                      std::function<HttpResponse()> later) {
+  const std::string refusal = SetActivity(fd, Activity::kWorking, call);
+  if (!refusal.empty()) return call->SetResponse(JsonError(MHD_HTTP_SERVICE_UNAVAILABLE, refusal));
+  workers_.Add([call, later = std::move(later)] { call->SetResponse(Respond(later)); });
+}
+
+void HttpServer::ServeDue() {
+  std::vector<std::pair<int, Connection>> due;
+  for (auto& [fd, connection] : connections_) {
+    if (!connection.is_due || !connection.is_due()) continue;
+    if (connection.later) {
+      due.emplace_back(fd, connection);
+      connection.is_due = nullptr;
+    } else {
+      connection.call->Wake();
+    }
+  }
+  // Apart, as making room for one may drop other connections.
+  for (auto& [fd, connection] : due) Work(fd, connection.call, std::move(connection.later));
+}
+
 void HttpServer::SendHeartbeats(const std::stop_token& stop) {
   while (internal::Sleep(*RealClock(), kHeartbeatCheck, stop)) {
+    const internal::DeferredLog log;
     const MutexLock lock(mutex_);
+    ServeDue();
     const Deadline now = steady_clock::now();
     for (const auto& [fd, connection] : connections_) {
       if (connection.call) connection.call->SendHeartbeatIfDue(now, false);
@@ -283,7 +321,6 @@ std::string HttpServer::LimitThatStops(Activity activity, const std::string& hos
 }
 
 std::string HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call) {
-  const MutexLock lock(mutex_);
   const auto found = connections_.find(fd);
   if (found == connections_.end() || stopping_) return "podregd is stopping";
   Connection& connection = found->second;
@@ -297,9 +334,10 @@ std::string HttpServer::SetActivity(int fd, Activity activity, std::shared_ptr<H
     ++refusals_;
     return limit;
   }
-  connection.activity = activity;
-  connection.since = steady_clock::now();
-  connection.call = std::move(call);
+  connection = {.activity = activity,
+                .since = steady_clock::now(),
+                .call = std::move(call),
+                .host = connection.host};
   return "";
 }
 

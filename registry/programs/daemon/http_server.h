@@ -24,6 +24,10 @@ struct HttpRequest {
   // Percent-decoded.
   std::string path{};
   std::multimap<std::string, std::string> query{};
+  // Where it comes from, as RemoteHostOf gives it.
+  std::string ip{};
+  // Its Host header. Empty if it has none.
+  std::string host_header{};
   // Tells the server that the response's stream has more. Any thread may call it, at any time.
   std::function<void()> wake{};
   Deadline arrived = std::chrono::steady_clock::now();
@@ -38,6 +42,8 @@ struct StreamPart {
   bool is_all = false;
   // A stream that has sent nothing for this long is asked again, and else sends a comment.
   Duration heartbeat = std::chrono::seconds(1);
+  // The stream ends, and these bytes are not sent.
+  bool is_over = false;
 };
 
 // All of a server's are called and destroyed on one thread, so none may wait for long.
@@ -55,6 +61,9 @@ struct HttpResponse {
   EventStream stream{};
   // If set, it gives the real response, on a thread where it may wait.
   std::function<HttpResponse()> later{};
+  // If set, it is asked four times a second, and must be quick. `later` waits until it gives true,
+  // and meanwhile takes no more room than an idle connection. A stream is woken by it.
+  std::function<bool()> is_due{};
 };
 
 // {"error": message}
@@ -108,12 +117,20 @@ class HttpServer {
     std::shared_ptr<HttpCall> call{};
     // As RemoteHostOf gives it.
     std::string host{};
+    // Of a response that is not due yet.
+    std::function<HttpResponse()> later{};
+    std::function<bool()> is_due{};
   };
 
   void Opened(int fd);
   void Drop(int fd) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // Returns why not, or nothing. Only a connection that works or streams can meet a limit.
-  std::string SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr);
+  std::string SetActivity(int fd, Activity activity, std::shared_ptr<HttpCall> call = nullptr)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // Gives the call what `later` makes on a worker, or a refusal.
+  void Work(int fd, const std::shared_ptr<HttpCall>& call, std::function<HttpResponse()> later)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void ServeDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::string LimitThatStops(Activity activity, const std::string& host) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   size_t Count(Activity activity) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

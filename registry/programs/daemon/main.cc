@@ -4,9 +4,12 @@
 #include <csignal>
 #include <thread>
 
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "client/base/host_port.h"
 #include "client/base/status.h"
 #include "client/base/worker.h"
+#include "client/scope.h"
 #include "registry/backends.h"
 #include "registry/programs/common/flags.h"
 #include "registry/programs/common/shell.h"
@@ -19,6 +22,7 @@ namespace {
 
 // For the watches, and for gRPC itself.
 constexpr size_t kOtherDescriptors = 32;
+constexpr size_t kHighestLimit = 1'000'000;
 
 struct Settings {
   std::string backend = "kubernetes";
@@ -28,6 +32,8 @@ struct Settings {
   XdsServerOptions xds{.address = "127.0.0.1:18000", .follow_all = true};
   std::string http_address = "127.0.0.1:18080";
   HttpLimits http;
+  GuardOptions guard;
+  std::vector<std::string> host_names;
   Duration drain = std::chrono::seconds(10);
 };
 
@@ -65,12 +71,18 @@ HttpLimits FitHttpLimits(const HttpLimits& wanted, size_t descriptors) {
 absl::StatusOr<Sources> OpenSources(const Settings& settings) {
   RegistryOptions options = settings.registry;
   PODREG_RETURN_IF_ERROR(internal::SetUpClient(options));
-  PODREG_ASSIGN_OR_RETURN(const auto registry, internal::OpenBuiltIn(settings.backend, options));
+  PODREG_ASSIGN_OR_RETURN(const auto zones, internal::NodeZones::Open(options.client));
+  PODREG_ASSIGN_OR_RETURN(const auto registry,
+                          internal::OpenBuiltIn(settings.backend, options, zones));
   PODREG_ASSIGN_OR_RETURN(const auto index, registry->StartIndex());
-  return Sources{.registry = registry,
-                 .index = index,
-                 .dialects = options.dialects,
-                 .namespaces = options.namespaces};
+  PODREG_ASSIGN_OR_RETURN(const auto policies, registry->StartPolicies());
+  Sources sources{.registry = registry,
+                  .index = index,
+                  .dialects = options.dialects,
+                  .namespaces = options.namespaces,
+                  .host_names = settings.host_names};
+  PODREG_RETURN_IF_ERROR(sources.guard->Start(settings.guard, options, zones, policies, index));
+  return sources;
 }
 
 // Load balancers go on sending clients for a moment. Those that it has must not all leave at once.
@@ -94,6 +106,9 @@ absl::Status Serve(const Settings& settings) {
   xds_options.max_streams_per_address = limits.per_address;
   xds_options.max_names_per_address = 2 * limits.per_address;
   xds_options.reserved_descriptors = limits.descriptors() + kOtherDescriptors;
+  xds_options.caller_at = [guard = sources.guard](const std::string& ip) {
+    return std::make_shared<Visit>(*guard, ip);
+  };
   PODREG_ASSIGN_OR_RETURN(const XdsServer xds, XdsServer::Start(sources.registry, xds_options));
   sources.xds_stats = [&] { return xds.stats(); };
   Routes routes(std::move(sources));
@@ -106,9 +121,47 @@ absl::Status Serve(const Settings& settings) {
   return Drain(settings.drain, routes, xds, *http);
 }
 
+Metadata LabelsIn(const std::string& selector) {
+  Metadata labels;
+  for (const absl::string_view pair :
+       absl::StrSplit(absl::StrReplaceAll(selector, {{"==", "="}, {" ", ""}}), ',')) {
+    const std::vector<std::string> parts = absl::StrSplit(pair, '=');
+    if (parts.size() != 2 || parts[0].empty() || parts[0].ends_with('!'))
+      throw CLI::ValidationError("--siblings", internal::Quote(selector) + " is not KEY=VALUE,...");
+    labels[parts[0]] = parts[1];
+  }
+  return labels;
+}
+
+void AddCallerFlags(CLI::App& app, Settings& settings) {
+  GuardOptions& guard = settings.guard;
+  const std::map<std::string, CallerRule> rules{{"enforce", CallerRule::kEnforce},
+                                                {"report", CallerRule::kReport},
+                                                {"any", CallerRule::kAny}};
+  app.add_option_function<std::string>(
+         "--callers", [&guard, rules](const std::string& name) { guard.rule = rules.at(name); },
+         "enforce (default); report only logs whom it would refuse; any is for a proxy or NAT")
+      ->check(CLI::IsMember(rules).description(""))
+      ->type_name("RULE");
+  const auto check_namespace = [](const std::string& name) {
+    return std::string(internal::CheckName("namespace", name).message());
+  };
+  program::AddRepeatable(app, "--admin-namespace", guard.admin_namespaces, "NAME",
+                         "Its pods see every namespace")
+      ->check(CLI::Validator(check_namespace, ""));
+  app.add_option_function<std::string>(
+         "--siblings",
+         [&guard](const std::string& selector) { guard.sibling_labels = LabelsIn(selector); },
+         "The labels of the other replicas, which see every namespace")
+      ->type_name("KEY=VALUE,...");
+  program::AddRepeatable(app, "--host-name", settings.host_names, "NAME",
+                         "What a client on loopback may call it, beside localhost");
+}
+
 int Main(int argc, char** argv) {
   Settings settings;
-  CLI::App app("Serves the registry over xDS and HTTP, with no authentication.", "podregd");
+  CLI::App app("Serves the registry over xDS and HTTP, and knows its callers by their addresses.",
+               "podregd");
   app.get_formatter()->column_width(36);
   const CLI::Validator address(CheckAddress, "");
   for (const auto& [name, target, help] :
@@ -117,6 +170,7 @@ int Main(int argc, char** argv) {
     app.add_option(name, *target, help)->check(address)->type_name("ADDR")->capture_default_str();
   }
   program::AddConnectionFlags(app, settings.backend, settings.registry);
+  AddCallerFlags(app, settings);
   app.add_flag("--include-not-ready", settings.registry.include_not_ready,
                "Count running pods that are not Ready");
   for (const auto& [name, target, help] :
@@ -126,7 +180,7 @@ int Main(int argc, char** argv) {
         std::tuple("--max-per-address", &settings.http.per_address,
                    "Streams of each kind from one address; twice as many names")}) {
     app.add_option(name, *target, help)
-        ->check(CLI::Range(1, 1'000'000).description(""))
+        ->check(CLI::Range(size_t{1}, kHighestLimit).description(""))
         ->type_name("N")
         ->capture_default_str();
   }
@@ -141,6 +195,8 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return program::Finish(internal::Invalid(error.what(), "; see --help"));
   }
+  if (settings.guard.rule == CallerRule::kAny && app.count("--max-per-address") == 0)
+    settings.http.per_address = kHighestLimit;
   return program::Finish(Serve(settings));
 }
 

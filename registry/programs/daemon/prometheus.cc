@@ -29,8 +29,9 @@ std::string LabelFor(std::string key) {
 
 }  // namespace
 
-std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
-                        const XdsStats& xds, uint64_t http_refusals) {
+std::string MetricsText(const Figures& figures) {
+  const RegistryStats& registry = figures.registry;
+  const XdsStats& xds = figures.xds;
   std::vector<MetricFamily> families;
   const auto add = [&](const std::string& name, const char* help, auto number) {
     const MetricType type = name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge;
@@ -41,7 +42,7 @@ std::string MetricsText(const RegistryStats& registry, const HealthReport& healt
   add("errors_total", "Lists and watches that failed.", registry.errors);
   add("skipped_entries_total", "Annotations that were not a valid service.",
       registry.skipped_entries);
-  add("synced", "1 while the view follows the API server.", health.synced());
+  add("synced", "1 while the view follows the API server.", figures.health.synced());
   add("stale_seconds", "For how long the view has been stale.",
       std::chrono::duration<double>(registry.stale_for).count());
   add("xds_clients", "Open xDS streams.", xds.clients);
@@ -53,7 +54,10 @@ std::string MetricsText(const RegistryStats& registry, const HealthReport& healt
   add("xds_hand_overs_total", "xDS connections closed for their clients to try another replica.",
       xds.hand_overs);
   add("http_refused_requests_total", "HTTP requests and event streams past a limit.",
-      http_refusals);
+      figures.http_refusals);
+  add("refused_callers_total", "Reads that a caller has no right to, also with --callers report.",
+      figures.caller_refusals);
+  add("open_to_all", "1 while any caller may read several namespaces.", figures.is_open);
   MetricFamily nodes{"podreg_nodes", "Live nodes of each service.", MetricType::Gauge, {}};
   for (const auto& [service, count] : registry.nodes_per_service) {
     nodes.metric.emplace_back(Sample(count)).label = {{"service", service}};

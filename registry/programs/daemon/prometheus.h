@@ -9,9 +9,18 @@
 
 namespace podreg::daemon {
 
+struct Figures {
+  RegistryStats registry;
+  HealthReport health;
+  XdsStats xds;
+  uint64_t http_refusals;
+  // As Guard has them.
+  uint64_t caller_refusals;
+  bool is_open;
+};
+
 // The text exposition format.
-std::string MetricsText(const RegistryStats& registry, const HealthReport& health,
-                        const XdsStats& xds, uint64_t http_refusals);
+std::string MetricsText(const Figures& figures);
 
 // The body for HTTP service discovery: one target group for each node, with what its own pod
 // states.

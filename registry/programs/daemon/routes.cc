@@ -1,279 +1,335 @@
 #include "registry/programs/daemon/routes.h"
 
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/time.h"
 #include "client/base/json.h"
 #include "client/base/status.h"
+#include "client/scope.h"
 #include "dashboard_html.h"
 #include "registry/dialects/dialect.h"
 #include "registry/programs/common/filtered.h"
 #include "registry/programs/common/json_output.h"
 #include "registry/programs/common/route.h"
 #include "registry/programs/daemon/prometheus.h"
+#include "registry/programs/daemon/requests.h"
 #include "registry/state/snapshot_control.h"
 
 namespace podreg::daemon {
 namespace {
 
 using internal::Cat;
-using internal::Invalid;
+using internal::SnapshotControl;
 using program::ToJson;
-using State = HealthReport::State;
 
 constexpr std::string_view kServicePrefix = "/v1/services/";
 
 HttpResponse Error(const absl::Status& status) {
-  const unsigned code = absl::IsInvalidArgument(status) ? 400 : 503;
-  return JsonError(absl::IsNotFound(status) ? 404 : code, internal::ToStd(status.message()));
+  unsigned code = 503;
+  if (absl::IsInvalidArgument(status)) code = 400;
+  if (absl::IsPermissionDenied(status)) code = 403;
+  if (absl::IsNotFound(status)) code = 404;
+  return JsonError(code, internal::ToStd(status.message()));
 }
 
 HttpResponse Text(std::string body) {
   return {.content_type = "text/plain; charset=utf-8", .body = std::move(body)};
 }
 
-// Of several, the last counts.
-std::string Parameter(const HttpRequest& request, const std::string& name) {
-  const auto [first, end] = request.query.equal_range(name);
-  return first == end ? "" : std::prev(end)->second;
+absl::Status Started(const HealthReport& health) {
+  if (health.state != HealthReport::State::kStarting) return absl::OkStatus();
+  return absl::UnavailableError(Cat("waiting for the first sync",
+                                    health.last_error.ok() ? "" : ": ",
+                                    health.last_error.message()));
 }
 
-absl::StatusOr<bool> Flag(const HttpRequest& request, const std::string& name) {
-  const std::string value = Parameter(request, name);
-  if (value.empty() || value == "true" || value == "false") return value == "true";
-  return Invalid(name, " takes true or false");
+// The request's target, unless the visit can get nothing of it.
+absl::StatusOr<Target> AllowedTarget(const HttpRequest& request, Visit& visit,
+                                     std::string_view name = "") {
+  PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request, name));
+  const std::string& there = target.filter.namespace_name;
+  PODREG_RETURN_IF_ERROR(
+      there.empty() || target.service.empty()
+          ? visit.MayList({&there, there.empty() ? 0U : 1U}, {internal::KeyFor(target.service)})
+          : visit.MayRead(there, target.service));
+  return target;
 }
 
-// `name` may be empty, or have a filter of its own.
-absl::StatusOr<Target> TargetOf(const HttpRequest& request, std::string_view name = "") {
-  Filter filter;
-  for (const auto& [key, value] : request.query) {
-    if (key == "version" || key == "namespace") PODREG_RETURN_IF_ERROR(filter.Add(key, value));
-    if (key == "meta") PODREG_RETURN_IF_ERROR(program::AddPair(key, value, filter));
-  }
-  return ParseNameOrTarget(name, std::move(filter));
+// The stream ends when its visit does, and sends nothing after that.
+HttpResponse Streaming(const std::shared_ptr<Visit>& visit, EventStream stream,
+                       std::function<bool()> is_due) {
+  return {.content_type = "text/event-stream",
+          .stream =
+              [visit, stream = std::move(stream)] {
+                return visit->Identify().admission.ok() ? stream() : StreamPart{.is_over = true};
+              },
+          .is_due = std::move(is_due)};
 }
 
-std::string HealthJson(const HealthReport& health) {
-  internal::JsonWriter out;
-  out.BeginObject().Field("state", ToString(health.state));
-  out.Field("since", absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromChrono(health.since),
-                                      absl::UTCTimeZone()));
-  return out.Field("error", internal::ToStd(health.last_error.message())).EndObject().str() + "\n";
-}
-
-std::vector<std::string> Parameters(const HttpRequest& request, const std::string& name) {
-  std::vector<std::string> values;
-  for (auto [next, end] = request.query.equal_range(name); next != end; ++next) {
-    values.push_back(next->second);
-  }
-  return values;
-}
-
-// It leaves out the parameters that no route reads, such as one that is meant to defeat caches.
-std::string CacheKey(const HttpRequest& request) {
-  std::string key = Cat(request.path.size(), ":", request.path);
-  for (const char* name : {"version", "namespace", "meta", "include_not_ready", "include_cordoned",
-                           "service", "dialect", "protocol"}) {
-    for (const std::string& value : Parameters(request, name)) {
-      key += Cat(name, value.size(), ":", value);
-    }
-  }
-  return key;
-}
-
-internal::KeyNames Keys(const HttpRequest& request, const std::string& name) {
-  return absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
-}
-
-// The route of each service that has a matching node, for a caller in its namespace and in no zone.
-absl::StatusOr<std::string> RoutesJson(const internal::Index& index, const HttpRequest& request) {
-  PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request));
-  const std::string only = target.filter.namespace_name;
-  std::vector<program::Route> routes;
-  for (const internal::StatePtr& state : index.States("")) {
-    if (!only.empty() && only != state->namespace_name) continue;
-    target.service = state->name;
-    target.filter.namespace_name = state->namespace_name;
-    program::Route route =
-        program::MakeRoute(internal::SnapshotControl::Make({state}, index.liveness()), target, "");
-    // A matching node has a part, or is a problem.
-    if (!route.parts.empty() || !route.plan.problems.empty()) routes.push_back(std::move(route));
-  }
-  return ToJson(routes);
+internal::StreamScope ServedBy(const Sources& sources) {
+  return {sources.namespaces, sources.dialects, sources.index->liveness().include_not_ready};
 }
 
 }  // namespace
 
+struct Routes::Route {
+  enum Needs { kNothing, kWorker, kView };
+
+  std::string_view path;
+  Needs needs;
+  std::function<Reply(Routes&, const Call&)> answer;
+
+  bool Takes(std::string_view asked) const {
+    return path == kServicePrefix ? asked.starts_with(path) : asked == path;
+  }
+};
+
+std::span<const Routes::Route> Routes::Table() {
+  static const auto* const table = new std::vector<Route>{
+      {"/", Route::kNothing, [](Routes& /*routes*/, const Call& call) { return Dashboard(call); }},
+      {"/v1/health", Route::kNothing, &Routes::Health},
+      {"/metrics", Route::kWorker, &Routes::Metrics},
+      // Behind a load balancer it may be meant for another replica, whatever the state of this one.
+      {"/v1/follow", Route::kWorker, &Routes::ChangeKeys},
+      {"/v1/services", Route::kView, &Routes::ListServices},
+      {kServicePrefix, Route::kView, &Routes::GetService},
+      {"/v1/routes", Route::kView, &Routes::ListRoutes},
+      {"/v1/prometheus", Route::kView, &Routes::ListScrapeTargets},
+      {"/v1/not-live", Route::kView, &Routes::ListNotLive},
+      {"/v1/explain", Route::kView, &Routes::ExplainToReader},
+      {"/v1/watch", Route::kView, &Routes::Watch}};
+  return *table;
+}
+
+std::vector<std::string> Routes::Paths() {
+  std::vector<std::string> paths;
+  for (const Route& route : Table()) paths.emplace_back(route.path);
+  return paths;
+}
+
 HttpResponse Routes::Handle(const HttpRequest& request) {
-  const std::string& path = request.path;
-  if (path == "/healthz") return Text("ok\n");
-  if (path == "/") return {.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
+  if (request.path == "/healthz") return Text("ok\n");
+  const absl::Status started = Started(sources_.index->health().report());
+  if (request.path == "/readyz") {
+    if (!started.ok()) return Error(started);
+    return stopping_ ? JsonError(503, "podregd is stopping") : Text("ok\n");
+  }
+  if (const absl::Status named = CheckHostHeader(request, sources_.host_names); !named.ok())
+    return Error(named);
+  const Call call{request, std::make_shared<Visit>(*sources_.guard, request.ip)};
+  const XdsCaller::Identity caller = call.visit->Identify();
+  if (caller.admission.ok()) return Dispatch(call);
+  if (!caller.is_awaited || !started.ok()) return Error(started.ok() ? caller.admission : started);
+  return {.later =
+              [this, call] {
+                const absl::Status admission = call.visit->Identify().admission;
+                const HttpResponse response = admission.ok() ? Dispatch(call) : Error(admission);
+                return response.later ? response.later() : response;
+              },
+          .is_due = [visit = call.visit] { return !visit->Identify().is_awaited; }};
+}
+
+HttpResponse Routes::Dispatch(const Call& call) {
+  const std::string& path = call.request.path;
+  const auto route =
+      std::ranges::find_if(Table(), [&](const Route& one) { return one.Takes(path); });
+  if (route == Table().end()) return JsonError(404, "there is no route " + internal::Quote(path));
+  const absl::Status started = Started(sources_.index->health().report());
+  if (route->needs == Route::kView && !started.ok()) return Error(started);
+  const auto answer = [this, route, call] {
+    Reply reply = route->answer(*this, call);
+    return reply.ok() ? *std::move(reply) : Error(reply.status());
+  };
+  return route->needs == Route::kNothing ? answer() : HttpResponse{.later = answer};
+}
+
+Routes::Reply Routes::Dashboard(const Call& /*call*/) {
+  return HttpResponse{.content_type = "text/html; charset=utf-8", .body = kDashboardHtml};
+}
+
+Routes::Reply Routes::Health(const Call& /*call*/) const {
   const HealthReport health = sources_.index->health().report();
-  if (path == "/v1/health") return {.body = HealthJson(health)};
-  if (path == "/metrics") {
-    return {.later = [this, health, refused = request.refused_so_far]() -> HttpResponse {
-      return {
-          .content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = MetricsText(sources_.registry->Stats(), health, sources_.xds_stats(), refused)};
-    }};
-  }
-  // Behind a load balancer it may be meant for another replica, whatever the state of this one.
-  if (health.state == State::kStarting && path != "/v1/follow") {
-    return JsonError(503, Cat("waiting for the first sync", health.last_error.ok() ? "" : ": ",
-                              health.last_error.message()));
-  }
-  if (path == "/readyz") return stopping_ ? JsonError(503, "podregd is stopping") : Text("ok\n");
-  return {.later = [this, request] {
-    absl::StatusOr<HttpResponse> response = FromView(request);
-    return response.ok() ? *std::move(response) : Error(response.status());
-  }};
+  internal::JsonWriter out;
+  out.BeginObject().Field("state", ToString(health.state));
+  out.Field("since", absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromChrono(health.since),
+                                      absl::UTCTimeZone()));
+  out.Field("error", internal::ToStd(health.last_error.message()));
+  return HttpResponse{.body = out.EndObject().str() + "\n"};
 }
 
-absl::StatusOr<HttpResponse> Routes::FromView(const HttpRequest& request) {
-  using Json = absl::StatusOr<std::string>;
-  const std::string& path = request.path;
-  internal::IndexedRegistry& registry = *sources_.registry;
-  if (path == "/v1/watch") {
-    return request.query.contains("protocol") ? WatchAsReader(request) : Watch(request);
-  }
-  if (path == "/v1/follow") return ChangeKeys(request);
-  if (path == "/v1/services") {
-    return Cached(request, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
-      PODREG_ASSIGN_OR_RETURN(const auto services, registry.ListMatching(target));
-      return ToJson(services);
-    });
-  }
-  if (path.starts_with(kServicePrefix)) {
-    return Cached(request, [&]() -> Json {
-      const std::string name = path.substr(kServicePrefix.size());
-      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, name));
-      PODREG_ASSIGN_OR_RETURN(const Snapshot snapshot, program::GetMatching(registry, target));
-      return ToJson(Select(snapshot, target.filter));
-    });
-  }
-  if (path == "/v1/routes")
-    return Cached(request, [&] { return RoutesJson(*sources_.index, request); });
-  if (path == "/v1/prometheus") {
-    return Cached(request, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(const bool running, Flag(request, "include_not_ready"));
-      PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request));
-      const internal::Liveness wider{.include_not_ready = true, .include_cordoned = true};
-      return ScrapeTargets(sources_.index->States(""), running ? wider : sources_.index->liveness(),
-                           target.filter);
-    });
-  }
-  if (path == "/v1/not-live") {
-    return Cached(request, [&]() -> Json {
-      PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> explanations, registry.Explain(""));
-      std::erase_if(explanations, [](const Explanation& explanation) { return explanation.live; });
-      return ToJson(explanations, true);
-    });
-  }
-  if (path == "/v1/explain") return Cached(request, [&] { return ExplainToReader(request); });
-  return absl::NotFoundError("there is no route " + internal::Quote(path));
+Routes::Reply Routes::Metrics(const Call& call) const {
+  PODREG_RETURN_IF_ERROR(call.visit->MayList({}, {internal::kEveryKey}));
+  const internal::Index& index = *sources_.index;
+  Figures figures{.registry = sources_.registry->Stats(),
+                  .health = index.health().report(),
+                  .xds = sources_.xds_stats(),
+                  .http_refusals = call.request.refused_so_far,
+                  .caller_refusals = sources_.guard->refusals(),
+                  .is_open = sources_.guard->is_open()};
+  figures.registry.nodes_per_service =
+      CountLiveNodes(call.visit->StatesIn(index, ""), index.liveness());
+  return HttpResponse{.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                      .body = MetricsText(figures)};
 }
 
-absl::StatusOr<HttpResponse> Routes::Cached(
-    const HttpRequest& request, const std::function<absl::StatusOr<std::string>()>& json) {
-  const auto build = [&]() -> absl::StatusOr<std::string> {
+Routes::Reply Routes::ListServices(const Call& call) {
+  PODREG_ASSIGN_OR_RETURN(const Target target, AllowedTarget(call.request, *call.visit));
+  return Cached(call, [&]() -> Json {
+    const internal::Index& index = *sources_.index;
+    std::vector<Service> services;
+    for (const Snapshot& snapshot :
+         SnapshotControl::MakeEach(call.visit->StatesIn(index, ""), index.liveness()))
+      std::ranges::move(Select(snapshot, target.filter), std::back_inserter(services));
+    return ToJson(services);
+  });
+}
+
+Routes::Reply Routes::GetService(const Call& call) {
+  const std::string name = call.request.path.substr(kServicePrefix.size());
+  PODREG_ASSIGN_OR_RETURN(const Target target, AllowedTarget(call.request, *call.visit, name));
+  return Cached(call, [&]() -> Json {
+    const std::string hint = program::UnclosedFilterHint(target.service);
+    if (const absl::Status valid = sources_.registry->CheckServiceName(target.service); !valid.ok())
+      return absl::NotFoundError(Cat(valid.message(), hint));
+    const Snapshot snapshot = SnapshotControl::Make(
+        call.visit->StatesIn(*sources_.index, target.service), sources_.index->liveness());
+    const std::vector<Service> versions = Select(snapshot, target.filter);
+    if (!versions.empty()) return ToJson(versions);
+    if (!snapshot.empty()) return program::NoneMatches(target);
+    const std::string own = call.visit->confined_to();
+    return absl::NotFoundError(
+        Cat("the service ", internal::Quote(target.service), " has no live node ",
+            own.empty() ? internal::DescribeNamespaces(sources_.namespaces)
+                        : "for this caller" + internal::HiddenServiceHint(own),
+            hint));
+  });
+}
+
+// That of each service with a matching node, for a caller in its namespace and in no zone.
+Routes::Reply Routes::ListRoutes(const Call& call) {
+  PODREG_ASSIGN_OR_RETURN(Target target, AllowedTarget(call.request, *call.visit));
+  return Cached(call, [&]() -> Json {
+    const std::string only = target.filter.namespace_name;
+    std::vector<program::Route> routes;
+    for (const internal::StatePtr& state : call.visit->StatesIn(*sources_.index, "")) {
+      if (!only.empty() && only != state->namespace_name) continue;
+      target.service = state->name;
+      target.filter.namespace_name = state->namespace_name;
+      program::Route route = program::MakeRoute(
+          SnapshotControl::Make({state}, sources_.index->liveness()), target, "");
+      // A matching node has a part, or is a problem.
+      if (!route.parts.empty() || !route.plan.problems.empty()) routes.push_back(std::move(route));
+    }
+    return ToJson(routes);
+  });
+}
+
+Routes::Reply Routes::ListScrapeTargets(const Call& call) {
+  PODREG_ASSIGN_OR_RETURN(const bool running, Flag(call.request, "include_not_ready"));
+  PODREG_ASSIGN_OR_RETURN(const Target target, AllowedTarget(call.request, *call.visit));
+  return Cached(call, [&]() -> Json {
+    const internal::Liveness wider{.include_not_ready = true, .include_cordoned = true};
+    return ScrapeTargets(call.visit->StatesIn(*sources_.index, ""),
+                         running ? wider : sources_.index->liveness(), target.filter);
+  });
+}
+
+// Explain(name) would list every pod, and no client may make podregd do that.
+absl::StatusOr<std::vector<Explanation>> Routes::Explanations(const Call& call) const {
+  absl::StatusOr<std::vector<Explanation>> entries = sources_.registry->Explain("");
+  // A right that podregd lacks must not pass for one that the caller does.
+  if (!entries.ok()) return absl::UnavailableError(entries.status().message());
+  std::erase_if(*entries, [&](const Explanation& entry) {
+    return !call.visit->Sees(entry.namespace_name, entry.service);
+  });
+  return entries;
+}
+
+Routes::Reply Routes::ListNotLive(const Call& call) {
+  PODREG_RETURN_IF_ERROR(call.visit->MayList({}, {internal::kEveryKey}));
+  return Cached(call, [&]() -> Json {
+    PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, Explanations(call));
+    std::erase_if(entries, [](const Explanation& entry) { return entry.live; });
+    return ToJson(entries, true);
+  });
+}
+
+Routes::Reply Routes::ExplainToReader(const Call& call) {
+  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope,
+                          ScopeOf(call.request, ServedBy(sources_)));
+  const std::string name = Parameter(call.request, "service");
+  PODREG_RETURN_IF_ERROR(call.visit->MayList(scope.namespaces, {internal::KeyFor(name)}));
+  return Cached(call, [&]() -> Json {
+    PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, Explanations(call));
+    const std::string key_name = internal::KeyName(name);
+    std::erase_if(entries, [&](const Explanation& entry) {
+      const bool named =
+          name.empty() || entry.service == name || (!entry.live && entry.service == key_name);
+      return !named || !(scope.namespaces.empty() ||
+                         std::ranges::count(scope.namespaces, entry.namespace_name) > 0);
+    });
+    for (Explanation& entry : entries) {
+      const absl::StatusOr<Dialect> dialect = internal::ParseDialect(entry.dialect);
+      if (!dialect.ok() || std::ranges::count(scope.dialects, *dialect) > 0) continue;
+      entry.live = false;
+      entry.reason = Cat("this registry does not read the ", entry.dialect, " dialect");
+    }
+    return ToJson(entries, true);
+  });
+}
+
+Routes::Reply Routes::Cached(const Call& call, const std::function<Json()>& json) {
+  const auto build = [&]() -> Json {
     PODREG_ASSIGN_OR_RETURN(std::string text, json());
     return std::move(text) + "\n";
   };
-  PODREG_ASSIGN_OR_RETURN(const Answer answer,
-                          answers_.Get(CacheKey(request), sources_.index->counters()->revision,
-                                       request.arrived, build));
+  PODREG_ASSIGN_OR_RETURN(
+      const Answer answer,
+      answers_.Get(Cat(call.visit->ViewKey(), " ", CacheKey(call.request)),
+                   sources_.index->counters()->revision, call.request.arrived, build));
   return HttpResponse{.shared_body = answer.body, .etag = answer.etag};
 }
 
-absl::StatusOr<HttpResponse> Routes::Watch(const HttpRequest& request) {
+Routes::Reply Routes::Watch(const Call& call) {
+  const auto& [request, visit] = call;
+  if (request.query.contains("protocol")) return WatchAsReader(call);
   PODREG_ASSIGN_OR_RETURN(const bool replay, Flag(request, "replay"));
-  PODREG_ASSIGN_OR_RETURN(const Target target, TargetOf(request, Parameter(request, "service")));
-  // It refuses a name that no service can have.
-  PODREG_RETURN_IF_ERROR(sources_.registry->WaitForSync(target.service, {}));
-  return HttpResponse{.content_type = "text/event-stream",
-                      .body = "retry: 1000\n\n",
-                      .stream = StreamResults(sources_.index, target, replay, request.wake)};
+  PODREG_ASSIGN_OR_RETURN(const Target target,
+                          AllowedTarget(request, *visit, Parameter(request, "service")));
+  if (!target.service.empty())
+    PODREG_RETURN_IF_ERROR(sources_.registry->CheckServiceName(target.service));
+  HttpResponse response =
+      Streaming(visit, StreamResults(sources_.index, *visit, target, replay, request.wake),
+                [visit = call.visit] { return !visit->Identify().admission.ok(); });
+  response.body = "retry: 1000\n\n";
+  return response;
 }
 
-absl::StatusOr<HttpResponse> Routes::WatchAsReader(const HttpRequest& request) {
-  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request));
+Routes::Reply Routes::WatchAsReader(const Call& call) {
+  const auto& [request, visit] = call;
+  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request, ServedBy(sources_)));
   const auto longest = internal::kLongestHeartbeat.count();
   auto seconds = longest;
   if (request.query.contains("heartbeat") &&
       (!absl::SimpleAtoi(Parameter(request, "heartbeat"), &seconds) || seconds < 1 ||
        seconds > longest)) {
-    return Invalid("heartbeat takes 1 to ", longest, " seconds");
+    return internal::Invalid("heartbeat takes 1 to ", longest, " seconds");
   }
-  return HttpResponse{
-      .content_type = "text/event-stream",
-      .stream = readers_.Open(Keys(request, "keys"), scope, std::chrono::seconds(seconds),
-                              request.wake, Parameter(request, "position"))};
+  return Streaming(visit,
+                   readers_.Open(visit, Keys(request, "keys"), scope, std::chrono::seconds(seconds),
+                                 request.wake, Parameter(request, "position")),
+                   std::bind_front(&Visit::HasNews, visit));
 }
 
-absl::StatusOr<HttpResponse> Routes::ChangeKeys(const HttpRequest& request) {
+Routes::Reply Routes::ChangeKeys(const Call& call) {
+  const HttpRequest& request = call.request;
   internal::KeyRequest keys{.stream = Parameter(request, "stream"),
                             .add = Keys(request, "add"),
                             .drop = Keys(request, "drop")};
   if (!absl::SimpleAtoi(Parameter(request, "serial"), &keys.serial) || keys.serial == 0) {
-    return Invalid("serial takes a positive number");
+    return internal::Invalid("serial takes a positive number");
   }
   PODREG_RETURN_IF_ERROR(readers_.ChangeKeys(keys));
   return HttpResponse{.body = "{}\n"};
-}
-
-// Explain(name) would list every pod, and no client may make podregd do that.
-absl::StatusOr<std::string> Routes::ExplainToReader(const HttpRequest& request) const {
-  PODREG_ASSIGN_OR_RETURN(const internal::StreamScope scope, ScopeOf(request));
-  PODREG_ASSIGN_OR_RETURN(std::vector<Explanation> entries, sources_.registry->Explain(""));
-  const std::string name = Parameter(request, "service");
-  const std::string key_name = internal::KeyName(name);
-  std::erase_if(entries, [&](const Explanation& entry) {
-    const bool named =
-        name.empty() || entry.service == name || (!entry.live && entry.service == key_name);
-    return !named || !(scope.namespaces.empty() ||
-                       std::ranges::count(scope.namespaces, entry.namespace_name) > 0);
-  });
-  for (Explanation& entry : entries) {
-    const absl::StatusOr<Dialect> dialect = internal::ParseDialect(entry.dialect);
-    if (!dialect.ok() || std::ranges::count(scope.dialects, *dialect) > 0) continue;
-    entry.live = false;
-    entry.reason = Cat("this registry does not read the ", entry.dialect, " dialect");
-  }
-  return ToJson(entries, true);
-}
-
-absl::StatusOr<internal::StreamScope> Routes::ScopeOf(const HttpRequest& request) const {
-  if (Parameter(request, "protocol") != internal::kStreamProtocol) {
-    return Invalid("this podregd speaks only protocol=", internal::kStreamProtocol);
-  }
-  internal::StreamScope scope{.namespaces = Parameters(request, "namespace")};
-  const std::vector<std::string>& served = sources_.namespaces;
-  for (const std::string& name : scope.namespaces) {
-    if (served.front() == kAllNamespaces || std::ranges::count(served, name) > 0) continue;
-    return Invalid("it does not serve ",
-                   name == kAllNamespaces ? "all namespaces" : "namespace " + internal::Quote(name),
-                   ", but only ", absl::StrJoin(served, ", "), "; start it with -n or -A");
-  }
-  if (std::ranges::count(scope.namespaces, kAllNamespaces) > 0) scope.namespaces.clear();
-  for (const std::string& name : Parameters(request, "dialect")) {
-    PODREG_ASSIGN_OR_RETURN(const Dialect dialect, internal::ParseDialect(name));
-    if (std::ranges::count(sources_.dialects, dialect) == 0) {
-      return Invalid("it does not serve the ", name, " dialect; start it with --dialect ", name);
-    }
-    if (std::ranges::count(scope.dialects, dialect) == 0) scope.dialects.push_back(dialect);
-  }
-  if (scope.dialects.empty()) return Invalid("a reader must name a dialect");
-  PODREG_ASSIGN_OR_RETURN(scope.include_not_ready, Flag(request, "include_not_ready"));
-  PODREG_ASSIGN_OR_RETURN(scope.include_cordoned, Flag(request, "include_cordoned"));
-  if (scope.include_cordoned) return Invalid("it does not serve cordoned entries to readers");
-  const bool serves_not_ready = sources_.index->liveness().include_not_ready;
-  if (scope.include_not_ready == serves_not_ready) return scope;
-  return Invalid("it ", serves_not_ready ? "serves" : "does not serve",
-                 " pods that are not Ready; --include-not-ready must be the same for it and its "
-                 "readers");
 }
 
 }  // namespace podreg::daemon

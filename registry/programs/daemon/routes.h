@@ -3,7 +3,6 @@
 
 #include <atomic>
 
-#include "podreg/grpc/xds_server.h"
 #include "registry/programs/daemon/answer_cache.h"
 #include "registry/programs/daemon/event_streams.h"
 #include "registry/read/indexed_registry.h"
@@ -15,9 +14,12 @@ struct Sources {
   std::shared_ptr<internal::IndexedRegistry> registry;
   // What its StartIndex gave.
   std::shared_ptr<internal::Index> index;
+  std::shared_ptr<Guard> guard = std::make_shared<Guard>();
   // What it reads.
   std::vector<Dialect> dialects{Dialect::kMicroMu};
   std::vector<std::string> namespaces{kAllNamespaces};
+  // What a request on loopback may call podregd, beside localhost and an IP address.
+  std::vector<std::string> host_names{};
   std::function<XdsStats()> xds_stats = [] { return XdsStats(); };
 };
 
@@ -29,22 +31,43 @@ class Routes {
         readers_(sources_.index,
                  sources_.namespaces.size() > 1 || sources_.namespaces.front() == kAllNamespaces) {}
 
-  // An HttpServer::Handler. On the server's own thread it reads only the index's health.
+  // An HttpServer::Handler. On the server's own thread it reads only who calls, and the health.
   HttpResponse Handle(const HttpRequest& request);
+
+  // Of all routes but the two probes. One that ends in '/' and is not the root takes a name.
+  static std::vector<std::string> Paths();
 
   // From now on /readyz fails. All else is answered as before.
   void TurnUnready() { stopping_ = true; }
 
  private:
-  absl::StatusOr<HttpResponse> FromView(const HttpRequest& request);
-  absl::StatusOr<HttpResponse> Watch(const HttpRequest& request);
-  absl::StatusOr<HttpResponse> WatchAsReader(const HttpRequest& request);
-  absl::StatusOr<HttpResponse> ChangeKeys(const HttpRequest& request);
-  absl::StatusOr<std::string> ExplainToReader(const HttpRequest& request) const;
-  // What a reader asks for, or InvalidArgument if that is not served here.
-  absl::StatusOr<internal::StreamScope> ScopeOf(const HttpRequest& request) const;
-  absl::StatusOr<HttpResponse> Cached(const HttpRequest& request,
-                                      const std::function<absl::StatusOr<std::string>()>& json);
+  // A request that has been admitted. Whatever a route shows must come through its visit.
+  struct Call {
+    HttpRequest request;
+    std::shared_ptr<Visit> visit;
+  };
+  using Reply = absl::StatusOr<HttpResponse>;
+  using Json = absl::StatusOr<std::string>;
+
+  struct Route;
+  static std::span<const Route> Table();
+  HttpResponse Dispatch(const Call& call);
+
+  static Reply Dashboard(const Call& call);
+  Reply Health(const Call& call) const;
+  Reply Metrics(const Call& call) const;
+  Reply ListServices(const Call& call);
+  Reply GetService(const Call& call);
+  Reply ListRoutes(const Call& call);
+  Reply ListScrapeTargets(const Call& call);
+  Reply ListNotLive(const Call& call);
+  Reply ExplainToReader(const Call& call);
+  Reply Watch(const Call& call);
+  Reply WatchAsReader(const Call& call);
+  Reply ChangeKeys(const Call& call);
+
+  absl::StatusOr<std::vector<Explanation>> Explanations(const Call& call) const;
+  Reply Cached(const Call& call, const std::function<Json()>& json);
 
   const Sources sources_;
   ReaderStreams readers_;

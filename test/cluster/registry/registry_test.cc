@@ -112,7 +112,7 @@ TEST_CASE_METHOD(Watching, "a node registered while Pending goes live with the p
 
 TEST_CASE_METHOD(Watching, "a graceful delete gives one result, at its start", "[registry]") {
   PodSpec spec = Declaring("s");
-  spec.bound_to_node = true;
+  spec.node = "node";
   space.AddPod("p", spec);
   CHECK(NextLine(watch) == "create s@1 " + NodeOf("p"));
   space.DeletePod("p", true);
@@ -338,7 +338,7 @@ TEST_CASE_METHOD(InCluster, "protobuf and JSON give the same pods, in any page s
                {.labels = {{"empty", ""}},
                 .annotations = {{"text", "é\n\"😀"}, {"big", std::string(99999, 'x')}}});
   space.SetRestarts("restarted", 1, 20, 300);
-  space.AddPod("terminating", {.bound_to_node = true});
+  space.AddPod("terminating", {.node = "node"});
   space.DeletePod("terminating", true);
 
   std::vector<std::vector<ObjectPtr>> readings;

@@ -39,6 +39,8 @@ struct ObjectFields {
   uint16_t pod_stopped_containers = 0;
   bool pod_silent = false;
   uint32_t pod_ready_since = 0;
+  std::string_view pod_node{};
+  bool pod_host_network = false;
 };
 
 // Immutable, so any thread may read it; share it through ObjectPtr. It owns its text in one block;
@@ -125,6 +127,9 @@ class Object {
   // The ports that its containers declare, as "9000/TCP/grpc,53/UDP/": number, protocol and name.
   // Empty unless the query asked for them.
   std::string_view pod_ports() const { return Piece(kPorts); }
+  // Its spec.nodeName and spec.hostNetwork, if the query asked for its placement.
+  std::string_view pod_node() const { return Piece(kNode); }
+  bool pod_host_network() const { return pod_host_network_; }
 
   // spec.replicas and status.readyReplicas, for kinds that have them.
   int32_t replicas() const { return replicas_; }
@@ -146,6 +151,7 @@ class Object {
     kIp,
     kSecondIp,
     kPorts,
+    kNode,
     kJson,
     kFixedPieces
   };
@@ -167,6 +173,7 @@ class Object {
   bool deleting_;
   bool pod_ready_;
   bool pod_silent_;
+  bool pod_host_network_;
 };
 
 using ObjectPtr = std::shared_ptr<const Object>;

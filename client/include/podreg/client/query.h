@@ -16,6 +16,7 @@ struct Resource {
 
   static Resource Pods() { return {.plural = "pods", .kind = "Pod"}; }
   static Resource Services() { return {.plural = "services", .kind = "Service"}; }
+  static Resource Nodes() { return {.plural = "nodes", .kind = "Node", .namespaced = false}; }
   static Resource ConfigMaps() { return {.plural = "configmaps", .kind = "ConfigMap"}; }
   static Resource Deployments() {
     return {.group = "apps", .plural = "deployments", .kind = "Deployment"};
@@ -50,6 +51,8 @@ struct Query {
   Representation representation = Representation::kSlim;
   // Whether pods get their Object::pod_ports(), which means reading each one's spec.
   bool pod_ports = false;
+  // Likewise for pod_node() and pod_host_network().
+  bool pod_placement = false;
 
   auto operator<=>(const Query&) const = default;
 };

@@ -29,6 +29,9 @@ struct Policy {
   std::vector<std::string> problems{};
   // Empty, or why changes to it do not arrive, such as a right that is lacking.
   std::string outdated{};
+  // If it sets `zones`, and came through podregd: the zone that podregd has found this process in.
+  // Plans take it for a caller that gives none.
+  std::string caller_zone{};
 
   // The rest is what the values mean. Shares are in percent, by version; one that cannot be read is
   // unset, and its version stands by.
@@ -47,7 +50,7 @@ struct Policy {
   std::optional<int> retries{};
   std::optional<std::string> retry_on{};
   std::optional<int> eject_percent{};
-  // Namespaces, or kAllNamespaces.
+  // The other namespaces that may read the service through podregd, or kAllNamespaces.
   Names callers{};
 
   bool operator==(const Policy&) const = default;

@@ -73,8 +73,10 @@ class TargetResolver {
   // changed.
   absl::StatusOr<bool> Refresh(Registry& registry);
   Resolution ResolveFor(std::string_view zone) const;
-  // If not, a caller in that zone gets the same as one in none.
+  // If not, a caller in that zone gets the same as one in any other such zone.
   bool HasNodeIn(std::string_view zone) const;
+  // The service's, as of the last Refresh.
+  const Policy& policy() const;
 
  private:
   Target target_;

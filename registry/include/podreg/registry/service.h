@@ -41,7 +41,7 @@ struct Node {
   // Set for readers; a writer's values are ignored.
   std::string pod{};
   std::string namespace_name{};
-  // The pod's label topology.kubernetes.io/zone.
+  // The pod's label topology.kubernetes.io/zone. Through podregd, else its Kubernetes node's.
   std::string pod_zone{};
 
   // The halves of `address`: an IPv6 host has no brackets, and a missing port is 0.

@@ -47,6 +47,10 @@ class AdsClient {
   void Want(const std::string& type, const Lines& names, const std::string& complaint = "") {
     xds::DiscoveryRequest request;
     request.mutable_node()->set_id("tester");
+    if (!stated_namespace.empty()) {
+      (*request.mutable_node()->mutable_metadata()->mutable_fields())["namespace"].set_string_value(
+          stated_namespace);
+    }
     request.set_type_url(type);
     request.set_response_nonce(nonces_[type]);
     request.set_version_info(version);
@@ -87,6 +91,7 @@ class AdsClient {
 
   // That of the last response. Set it to play a client that comes from another stream.
   std::string version;
+  std::string stated_namespace;
 
  private:
   static grpc::ChannelArguments Arguments() {

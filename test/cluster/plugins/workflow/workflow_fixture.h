@@ -160,7 +160,7 @@ struct WithWorkflow : InCluster {
                  const std::string& host = "127.0.0.1") {
     const char* ip = host == "[::1]" ? "::1" : "127.0.0.1";
     Replica& replica = replicas.try_emplace(pod, pod, ip, with_srpc).first->second;
-    space.AddPod(pod, {.bound_to_node = true});
+    space.AddPod(pod, {.node = "node"});
     replica.announcement = Must(space.Open(pod)->Announce(
         {.name = "greeter", .version = version, .nodes = {{pod, Cat(host, ":", replica.port)}}}));
     return replica;

@@ -33,7 +33,8 @@ TEST_CASE_METHOD(WithDaemon, "the service routes answer as list and get do", "[d
   }
   CHECK(Get("/v1/watch?service=s.").code == 400);
   const Descriptor head(Dial(http_port));
-  SendAll(head.get(), "HEAD /v1/watch HTTP/1.1\r\nHost: x\r\n\r\n" + RequestFor("/healthz"));
+  SendAll(head.get(),
+          "HEAD /v1/watch HTTP/1.1\r\nHost: localhost\r\n\r\n" + RequestFor("/healthz"));
   ReadUntil(head.get(), "\r\n\r\n");
   CHECK(ReadUntil(head.get(), "\r\n").starts_with("HTTP/1.1 200"));
   CHECK(Refused(Run({BuiltProgram("podregd"), "--http", "nonsense"}), 2, "not IP:PORT"));
@@ -210,8 +211,8 @@ TEST_CASE_METHOD(WithDaemon, "a stderr that nobody reads stops neither the view 
   if (GENERATE(false, true)) {
     const std::string said = ReadUntil(reader.get(), "podregd: dropped ");
     const long dropped = std::stol(ReadUntil(reader.get(), " messages"));
-    // One line says where it listens.
-    CHECK(std::ranges::count(said, '\n') - 1 + dropped == long{kPods} * kEntries);
+    // One line says where it listens, and one that it may not read nodes.
+    CHECK(std::ranges::count(said, '\n') - 2 + dropped == long{kPods} * kEntries);
   }
   daemon->Signal(SIGTERM);
   CHECK(daemon->Wait() == 0);

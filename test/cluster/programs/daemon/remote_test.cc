@@ -272,7 +272,8 @@ TEST_CASE_METHOD(Remote, "with few descriptors, a crowd of HTTP clients starves 
   std::list<Descriptor> crowd;
   int streams = 0;
   for (int i = 0; i < 150; ++i) {
-    SendAll(crowd.emplace_back(Dial(http_port)).get(), "GET /v1/watch HTTP/1.1\r\nHost: x\r\n\r\n");
+    SendAll(crowd.emplace_back(Dial(http_port)).get(),
+            "GET /v1/watch HTTP/1.1\r\nHost: localhost\r\n\r\n");
     streams += Contains(ReadUntil(crowd.back().get(), "\r\n"), " 200 ") ? 1 : 0;
   }
   for (int i = 0; i < 150; ++i) crowd.emplace_back(Dial(http_port));

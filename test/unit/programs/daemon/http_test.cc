@@ -38,7 +38,7 @@ struct Serving {
   // Sends a request on a new connection, and gives the status line.
   std::string Open(Descriptor& socket, const std::string& path) const {
     socket.Reset(Dial(server->port()));
-    SendAll(socket.get(), "GET " + path + " HTTP/1.1\r\nHost: x\r\n\r\n");
+    SendAll(socket.get(), "GET " + path + " HTTP/1.1\r\nHost: localhost\r\n\r\n");
     return ReadUntil(socket.get(), "\r\n");
   }
 };

@@ -17,4 +17,9 @@ inline daemon::Sources SourcesOf(const std::shared_ptr<Registry>& registry,
           .namespaces = namespaces};
 }
 
+inline std::shared_ptr<daemon::Visit> Anyone() {
+  static daemon::Guard unstarted;
+  return std::make_shared<daemon::Visit>(unstarted, "");
+}
+
 }  // namespace podreg::test

@@ -51,7 +51,7 @@ TEST_CASE_METHOD(PolicyReader, "a reader never has a service's nodes without its
   const auto pod = Must(cluster.AddPod("p"));
   daemon::ReaderStreams streams(SourcesOf(pod).index, false);
   const daemon::EventStream stream =
-      streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 15s, [] {});
+      streams.Open(Anyone(), {}, {.dialects = {Dialect::kMicroMu}}, 15s, [] {});
   const auto pass_on = [&] {
     std::string bytes;
     for (daemon::StreamPart part; !part.is_all;) bytes += (part = stream()).bytes;

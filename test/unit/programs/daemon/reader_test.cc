@@ -235,7 +235,8 @@ TEST_CASE_METHOD(Reading, "a reader takes its pod's namespace, and needs credent
 
 TEST_CASE_METHOD(Reading, "a reader that falls far behind gets the difference", "[http]") {
   daemon::ReaderStreams streams(SourcesOf(writer).index, false);
-  const daemon::EventStream slow = streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {});
+  const daemon::EventStream slow =
+      streams.Open(Anyone(), {}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {});
   const auto drain = [&] {
     std::string all;
     for (std::string part; !(part = slow().bytes).empty();) all += part;
@@ -263,7 +264,8 @@ TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and d
   daemon::ReaderStreams streams(SourcesOf(writer).index, false);
   std::vector<daemon::EventStream> open;
   const auto first_part = [&](Dialect dialect) {
-    return open.emplace_back(streams.Open({}, {.dialects = {dialect}}, 1s, [] {}))().bytes;
+    return open.emplace_back(streams.Open(Anyone(), {}, {.dialects = {dialect}}, 1s, [] {}))()
+        .bytes;
   };
   Service service = Named("s");
   // It fills a part, so each stream stays within its replay.
@@ -279,7 +281,9 @@ TEST_CASE_METHOD(Reading, "a replay is shared only by readers of one state and d
 
 TEST_CASE_METHOD(Reading, "an event is shared only for one whole entry and action", "[http]") {
   daemon::ReaderStreams streams(SourcesOf(writer).index, false);
-  const auto open = [&] { return streams.Open({}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {}); };
+  const auto open = [&] {
+    return streams.Open(Anyone(), {}, {.dialects = {Dialect::kMicroMu}}, 1s, [] {});
+  };
   const daemon::EventStream early = open();
   Service service = Named("s", "kept");
   // Entries are freed as they go, so later ones get the same places in memory.

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -12,9 +13,30 @@
 
 namespace podreg {
 
+// Whoever is at the source address of one stream. The server asks twice a second and before each
+// response, one call at a time, so both functions must be quick.
+class XdsCaller {
+ public:
+  struct Identity {
+    // An error ends the stream, or holds it while the caller is awaited.
+    absl::Status admission{};
+    // Whether it may yet become known.
+    bool is_awaited = false;
+    // These stand in for what its bootstrap does not state. The zone counts only for a service
+    // whose policy sets `zones`.
+    std::string namespace_name{};
+    std::string zone{};
+  };
+
+  virtual ~XdsCaller() = default;
+  virtual Identity Identify() = 0;
+  // While this is an error, the calls to that service fail with it.
+  virtual absl::Status MayRead(const std::string& namespace_name, const std::string& service) = 0;
+};
+
 struct XdsServerOptions {
   // As gRPC takes it, or ":PORT" for every address of every family that the machine has. Port 0
-  // picks a free one. There is no TLS and no authentication.
+  // picks a free one. There is no TLS.
   std::string address = "127.0.0.1:0";
   // Follow every service on one watch and one thread, and send nothing before the first sync. Such
   // servers can be replicas of each other: none gives a client an older view than it has, and one
@@ -46,6 +68,10 @@ struct XdsServerOptions {
   // name counts once for each stream that asks for it.
   size_t max_streams_per_address = 500;
   size_t max_names_per_address = 1000;
+
+  // Called for each stream, with its IP address, which is empty for 127.0.0.1, ::1 and a Unix
+  // socket. Without it, every client may read everything.
+  std::function<std::shared_ptr<XdsCaller>(const std::string& ip)> caller_at{};
 };
 
 struct XdsStats {
