@@ -2,7 +2,7 @@
 # A real one-node Kubernetes cluster in namespaces of its own. Run as root on Debian 12.
 #   node.sh check | up | down | exec CMD.. | image NAME:TAG PROGRAM.. | load ARCHIVE.tar
 # Inside, kubectl and ctr are configured, /mnt is $STATE, and "start NAME" restarts a component.
-# The node is 192.0.2.1, pods are 203.0.113.0/24, Services 198.51.100.0/24. There is no DNS.
+# The node is 192.0.2.1, pods are 203.0.113.0/24, Services 198.51.100.0/24. DNS has only Services' names.
 # It needs jq, openssl, iproute2 and util-linux. A second node needs another STATE and BASE.
 #
 # For tests:
@@ -36,7 +36,7 @@ tools() {
   mkdir -p "$TOOLS/debs/partial"
   apt-get install -qqy --download-only --reinstall --no-install-recommends \
     -o DPkg::Lock::Timeout=120 -o Dir::Cache::archives="$TOOLS/debs" \
-    containerd runc containernetworking-plugins busybox-static iptables
+    containerd runc containernetworking-plugins busybox-static iptables dnsmasq-base
   for deb in "$TOOLS"/debs/*.deb; do dpkg -x "$deb" "$TOOLS"; done
 }
 
@@ -76,7 +76,7 @@ image() {
 }
 
 up() {
-  [[ -e $TOOLS/usr/bin/containerd ]] || tools
+  [[ -e $TOOLS/usr/sbin/dnsmasq ]] || tools
   mkdir "$STATE" "$CGROUP" "$CGROUP/node"
   trap 'echo "failed: see $STATE/*.log, then run down" >&2' EXIT
   cp "$0" "$STATE/node.sh"; chown -R "$BASE:$BASE" "$STATE" "$CGROUP"
@@ -103,7 +103,7 @@ up() {
 
 init() { # PID 1 of the node
   for dir in /run /tmp /dev/shm /var/tmp /var/cache /var/log /root /home; do [[ ! -d $dir ]] || mount -t tmpfs none $dir; done
-  mkdir -p lib bin cni; mount --bind lib /var/lib # on disk: images would otherwise sit in memory
+  mkdir -p lib bin cni hosts; mount --bind lib /var/lib # on disk: images would otherwise sit in memory
   mount -t sysfs none /sys; mount -t cgroup2 none /sys/fs/cgroup
   mount --make-rshared / # the kubelet needs it; our copy of the mounts is already private
   hostname node; ip link set lo up
@@ -143,6 +143,7 @@ END
  containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock", cgroupsPerQOS: false, enforceNodeAllocatable: [],
  oomScoreAdj: 0, failSwapOn: false, resolvConf: "", makeIPTablesUtilChains: false, localStorageCapacityIsolation: false,
  imageGCHighThresholdPercent: 100, evictionHard: {nodefs.available: "0%"}, volumePluginDir: /var/lib/volume-plugins,
+ clusterDNS: [192.0.2.1], clusterDomain: cluster.local,
  authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow}}
 END
   cat >bin/start <<'END'
@@ -157,6 +158,7 @@ case $1 in
     --service-account-signing-key-file=sa.key --service-cluster-ip-range=198.51.100.0/24
     --kubelet-preferred-address-types=InternalIP" ;;
   kube-controller-manager) a="$k $c --root-ca-file=tls.crt --flex-volume-plugin-dir=/var/lib/volume-plugins" ;;
+  dnsmasq) a="--no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/ --hostsdir=/mnt/hosts" ;;
   kube-scheduler) a="$k $c" ;;
   kubelet) a="$k --config=kubelet.yaml --node-ip=192.0.2.1" ;;
   # PITFALL: by default it resizes the connection table, which is global.
@@ -172,7 +174,9 @@ END
   ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL=1s start etcd; start containerd; start kube-apiserver; touch booted
   await kubectl get --raw /readyz
   for name in kubelet kube-controller-manager kube-scheduler; do start $name; done
-  await kubectl get node node; start kube-proxy
+  await kubectl get node node; start kube-proxy; start dnsmasq
+  kubectl get services -A --watch --no-headers -o custom-columns=:metadata.name,:metadata.namespace,:spec.clusterIP |
+    while read -r name space ip; do echo "$ip $name.$space.svc.cluster.local" >"hosts/$name.$space"; done &
   while :; do sleep inf & wait || true; done # bash reaps the orphaned shims
 }
 

@@ -1,4 +1,5 @@
-# The base in the namespace "podreg", with a podregd that reads and serves every namespace:
+# The base in the namespace "podreg", with a podregd that reads every namespace, and shows each
+# pod its own. The cluster needs ../deploy/own-pod-policy.yaml too.
 #   kubectl apply -k docs/deploy-all-namespaces
 # It lies beside the base because kustomize refuses an overlay inside its base.
 apiVersion: kustomize.config.k8s.io/v1beta1
@@ -10,6 +11,7 @@ patches:
   options: {allowKindChange: true}
   patch: |
     - {op: replace, path: /kind, value: ClusterRole}
+    - {op: add, path: /rules/-, value: {apiGroups: [""], resources: [nodes], verbs: [list, watch]}}
 - target: {kind: RoleBinding, name: podregd}
   options: {allowKindChange: true}
   patch: |
@@ -18,6 +20,9 @@ patches:
 - target: {kind: Deployment, name: podregd}
   patch: |
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --all-namespaces}
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --callers=enforce}
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --siblings=app=podregd}
+    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --admin-namespace=monitoring}
 - target: {kind: NetworkPolicy, name: podregd}
   patch: |
     - op: replace

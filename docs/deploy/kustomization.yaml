@@ -1,5 +1,6 @@
-# The rights, the policy and podregd, for one namespace: kubectl -n NAMESPACE apply -k docs/deploy
+# One namespace's part, its rights and podregd: kubectl -n NAMESPACE apply -k docs/deploy
+# The cluster's part, own-pod-policy.yaml, comes first and is not in here.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [rbac.yaml, own-pod-policy.yaml, podregd.yaml]
+resources: [rbac.yaml, podregd.yaml]
 configurations: [name-references.yaml]

@@ -1,5 +1,5 @@
-# For kustomize, not for the cluster. Without it, kubectl 1.30 renames the policy under a
-# namePrefix and leaves the old name in its binding, which then enforces nothing.
+# For kustomize, not for the cluster. If an overlay with a namePrefix adds own-pod-policy.yaml, kubectl 1.30
+# would rename the policy and leave the old name in its binding, which then enforces nothing.
 nameReference:
 - group: admissionregistration.k8s.io
   kind: ValidatingAdmissionPolicy

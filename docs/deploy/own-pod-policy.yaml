@@ -1,24 +1,26 @@
-# Narrows "patch" on pods to the caller's own pod, and to the registry's keys. Kubernetes 1.30 or later.
-# A cordon is not among those keys, so a pod can neither set nor lift its own.
-# It covers every service account named "podreg", and whoever holds the Role "podreg" of rbac.yaml
-# under any name. One copy serves the whole cluster.
+# The cluster's part. An administrator applies it once, on Kubernetes 1.30 or later:
+#   kubectl apply -f own-pod-policy.yaml
+# It holds the only right to patch pods that podreg ships, and the guard that narrows it to the caller's
+# own pod, the registry's keys, and the names that the pod's template gives it. So the two come and go together.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: podreg-own-pod}
+metadata: {name: podreg-announcer}
 spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
   matchConditions:
-  # The Role holds this right for one name. Administrators hold it for all, and are left alone.
-  - name: podreg-accounts
+  # The ClusterRole below has this right for one name. Administrators have it for all, may edit pods anyway,
+  # and are left alone.
+  - name: announcers
     expression: |-
-      request.userInfo.username.matches('^system:serviceaccount:[^:]+:podreg$') ||
-      (authorizer.group('authorization.k8s.io').resource('localsubjectaccessreviews')
-        .namespace(request.namespace).name('podreg-own-pod-only').check('create').allowed() &&
-      !authorizer.group('authorization.k8s.io').resource('localsubjectaccessreviews')
-        .namespace(request.namespace).check('create').allowed())
+      authorizer.group('authorization.k8s.io').resource('localsubjectaccessreviews').namespace(request.namespace)
+        .name('podreg-own-pod-only').check('create').allowed()
+  - name: no-administrators
+    expression: |-
+      !authorizer.group('authorization.k8s.io').resource('localsubjectaccessreviews').namespace(request.namespace)
+        .check('create').allowed() || !authorizer.requestResource.check('update').allowed()
   variables:
   - name: podUid
     expression: |-
@@ -33,6 +35,28 @@ spec:
   - name: labels
     expression: "['micro', 'kratos-service-id', 'kratos-service-app', 'kratos-service-version']"
   - {name: annotations, expression: "['kratos-service-metadata', 'kratos-service-protocols']"}
+  - {name: prefixes, expression: "['go.micro/', 'micro.mu/selector-', 'micro.mu/service-']"}
+  # The names of the keys that the patch fills, and Kratos's. An empty value is no entry.
+  - name: written
+    expression: |-
+      (variables.newL.filter(k, variables.newL[k] != '' && variables.oldL[?k].orValue('') == '') +
+       variables.newA.filter(k, variables.newA[k] != '' && variables.oldA[?k].orValue('') == ''))
+        .map(k, variables.prefixes.map(p, k.startsWith(p), k.substring(p.size())).join('')) +
+      [variables.newL[?'kratos-service-app'].orValue('')]
+  # As keys spell them, with "_" for each byte that a key cannot hold.
+  - name: given
+    expression: |-
+      [variables.oldL[?'app.kubernetes.io/name'].orValue(''), variables.oldL[?'app'].orValue('')] +
+      variables.oldA[?'podreg/names'].orValue('').findAll(r'[^\pZ\pC\p{Pi}\p{Pf},\x{ff0c};\x22\x27\[\]{}]+')
+        .map(name, name.matches('^[A-Za-z0-9._-]+$') ? name :
+          name.split('').map(c, c.matches('[A-Za-z0-9.-]') ? c : '____'.substring(0, bytes(c).size())).join(''))
+  # A name that the pod has already, in any dialect, stays its own.
+  - name: foreign
+    expression: |-
+      variables.written.filter(name, name != '' && name != variables.oldL[?'kratos-service-app'].orValue('') &&
+        variables.prefixes.all(p, variables.oldL[?(p + name)].orValue('') == '' &&
+          variables.oldA[?(p + name)].orValue('') == '') &&
+        !(name in variables.given))
   validations:
   - reason: Forbidden
     message: "podreg: a pod may patch only itself, with a pod-bound token"
@@ -63,10 +87,36 @@ spec:
         (has(variables.old.ownerReferences) ? variables.old.ownerReferences : []) &&
       (has(variables.new.generateName) ? variables.new.generateName : '') ==
         (has(variables.old.generateName) ? variables.old.generateName : '')
+  - reason: Forbidden
+    messageExpression: >-
+      'podreg: this pod may not register "' + variables.foreign[0] +
+      '": add that name to the annotation podreg/names in its pod template'
+    expression: "variables.foreign.size() == 0"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: podreg-own-pod}
+metadata: {name: podreg-announcer}
 spec:
-  policyName: podreg-own-pod
+  policyName: podreg-announcer
   validationActions: [Deny]
+---
+# Bind it in one namespace at a time, as rbac.yaml does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: podreg-announcer}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+# The mark by which the policy knows its holders. It allows nothing, because a request to create carries
+# no name. A namespace's administrator holds it, and so may bind this role.
+- apiGroups: [authorization.k8s.io]
+  resources: [localsubjectaccessreviews]
+  resourceNames: [podreg-own-pod-only]
+  verbs: [create]
+---
+# For a podregd of one namespace, to learn its pods' zones. See "Zones" in docs/deploying.md.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: podreg-zones}
+rules:
+- {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

@@ -30,6 +30,20 @@ spec:
       labels: {app: podregd}
     spec:
       serviceAccountName: podregd
+      topologySpreadConstraints:
+      # They share a machine only where the cluster has no other for them.
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: DoNotSchedule
+        nodeTaintsPolicy: Honor
+        labelSelector: {matchLabels: {app: podregd}}
+        matchLabelKeys: [pod-template-hash]
+      # Only a wish, since machines may have no zone.
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector: {matchLabels: {app: podregd}}
+        matchLabelKeys: [pod-template-hash]
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -59,6 +73,16 @@ spec:
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
 ---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {name: podregd}
+spec:
+  maxUnavailable: 1
+  # A replica that never gets ready must not hold up a drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app: podregd}
+---
 apiVersion: v1
 kind: Service
 metadata: {name: podregd}
@@ -68,7 +92,7 @@ spec:
   - {name: xds, port: 18000, targetPort: xds}
   - {name: http, port: 18080, targetPort: http}
 ---
-# podregd has no authentication, so this is what decides who may read the registry: the pods of
+# A podregd of one namespace serves whoever reaches it, so this decides who may read: the pods of
 # this namespace, and over HTTP those of the namespace "monitoring".
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -1,6 +1,6 @@
 # Rights for the pods of one namespace. Apply with: kubectl -n NAMESPACE apply -f rbac.yaml
 # Set serviceAccountName to "podreg" in pods that register, and to "podreg-reader" in the others.
-# "patch" reaches every pod of the namespace, image and all; own-pod-policy.yaml narrows it.
+# No pod can register until the cluster has own-pod-policy.yaml, which holds that right and its guard.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: podreg}
@@ -9,20 +9,20 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: podreg}
 rules:
-- {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
-# Their annotations hold the policies.
-- {apiGroups: [""], resources: [services], verbs: [list, watch]}
-# The mark by which own-pod-policy.yaml knows this Role's holders. It allows nothing, because a
-# request to create carries no name. A namespace's administrator may grant it.
-- apiGroups: [authorization.k8s.io]
-  resources: [localsubjectaccessreviews]
-  resourceNames: [podreg-own-pod-only]
-  verbs: [create]
+# The annotations of Services hold the policies.
+- {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: podreg}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreg}
+subjects:
+- {kind: ServiceAccount, name: podreg}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: podreg-announcer}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podreg-announcer}
 subjects:
 - {kind: ServiceAccount, name: podreg}
 ---

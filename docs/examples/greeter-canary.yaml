@@ -9,10 +9,11 @@ spec:
   template:
     metadata:
       labels: {app: greeter-canary}
+      annotations: {podreg/names: greeter}
     spec:
       serviceAccountName: podreg
       terminationGracePeriodSeconds: 30
-      securityContext: {runAsUser: 65532}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: server
         image: greeter:1
@@ -21,3 +22,4 @@ spec:
         - {name: VERSION, value: "2"}
         readinessProbe: {grpc: {port: 50051}, periodSeconds: 1, timeoutSeconds: 3}
         livenessProbe: {grpc: {port: 50051}, periodSeconds: 10, timeoutSeconds: 3}
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -10,10 +10,11 @@ spec:
       labels: {app: greeter-client}
     spec:
       terminationGracePeriodSeconds: 1  # it has nothing to finish
-      securityContext: {runAsUser: 65532}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: client
         image: greeter:1
         command: [greeter_client, "xds:///greeter"]
         env:
-        - {name: PODREG_DAEMON, value: "http://$(PODREGD_SERVICE_HOST):18080"}
+        - {name: PODREG_DAEMON, value: "http://podregd:18080"}
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

@@ -12,7 +12,7 @@ spec:
     spec:
       serviceAccountName: podreg
       terminationGracePeriodSeconds: 30
-      securityContext: {runAsUser: 65532}
+      securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
       - name: server
         image: greeter:1
@@ -21,3 +21,4 @@ spec:
         - {name: VERSION, value: "1"}
         readinessProbe: {grpc: {port: 50051}, periodSeconds: 1, timeoutSeconds: 3}
         livenessProbe: {grpc: {port: 50051}, periodSeconds: 10, timeoutSeconds: 3}
+        securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}

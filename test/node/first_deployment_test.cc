@@ -15,23 +15,15 @@ struct Step {
   Lines shown{};
 };
 
-Lines LinesOf(const std::string& text) { return absl::StrSplit(text, '\n', absl::SkipEmpty()); }
 Lines WordsOf(const std::string& text) {
   return absl::StrSplit(text, absl::ByAnyChar(" \n"), absl::SkipEmpty());
 }
 
-Lines Blocks(const std::string& language) {
-  const Lines parts = absl::StrSplit(ReadFile(SourcePath("docs/first-deployment.md")), "```");
-  Lines blocks;
-  for (const std::string& part : parts) {
-    if (part.starts_with(language + "\n")) blocks.push_back(part.substr(language.size()));
-  }
-  return blocks;
-}
+constexpr const char* kPage = "docs/first-deployment.md";
 
 std::vector<Step> Steps() {
   std::vector<Step> steps;
-  for (const std::string& line : LinesOf(absl::StrJoin(Blocks("console"), ""))) {
+  for (const std::string& line : LinesOf(absl::StrJoin(Blocks(kPage, "console"), ""))) {
     if (line.starts_with("$ ")) {
       steps.push_back({line.substr(2)});
     } else {
@@ -62,10 +54,6 @@ bool CountsAgree(const Lines& printed, const Lines& shown) {
   });
 }
 
-std::string Shell(const std::string& command, const std::string& input = "") {
-  return MustRun(Inside({"sh", "-c", "cd source && " + command}), {.input = input});
-}
-
 // Only commands that change nothing have their output shown, so they can be repeated while a
 // change is on its way to the client.
 void RunStep(const Step& step) {
@@ -92,7 +80,7 @@ void CheckImageBuild(const std::string& command) {
 // Clients that the page does not have go through its steps too.
 void StartOtherClients() {
   Shell("kubectl -n shop apply -f - && kubectl -n shop wait --for=condition=Ready pod/clients",
-        kClients);
+        Clients());
   for (const char* client : {"direct", "xds"})
     Await("a call",
           [&] { return !Shell(Cat("kubectl -n shop logs clients -c ", client)).empty(); });
@@ -119,10 +107,6 @@ void CheckNoCallFailed() {
 
 TEST_CASE("the first deployment prints what its page shows, and fails no call") {
   LoadImages();
-  const std::string source = internal::Env("STATE") + "/source";
-  std::filesystem::create_directory(source);
-  std::filesystem::copy(SourcePath("docs"), source + "/docs",
-                        std::filesystem::copy_options::recursive);
   const std::vector<Step> steps = Steps();
   REQUIRE(steps.at(steps.size() - 1).command.starts_with("kubectl delete namespace"));
   for (const Step& step : steps) {
@@ -137,7 +121,7 @@ TEST_CASE("the first deployment's YAML is cut from its manifests") {
   std::string manifests;
   for (const char* name : {"greeter", "greeter-canary", "greeter-client"})
     manifests += ReadFile(SourcePath(Cat("docs/examples/", name, ".yaml")));
-  for (const std::string& block : Blocks("yaml"))
+  for (const std::string& block : Blocks(kPage, "yaml"))
     CHECK(Contains(absl::StrJoin(WordsOf(manifests), " "), absl::StrJoin(WordsOf(block), " ")));
 }
 

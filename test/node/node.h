@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "test/support/process.h"
 #include "test/support/space.h"
 #include "test/support/testing.h"
@@ -31,35 +32,61 @@ inline void LoadImages() {
           {.env = {{"ENTRYPOINT", "podregd"}}});
 }
 
-// Loads the images, and puts the own-pod policy in force.
-inline void PrepareNode() {
-  LoadImages();
-  MustRun(Inside({"kubectl", "apply", "-f", "-"}),
-          {.input = ReadFile(SourcePath("docs/deploy/own-pod-policy.yaml"))});
+// Runs it on the node, in a folder that has the manual and its manifests.
+inline std::string Shell(const std::string& command, const std::string& input = "") {
+  const std::string source = internal::Env("STATE") + "/source";
+  if (std::filesystem::create_directory(source))
+    std::filesystem::copy(SourcePath("docs"), source + "/docs",
+                          std::filesystem::copy_options::recursive);
+  return MustRun(Inside({"sh", "-ec", "cd source\n" + command}), {.input = input});
+}
+
+inline Lines LinesOf(const std::string& text) {
+  return absl::StrSplit(text, '\n', absl::SkipEmpty());
+}
+
+// The code blocks of a page.
+inline Lines Blocks(const std::string& page, const std::string& language) {
+  Lines blocks;
+  for (const std::string& part : Lines(absl::StrSplit(ReadFile(SourcePath(page)), "```"))) {
+    if (part.starts_with(language + "\n")) blocks.push_back(part.substr(language.size()));
+  }
+  return blocks;
+}
+
+// The rest of a container's map, for the Pod Security level "restricted".
+inline constexpr const char* kRestricted =
+    "securityContext: {runAsNonRoot: true, runAsUser: 65532, seccompProfile: {type: "
+    "RuntimeDefault}, "
+    "allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}}";
+
+// A container of greeter_client, as a YAML map. Both kinds find podregd by its DNS name alone.
+inline std::string ReaderOf(const std::string& name, const std::string& target,
+                            const std::string& podregd) {
+  return Cat("{name: ", name, ", image: 'greeter:1', command: [greeter_client, 'xds:///", target,
+             "'], env: [{name: PODREG_DAEMON, value: 'http://", podregd, ":18080'}], ",
+             kRestricted);
+}
+inline std::string StockClientOf(const std::string& name, const std::string& target,
+                                 const std::string& podregd) {
+  return Cat(
+      "{name: ", name, ", image: 'greeter:1', command: [greeter_client, 'xds:///", target,
+      R"(', --own-bootstrap], env: [{name: GRPC_XDS_BOOTSTRAP_CONFIG, value: '{"xds_servers": [{"server_uri": ")",
+      podregd,
+      R"(:18000", "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'}], )",
+      kRestricted);
 }
 
 // One watches the API server, one reads through podregd, and one is plain gRPC on its xDS port.
-inline constexpr const char* kClients = R"(
-apiVersion: v1
-kind: Pod
-metadata: {name: clients}
-spec:
-  serviceAccountName: podreg-reader
-  terminationGracePeriodSeconds: 1
-  containers:
-  - {name: direct, image: "greeter:1", command: [greeter_client]}
-  - name: reader
-    image: greeter:1
-    command: [greeter_client]
-    env: [{name: PODREG_DAEMON, value: "http://$(PODREGD_SERVICE_HOST):18080"}]
-  - name: xds
-    image: greeter:1
-    command: [greeter_client, "xds:///greeter", --own-bootstrap]
-    env:
-    - name: GRPC_XDS_BOOTSTRAP_CONFIG
-      value: '{"xds_servers": [{"server_uri": "$(PODREGD_SERVICE_HOST):18000",
-        "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'
-)";
+inline std::string Clients() {
+  return Cat(
+      "---\n{apiVersion: v1, kind: Pod, metadata: {name: clients}, spec: {serviceAccountName: "
+      "podreg-reader, ",
+      "terminationGracePeriodSeconds: 1, containers: [{name: direct, image: 'greeter:1', command: "
+      "[greeter_client], ",
+      kRestricted, ", ", ReaderOf("reader", "greeter", "podregd"), ", ",
+      StockClientOf("xds", "greeter", "podregd"), "]}}");
+}
 
 struct OnNode {
   std::string space;
@@ -67,7 +94,8 @@ struct OnNode {
 
   OnNode() {
     static int spaces = 0;
-    if (spaces++ == 0) PrepareNode();
+    LoadImages();
+    if (spaces++ == 0) Shell("kubectl apply -f docs/deploy/own-pod-policy.yaml");
     space = Cat("test-", spaces);
     Kubectl({"create", "namespace", space});
     Apply(ReadFile(SourcePath("docs/deploy/rbac.yaml")));
@@ -86,10 +114,12 @@ struct OnNode {
   }
   void Apply(const std::string& yaml) const { Kubectl({"apply", "-f", "-"}, "---\n" + yaml); }
 
-  // `spec` holds the fields of the pod's spec, as a YAML map does.
+  // `spec` holds the fields of the pod's spec, as a YAML map does. It may register its own name,
+  // "s" and "greeter".
   void AddPod(const std::string& name, const std::string& spec) const {
-    Apply(Cat("{apiVersion: v1, kind: Pod, metadata: {name: ", name,
-              "}, spec: {serviceAccountName: podreg, ", spec, "}}"));
+    Apply(Cat("{apiVersion: v1, kind: Pod, metadata: {name: ", name, ", labels: {app: ", name,
+              "}, annotations: {podreg/names: 's, greeter'}}, spec: {serviceAccountName: podreg, ",
+              spec, "}}"));
   }
   static std::string Container(const std::string& name, const std::string& script,
                                const std::string& more = "") {

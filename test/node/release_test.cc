@@ -18,7 +18,8 @@ struct Releasing : OnNode {
         "{apiVersion: apps/v1, kind: Deployment, metadata: {name: ", name,
         "}, spec: {replicas: ", replicas, ", selector: {matchLabels: {app: ", name,
         "}}, template: {metadata: {labels: {app: ", name,
-        "}}, spec: {serviceAccountName: podreg, containers: [{name: server, image: 'greeter:1', "
+        "}, annotations: {podreg/names: greeter}}, spec: {serviceAccountName: podreg, containers: "
+        "[{name: server, image: 'greeter:1', "
         "command: [greeter_server, '",
         version,
         "', $(IP), '50051'], env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}], "
@@ -94,7 +95,7 @@ TEST_CASE_METHOD(Releasing, "a promotion, an abort, a rolling update and its und
   Apply(ReadFile(SourcePath("docs/deploy/podregd.yaml")));
   Deploy("first", "1", kReplicas);
   AwaitRollout("podregd");
-  Apply(kClients);
+  Apply(Clients());
   Kubectl({"wait", "--for=condition=Ready", "pod/clients"});
   for (const char* name : {"direct", "reader", "xds"})
     logs.try_emplace(name, Inside({"kubectl", "-n", space, "logs", "clients", "-f", "-c", name}));

@@ -65,21 +65,8 @@ TEST_CASE_METHOD(InTrouble,
     return !JsonAt(Podreg({"explain", "greeter", "-o", "json"}).out, "3").empty() &&
            Contains(Podreg({"route", "greeter"}).out, "50%");
   });
-  const std::string podregd =
-      JsonAt(Kubectl({"get", "service", "podregd", "-o", "json"}), "spec/clusterIP");
   const Lines clients{"direct", "reader", "xds"};
-  AddPod(
-      "clients",
-      Cat("terminationGracePeriodSeconds: 1, containers: [",
-          Container("direct", "exec greeter_client"), ", ",
-          Container("reader", Cat("PODREG_DAEMON=http://", podregd, ":18080 exec greeter_client")),
-          ", ",
-          Container(
-              "xds", "exec greeter_client xds:///greeter --own-bootstrap",
-              Cat(R"(env: [{name: GRPC_XDS_BOOTSTRAP_CONFIG, value: '{"xds_servers": [{"server_uri": ")",
-                  podregd,
-                  R"(:18000", "channel_creds": [{"type": "insecure"}], "server_features": ["xds_v3"]}]}'}])")),
-          "]"));
+  Apply(Clients());
   Kubectl({"wait", "--for=condition=Ready", "pod/clients"});
 
   MustRun(Inside({"sh", "-c", "kill $(cat /mnt/kubelet.pid)"}));

@@ -185,7 +185,7 @@ TEST_CASE_METHOD(Connecting, "a pod's service account works, and its token rotat
 TEST_CASE_METHOD(InCluster, "the shipped rights suffice, and the policy keeps a pod to itself",
                  "[connect]") {
   cluster.Kubectl({"-n", space.name(), "apply", "-f", SourcePath("docs/deploy/rbac.yaml")});
-  space.AddPod("mine", {.account = "podreg"});
+  space.AddPod("mine", {.account = "podreg", .labels = {{"app", "s"}}});
   space.AddPod("other");
   const std::string token = space.IssueToken("podreg", "mine");
   const auto open = [&](const std::string& as, const std::string& pod) {
@@ -200,13 +200,13 @@ TEST_CASE_METHOD(InCluster, "the shipped rights suffice, and the policy keeps a 
   const std::string new_image =
       R"({"spec":{"containers":[{"name":"app","image":"evil"},{"name":"sidecar","image":"none"}]}})";
   const Service service{.name = "s", .nodes = {{.address = ":1"}}};
-  REQUIRE(Eventually([&] { return patch("other", new_image) == 200; }));
   const auto reader = open(space.IssueToken("podreg-reader"), "mine");
   REQUIRE(Eventually([&] { return reader->ListServices().ok(); }));
   CHECK(Fails(reader->Register(service), Code::kPermissionDenied, "needs \"patch\" on pods"));
 
   cluster.Kubectl({"apply", "-f", SourcePath("docs/deploy/own-pod-policy.yaml")});
-  REQUIRE(Eventually([&] { return patch("other", new_image) == 403; }));
+  REQUIRE(
+      Eventually([&] { return patch("mine", "{}") == 200 && patch("other", new_image) == 403; }));
   CHECK(patch("mine", new_image) == 403);
   CHECK(patch("mine", R"({"metadata":{"labels":{"app":"x"}}})") == 403);
   CHECK(patch("mine", R"({"metadata":{"annotations":{"note":"x"}}})") == 403);

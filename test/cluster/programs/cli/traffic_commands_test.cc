@@ -270,7 +270,7 @@ TEST_CASE_METHOD(InCluster, "the own-pod policy lets no pod set, change or lift 
                  "[cli]") {
   cluster.Kubectl({"-n", space.name(), "apply", "-f", SourcePath("docs/deploy/rbac.yaml")});
   cluster.Kubectl({"apply", "-f", SourcePath("docs/deploy/own-pod-policy.yaml")});
-  space.AddPod("mine", {.account = "podreg"});
+  space.AddPod("mine", {.account = "podreg", .labels = {{"app", "s"}}});
   const std::string token = space.IssueToken("podreg", "mine");
   const std::string kubeconfig = cluster.Kubeconfig(token, space.name());
   const auto as_pod = [&](Argv arguments) {
