@@ -3,6 +3,8 @@
 
 kubernetes_version=1.34.3
 etcd_version=3.5.21
+helm_version=4.2.0
+helm_releases=${PODREG_HELM_RELEASES:-https://get.helm.sh}
 kubernetes_releases=${PODREG_KUBERNETES_RELEASES:-https://dl.k8s.io/release}
 etcd_releases=${PODREG_ETCD_RELEASES:-https://github.com/etcd-io/etcd/releases/download}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/podreg
@@ -42,12 +44,17 @@ download() {
 
 published() { curl --fail --silent --show-error --location "$1" || die "cannot download $1"; }
 
+go_arch() {
+  local arch
+  arch=$(uname -m)
+  arch=${arch/x86_64/amd64}
+  echo "${arch/aarch64/arm64}"
+}
+
 install_from_releases() {
   local program=$1 arch url checksum
   command -v curl >/dev/null || need curl ca-certificates
-  arch=$(uname -m)
-  arch=${arch/x86_64/amd64}
-  arch=${arch/aarch64/arm64}
+  arch=$(go_arch)
   mkdir -p "$downloads"
   if [[ $program == etcd ]]; then
     local name=etcd-v$etcd_version-linux-$arch
@@ -62,6 +69,24 @@ install_from_releases() {
     download "$url" "${checksum%% *}" "$downloads/$program"
   fi
   chmod +x "$downloads/$program"
+}
+
+# Exports PODREG_TEST_HELM.
+use_helm() {
+  PODREG_TEST_HELM=${PODREG_TEST_HELM:-$(type -P helm || echo "$cache/conda-helm/bin/helm")}
+  [[ -x $PODREG_TEST_HELM ]] || conda_install "$cache/conda-helm" kubernetes-helm || install_helm_release
+  export PODREG_TEST_HELM
+}
+
+install_helm_release() {
+  local name checksum
+  name=helm-v$helm_version-linux-$(go_arch).tar.gz
+  command -v curl >/dev/null || need curl ca-certificates
+  mkdir -p "${PODREG_TEST_HELM%/*}"
+  checksum=$(published "$helm_releases/$name.sha256sum") || exit 1
+  download "$helm_releases/$name" "${checksum%% *}" "$cache/$name"
+  tar -xzf "$cache/$name" -C "${PODREG_TEST_HELM%/*}" --no-same-owner --strip-components=1 "linux-$(go_arch)/helm"
+  rm "$cache/$name"
 }
 
 # find_program NAME [DIRECTORY] looks in DIRECTORY before PATH.

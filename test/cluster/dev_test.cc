@@ -11,7 +11,7 @@ struct Fetching {
   ScriptedServer releases{[this](const Exchange& exchange) {
     const std::string path = exchange.head.substr(0, exchange.head.find(" HTTP/"));
     std::string name = path.substr(path.rfind('/') + 1);
-    if (name.ends_with(".tar.gz")) name = "etcd.tar.gz";
+    if (name.starts_with("etcd")) name = "etcd.tar.gz";
     const std::string file = ReadFile(dir / ("site/" + name));
     exchange.Reply(file.empty() ? 404 : 200, file, "application/octet-stream");
   }};
@@ -30,7 +30,10 @@ struct Fetching {
       source "$1"; arch=$(dpkg --print-architecture 2>/dev/null || echo amd64)
       name=etcd-v$etcd_version-linux-$arch
       mkdir $name; echo "downloaded etcd" >$name/etcd; tar -czf $name.tar.gz $name
-      sha256sum $name.tar.gz >SHA256SUMS; mv $name.tar.gz etcd.tar.gz)sh",
+      sha256sum $name.tar.gz >SHA256SUMS; mv $name.tar.gz etcd.tar.gz
+      name=helm-v$helm_version-linux-$arch.tar.gz
+      mkdir linux-$arch; echo "downloaded helm" >linux-$arch/helm; tar -czf $name linux-$arch
+      sha256sum $name >$name.sha256sum)sh",
              dir.path(), SourcePath(".dev/control-plane.sh")});
   }
 
@@ -62,6 +65,16 @@ TEST_CASE_METHOD(Fetching, "release downloads are checked and cached", "[manual]
   const size_t requests = releases.requests().size();
   CHECK(Binaries().out == fetched.out);
   CHECK(releases.requests().size() == requests);
+}
+
+TEST_CASE_METHOD(Fetching, "without conda, helm comes from its release", "[manual]") {
+  CHECK(MustRun({"bash", "-ec",
+                 R"sh(source "$0"; source "$1"; use_helm; echo "$(<"$PODREG_TEST_HELM")")sh",
+                 SourcePath(".dev/packages.sh"), SourcePath(".dev/control-plane.sh")},
+                {.env = {{"XDG_CACHE_HOME", dir / "cache"},
+                         {"PODREG_HELM_RELEASES", releases.url()},
+                         {"PODREG_TEST_HELM", ""},
+                         {"PATH", dir / "tools"}}}) == "downloaded helm\n");
 }
 
 TEST_CASE_METHOD(Fetching, "assets come before PATH, and PATH before any download", "[manual]") {

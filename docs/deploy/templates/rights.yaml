@@ -1,0 +1,1 @@
+{{ .Files.Get (eq .Values.part "cluster" | ternary "own-pod-policy.yaml" "rbac.yaml") }}
