@@ -42,6 +42,9 @@ absl::StatusOr<Watcher> IndexedRegistry::WatchMatching(const WatchOptions& optio
   PODREG_ASSIGN_OR_RETURN(const auto index,
                           views_.Open(options.service, {.stop = options.stop},
                                       options.for_calls ? Reach::kPlan : Reach::kLookup));
+  // A plan says why by itself, and must hear when the service is opened.
+  if (const auto sight = index->sight(); sight && !options.for_calls)
+    PODREG_RETURN_IF_ERROR(sight->Check(views_.namespaces().read, options.service));
   Watcher watcher = WatchIndex(index, options, filter);
   if (options.service.empty()) views_.EndNamedViews(options.stop);
   return watcher;

@@ -91,9 +91,11 @@ std::string CompleteNodes(PackedRecord& record, const Object& pod) {
 std::shared_ptr<const DecodedPod> PodDecoder::Decode(const Object& pod, const DecodedPod* held) {
   // Finding a label takes a pass over them all, so none is looked for once for each entry.
   DecodedPod decoded{.slots = {}, .machine = zone_of_ ? MachineForZoneOf(pod) : 0};
-  const std::string zone = decoded.machine != 0
-                               ? zone_of_(decoded.machine)
-                               : std::string(pod.labels().Find(kZoneLabel).value_or(""));
+  std::string zone = decoded.machine != 0 ? zone_of_(decoded.machine)
+                                          : std::string(pod.labels().Find(kZoneLabel).value_or(""));
+  // Its machine may have been deleted before it.
+  if (zone.empty() && decoded.machine != 0 && held != nullptr && held->machine == decoded.machine)
+    zone = held->slots.front().entry->pod_zone();
   const Cordons cordons(pod);
   const OfPod shared{.keys = PodKeys(pod), .kratos_name = KratosNameOn(pod)};
   const size_t status = Digest(

@@ -115,13 +115,12 @@ class BenchPods {
                                          test::JsonAt(pod_pattern_, "metadata/annotations"), "}}");
 };
 
-// A podregd for one namespace, with its default limits. It returns once that has synced.
+// A podregd with its default limits, by default for one namespace. It returns once that has synced.
 class BenchDaemon {
  public:
-  explicit BenchDaemon(const std::string& kubeconfig, int port = test::FreePort())
-      : port_(port),
-        process_({test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds",
-                  Cat("127.0.0.1:", xds_port_), "--http", Cat("127.0.0.1:", port_)}) {
+  explicit BenchDaemon(const std::string& kubeconfig, int port = test::FreePort(),
+                       test::Argv flags = {})
+      : port_(port), process_(Command(kubeconfig, std::move(flags))) {
     test::Await("podregd's first sync",
                 [&] { return test::Fetch({.url = url() + "/readyz"}).code == 200; });
   }
@@ -132,6 +131,12 @@ class BenchDaemon {
   const test::Process& process() const { return process_; }
 
  private:
+  test::Argv Command(const std::string& kubeconfig, test::Argv flags) const {
+    flags.insert(flags.begin(), {test::BuiltProgram("podregd"), "--kubeconfig", kubeconfig, "--xds",
+                                 Cat("127.0.0.1:", xds_port_), "--http", Cat("127.0.0.1:", port_)});
+    return flags;
+  }
+
   const int port_;
   const int xds_port_ = test::FreePort();
   test::Process process_;

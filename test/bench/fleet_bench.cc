@@ -71,11 +71,40 @@ class Caller {
   Subscription subscription_;
 };
 
+// With --callers any, podregd looks no address up.
+void MeasureCallers(const test::ControlPlane& cluster, const Settings& settings) {
+  // Each service's pods are on a machine of their own.
+  for (long node = 0; node < settings.services; ++node) {
+    cluster.Call(
+        "POST", "/api/v1/nodes",
+        Cat(R"({"metadata":{"name":"node-)", node,
+            R"(","labels":{"topology.kubernetes.io/zone":"eu-west-1-)", node % 3, "\"}}}"));
+  }
+  const auto watches = [&](const char* plural) { return cluster.OpenWatches(plural, "cluster"); };
+  const int idle_pods = watches("pods");
+  const int idle_nodes = watches("nodes");
+  std::map<std::string, double> peaks;
+  for (const char* rule : {"any", "enforce"}) {
+    test::Await("the last watches to end", [&] { return watches("pods") == idle_pods; });
+    const BenchDaemon daemon(cluster.admin_kubeconfig(), test::FreePort(),
+                             {"-A", "--callers", rule});
+    // Its watches open just after its lists.
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    peaks[rule] = PeakMebibytes(daemon.process());
+    std::printf("-A --callers %-8s %.1f MiB, %.0f ms of CPU; watches: %d on pods, %d on nodes\n",
+                rule, peaks[rule], CpuOf(daemon.process()) / 1000, watches("pods") - idle_pods,
+                watches("nodes") - idle_nodes);
+  }
+  std::printf("knowing its callers takes %.2f KiB for each pod\n\n",
+              (peaks["enforce"] - peaks["any"]) * 1024 / static_cast<double>(settings.pods));
+}
+
 void Run(const Settings& settings) {
   test::ControlPlane cluster;
   const test::Space space(cluster, "default");
   const BenchPods pods(space, settings.services);
   pods.Load(settings.pods);
+  MeasureCallers(cluster, settings);
   const auto service = [&](long number) { return Cat("svc", number % settings.services); };
   std::map<std::string, Pods> live;
   for (long pod = 0; pod < settings.pods; ++pod) live[service(pod)].insert(pods.Name(pod));

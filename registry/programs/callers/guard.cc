@@ -69,23 +69,37 @@ bool Guard::StillAwaits(Deadline since) const {
                    since);
 }
 
+bool Guard::AwaitsSuccessor(const std::string& ip) {
+  const MutexLock lock(mutex_);
+  ForgetIfDue();
+  const Deadline now = RealClock()->Now();
+  return now < After(kWaitForAnyAddress, doubted_.try_emplace(ip, now).first->second);
+}
+
+void Guard::ForgetIfDue() {
+  if (RealClock()->Now() < forget_at_) return;
+  logged_.clear();
+  doubted_.clear();
+  forget_at_ = After(kLogAgainAfter);
+}
+
 absl::Status Guard::Unknown(const std::string& ip) const {
   // Another replica may know it.
   if (directory_ && !directory_->health().synced())
     return absl::UnavailableError(
         Cat("podregd knows no pod at ", ip, ", but its list of pods is not up to date"));
-  return absl::PermissionDeniedError(Cat("podregd serves only pods, and knows none at ", ip,
-                                         ": a pod with hostNetwork does not count, and behind a "
-                                         "proxy, a sidecar or NAT podregd needs --callers any"));
+  const char* hint =
+      directory_ && directory_->is_partial()
+          ? "it may not list the pods of every namespace, and so knows only some"
+          : "a pod with hostNetwork does not count, and a proxy, a sidecar or NAT hides the caller";
+  return absl::PermissionDeniedError(Cat("podregd serves only pods, and knows none that runs at ",
+                                         ip, ": ", hint, " (see docs/security.md)"));
 }
 
 void Guard::Note(const std::string& group, const std::string& caller, const absl::Status& refusal) {
   ++refusals_;
   MutexLock lock(mutex_);
-  if (RealClock()->Now() >= forget_logged_at_) {
-    logged_.clear();
-    forget_logged_at_ = After(kLogAgainAfter);
-  }
+  ForgetIfDue();
   if (logged_.size() >= kMaxGroups && !logged_.contains(group)) return;
   std::set<std::string>& lines = logged_[group];
   if (lines.size() >= kMaxLinesOfGroup || !lines.emplace(refusal.message()).second) return;

@@ -53,6 +53,9 @@ class Guard {
   std::string ConfinementOf(const CallingPod& pod) const;
   // Whether a caller that came at `since` may yet be reported.
   bool StillAwaits(Deadline since) const;
+  // The same for a successor to the silent pod at `ip`. That pod may well be calling itself, so
+  // only its first calls wait.
+  bool AwaitsSuccessor(const std::string& ip);
   absl::Status Unknown(const std::string& ip) const;
 
   // Counts a refusal, and logs it unless the like has been logged lately. Callers are alike if they
@@ -61,6 +64,7 @@ class Guard {
   // Notes the address later, unless it has become a pod's by then.
   void Suspect(const std::string& ip);
   void JudgeSuspects();
+  void ForgetIfDue() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   GuardOptions options_;
   bool serves_several_ = false;
@@ -72,7 +76,10 @@ class Guard {
   std::atomic<uint64_t> refusals_ = 0;
   internal::Mutex mutex_;
   std::map<std::string, std::set<std::string>> logged_ ABSL_GUARDED_BY(mutex_);
-  Deadline forget_logged_at_ ABSL_GUARDED_BY(mutex_){};
+  // When each silent pod's address first called.
+  std::map<std::string, Deadline> doubted_ ABSL_GUARDED_BY(mutex_);
+  // Those two.
+  Deadline forget_at_ ABSL_GUARDED_BY(mutex_){};
   std::map<std::string, Deadline> suspects_ ABSL_GUARDED_BY(mutex_);
   internal::Worker judge_;
 };

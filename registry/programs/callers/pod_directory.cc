@@ -46,6 +46,7 @@ void PodDirectory::ChooseWatches(size_t source, const std::stop_token& stop) {
   names.insert(options_.other_namespaces.begin(), options_.other_namespaces.end());
   if (!options_.sibling_labels.empty()) names.insert(own_.namespace_name);
   if (everywhere.ok()) names = {kAllNamespaces};
+  is_partial_ = !everywhere.ok();
   absl::Status started;
   for (const std::string& name : names)
     started.Update(Watch(
@@ -96,25 +97,29 @@ PodDirectory::Pods::ItemPtr PodDirectory::Decode(const Object& pod, const Pod* h
   const bool has_finished =
       pod.pod_phase() == "Succeeded" || pod.pod_phase() == "Failed" || (pod.deleting() && is_idle);
   const bool is_at_home = pod.namespace_name() == own_.namespace_name;
-  if (has_finished || pod.pod_host_network() || (is_at_home && pod.name() == own_.name))
+  const bool is_unplaced = pod.pod_node().empty() && pod.pod_ip().empty();
+  if (has_finished || is_unplaced || pod.pod_host_network() ||
+      (is_at_home && pod.name() == own_.name))
     return nullptr;
   const auto has_label = [&](const auto& label) {
     return pod.labels().Find(label.first) == label.second;
   };
   const std::array ips{Parse(pod.pod_ip()), Parse(pod.pod_second_ip())};
+  uint64_t got_ips = internal::VersionNumber(pod.resource_version());
+  if (held != nullptr && held->ips == ips) got_ips = held->got_ips;
+  if (held == nullptr && health().state == HealthReport::State::kStarting) got_ips = 0;
   return std::make_shared<const Pod>(
       Pod{.space = std::string(pod.namespace_name()),
           .own_name = std::string(pod.name()),
           .zone = std::string(pod.labels().Find(internal::kZoneLabel).value_or("")),
           .machine = internal::MachineForZoneOf(pod),
           .ips = ips,
-          .got_ips = held != nullptr && held->ips == ips
-                         ? held->got_ips
-                         : internal::VersionNumber(pod.resource_version()),
+          .got_ips = got_ips,
           .started = std::max(pod.created(), pod.pod_last_start()),
           .is_sibling = is_at_home && !options_.sibling_labels.empty() &&
                         std::ranges::all_of(options_.sibling_labels, has_label),
-          .is_doubtful = is_idle || pod.pod_silent()});
+          .is_idle = is_idle,
+          .is_silent = pod.pod_silent()});
 }
 
 void PodDirectory::OnChanges(std::span<const Pods::Change> changes) {
@@ -141,12 +146,13 @@ std::optional<CallingPod> PodDirectory::At(const std::string& ip) const {
   const auto found = by_ip_.find(address);
   if (found == by_ip_.end()) return std::nullopt;
   const Pod& pod = *std::ranges::max(
-      found->second, {}, [](const Pod* one) { return std::pair(one->started, one->got_ips); });
+      found->second, {}, [](const Pod* one) { return std::pair(one->got_ips, one->started); });
   return CallingPod{.namespace_name = pod.space,
                     .name = pod.own_name,
                     .zone = pod.machine == 0 ? pod.zone : zones_->Of(pod.machine),
                     .is_sibling = pod.is_sibling,
-                    .is_doubtful = pod.is_doubtful};
+                    .is_idle = pod.is_idle,
+                    .is_silent = pod.is_silent};
 }
 
 bool PodDirectory::ExpectsAnAddress() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <memory>
 #include <optional>
@@ -20,9 +21,10 @@ struct CallingPod {
   std::string name{};
   std::string zone{};
   bool is_sibling = false;
-  // Its status says that nothing in it runs, or its kubelet is silent. So the address may have
-  // passed to a pod that is yet to be reported.
-  bool is_doubtful = false;
+  // With either, the address may have passed to a pod that is yet to be reported. The first is that
+  // its status says that nothing in it runs, and the second is as Object::pod_silent.
+  bool is_idle = false;
+  bool is_silent = false;
 };
 
 struct DirectoryOptions {
@@ -48,8 +50,10 @@ class PodDirectory {
   absl::Status Start();
 
   std::optional<CallingPod> At(const std::string& ip) const;
-  // Whether some pod has yet to be given an address.
+  // Whether some pod has been given a machine, and no address yet.
   bool ExpectsAnAddress() const;
+  // Whether it lacks the right to look in every namespace, though podregd serves several.
+  bool is_partial() const { return is_partial_; }
   HealthReport health() const { return health_.report(); }
 
  private:
@@ -64,12 +68,13 @@ class PodDirectory {
     std::string zone;
     internal::MachineId machine;
     std::array<Ip, 2> ips;
-    // Of two pods that are listed with one address, it belongs to the one that started later, and
-    // then to the one that got it in a later resourceVersion.
+    // The resourceVersion at which it got them, or 0 if that was before the first list. Of two pods
+    // that are listed with one address, it belongs to the later by this, and then by its start.
     uint64_t got_ips;
     uint32_t started;
     bool is_sibling;
-    bool is_doubtful;
+    bool is_idle;
+    bool is_silent;
 
     std::string_view namespace_name() const { return space; }
     std::string_view name() const { return own_name; }
@@ -90,6 +95,8 @@ class PodDirectory {
   const DirectoryOptions options_;
   const std::shared_ptr<const internal::NodeZones> zones_;
   const internal::OwnPod own_;
+
+  std::atomic<bool> is_partial_ = false;
 
   // Held until the owner has heard of a change.
   internal::Mutex health_mutex_;

@@ -24,9 +24,11 @@ XdsCaller::Identity Visit::Identify() {
   if (!guard_.directory_ || ip_.empty()) return {};
   const MutexLock lock(mutex_);
   if (!refusal_.ok()) return {.admission = internal::Unshared(refusal_)};
-  const std::optional<CallingPod> pod = guard_.directory_->At(ip_);
-  const bool is_unclear = !pod || (pod->is_doubtful && guard_.enforces());
-  const bool is_awaited = !pod_ && is_unclear && guard_.StillAwaits(since_);
+  std::optional<CallingPod> pod = guard_.directory_->At(ip_);
+  const bool must_be_sure = !pod_ && guard_.enforces();
+  if (must_be_sure && pod && pod->is_idle) pod.reset();
+  const bool is_awaited = pod ? must_be_sure && pod->is_silent && guard_.AwaitsSuccessor(ip_)
+                              : !pod_ && guard_.StillAwaits(since_);
   if (const absl::Status refusal = Decide(pod, is_awaited); !refusal.ok()) {
     if (!is_awaited) refusal_ = internal::Unshared(refusal);
     return {.admission = refusal, .is_awaited = is_awaited};

@@ -104,6 +104,11 @@ TEST_CASE_METHOD(TwoNamespaces,
   const Source& finished = AddCaller(space);
   cluster.Call("PATCH", space.Path(Cat("pods/caller-", finished.number, "/status")),
                R"({"status":{"phase":"Succeeded"}})");
+  const Source& stopped = AddCaller(space);
+  cluster.Call(
+      "PATCH", space.Path(Cat("pods/caller-", stopped.number, "/status")),
+      R"({"status":{"containerStatuses":[{"name":"app","image":"none","imageID":"","ready":false,)"
+      R"("restartCount":0,"containerID":"containerd://1","state":{"terminated":{"exitCode":1}}}]}})");
   const Source& own_sidecar = AddCaller(space, {.labels = {{"app", "podregd"}}});
   const ScopedEnv own_name("POD_NAME", Cat("caller-", own_sidecar.number));
   LaunchReady({"-A", "--siblings", "app=podregd"});
@@ -115,7 +120,7 @@ TEST_CASE_METHOD(TwoNamespaces,
 
   std::list<Asking> asked;
   std::list<AdsClient> streams;
-  for (const Source* source : {&stranger, &on_host, &finished, &own_sidecar}) {
+  for (const Source* source : {&stranger, &on_host, &finished, &stopped, &own_sidecar}) {
     for (const char* probe : {"/healthz", "/readyz"}) CHECK(source->Ask(probe) == "200 ok\n");
     for (const std::string& route : daemon::Routes::Paths())
       asked.emplace_back(*source, route + "?protocol=1&dialect=micro.mu&position=x-99999999");
@@ -129,7 +134,7 @@ TEST_CASE_METHOD(TwoNamespaces,
     CHECK(one.Answer().starts_with(R"(403 {"error":"podregd serves only pods)"));
   for (AdsClient& stream : streams)
     CHECK(stream.Next().starts_with("ended 7: podregd serves only pods"));
-  stock.AwaitOutput("--callers any");
+  stock.AwaitOutput("podregd serves only pods");
   CHECK(lists() == lists_before);
   CHECK(WatchesOnPods() == 2);
   CHECK(Contains(daemon->err(), "refusing " + on_host.ip));
@@ -159,6 +164,7 @@ TEST_CASE_METHOD(TwoNamespaces, "podreg/callers opens and closes a service on op
     }
     CHECK(Fails(reader->GetService("greeter"), Code::kPermissionDenied, "podreg/callers"));
     CHECK(Fails(reader->ListServices(), Code::kPermissionDenied, "podreg/callers"));
+    CHECK(Fails(reader->Watch({.service = "greeter"}), Code::kPermissionDenied, "podreg/callers"));
     CHECK(Fails(selector.Pick(), Code::kPermissionDenied, "podreg/callers"));
   };
   check_closed();
@@ -186,10 +192,36 @@ TEST_CASE_METHOD(TwoNamespaces, "podreg/callers opens and closes a service on op
 }
 
 TEST_CASE_METHOD(TwoNamespaces,
+                 "other clients: they wait for their address, and follow podreg/callers",
+                 "[interop]") {
+  const std::string ours = AddServer(space, "server");
+  const std::string theirs = AddServer(other, "server");
+  const Source& pod = AddCaller(space, {.running = false, .node = "node"});
+  LaunchReady({"-A"});
+  std::list<Process> at_home;
+  for (const Stack& stack : Stacks(Clients::kOthers, space, pod.xds.port(), pod.http.port())) {
+    at_home.emplace_back(stack.With({"greeter", "steady", "10000"}), stack.options);
+    clients.emplace_back(stack.With({foreign, "steady", "10000"}), stack.options);
+  }
+  REQUIRE(HasMetric(Cat("podreg_xds_clients ", 2 * clients.size())));
+  space.StartPod(Cat("caller-", pod.number), pod.ip);
+  for (const std::string& opened : Lines{"", space.name(), "", "*"}) {
+    AnnotateService(other, "greeter", {{"podreg/callers", opened}});
+    for (const Process& client : clients)
+      CHECK(ComesToGet(client, {opened.empty() ? kFailed : theirs}));
+  }
+  for (const Process& client : at_home) {
+    CHECK(ComesToGet(client, {ours}));
+    CHECK(FailedCalls(client) == 0);
+  }
+  CHECK(HasMetric("podreg_xds_rejections_total 0"));
+}
+
+TEST_CASE_METHOD(TwoNamespaces,
                  "a pod that calls before its address is reported waits, and fails no call",
                  "[callers]") {
   const std::string ours = AddServer(space, "server");
-  const Source& early = AddCaller(space, {.running = false});
+  const Source& early = AddCaller(space, {.running = false, .node = "node"});
   LaunchReady({"-A"});
   const Asking asked(early, "/v1/services/mine");
   const std::array callers{&OverXds(early, "greeter"), &AsReader(early, "greeter")};
@@ -207,6 +239,8 @@ TEST_CASE_METHOD(TwoNamespaces,
 TEST_CASE_METHOD(TwoNamespaces, "an address belongs to the pod that got it last", "[callers]") {
   const Source& source = AddCaller(other, {.node = "dead"});
   const std::string old_pod = Cat("caller-", source.number);
+  // The old one seems the younger.
+  other.SetContainer(old_pod, "1", 0);
   LaunchReady({"-A"});
   const Asking watch(source, "/v1/watch?replay=true");
   CHECK(Contains(watch.Answer(), "hidden-pod"));
@@ -240,6 +274,27 @@ TEST_CASE_METHOD(TwoNamespaces, "an address belongs to the pod that got it last"
   CHECK_FALSE(SeesSecret(source));
 }
 
+TEST_CASE_METHOD(TwoNamespaces, "in a first list, an address belongs to the pod that started last",
+                 "[callers]") {
+  const Source& source = AddCaller(space);
+  other.AddPod("dead", {.ip = source.ip});
+  space.SetContainer(Cat("caller-", source.number), "1", 0);
+  other.Annotate("dead", "touched", "later");
+  LaunchReady({"-A"});
+  CHECK(Contains(source.Ask("/v1/services"), "own-pod"));
+  CHECK_FALSE(SeesSecret(source));
+}
+
+TEST_CASE_METHOD(TwoNamespaces, "a podregd of named namespaces knows a caller from any other",
+                 "[callers]") {
+  const Space outside(cluster);
+  const Source& pod = AddCaller(outside);
+  Open(outside.name());
+  LaunchReady({"-n", space.name(), "-n", other.name()});
+  CHECK(SeesSecret(pod));
+  CHECK_FALSE(Contains(pod.Ask("/v1/services"), "own-pod"));
+}
+
 TEST_CASE_METHOD(TwoNamespaces, "a sibling has podregd's labels and its namespace", "[callers]") {
   const Space third(cluster);
   const Strings labels{{"app", "podregd"}, {"tier", "a"}};
@@ -265,7 +320,7 @@ TEST_CASE_METHOD(TwoNamespaces, "--callers report serves everyone, and says whom
   const std::string theirs = AddServer(other, "server");
   const Source& pod = AddCaller(space);
   const Source& stranger = sources.emplace_back(*this);
-  const Source& early = AddCaller(space, {.running = false});
+  const Source& early = AddCaller(space, {.running = false, .node = "node"});
   LaunchReady({"-A", "--callers", "report"});
   CHECK(HasMetric("podreg_open_to_all 1"));
   CHECK(early.Ask("/v1/services/mine").starts_with("200"));
@@ -327,6 +382,7 @@ TEST_CASE_METHOD(WithDaemon, "with rights in its namespaces alone, podregd knows
   CHECK(pod.Ask("/v1/services") == "200 []\n");
   CHECK(Contains(admin.Ask("/v1/services"), "hidden-pod"));
   CHECK(Contains(daemon->err(), "callers are not known there"));
+  CHECK(Contains(Source(*this).Ask("/v1/services"), "it may not list the pods of every namespace"));
 }
 
 TEST_CASE_METHOD(TwoNamespaces, "on loopback, podregd is not read under another site's name",

@@ -92,6 +92,9 @@ TEST_CASE_METHOD(ThreeZones,
   Relabel("a", "last");
   Await("the machines", [&] { return ZoneOfNode(0) == "last"; });
   CHECK(ZoneOfNode(1) == "own");
+  space.SetRestarts("c", 1);
+  space.AddPod("marker", Declaring("marker"));
+  Await("the event", [&] { return Get("/v1/services/marker").code == 200; });
   CHECK(ZoneOfNode(2) == "c");
 }
 
