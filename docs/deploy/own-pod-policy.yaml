@@ -1,10 +1,10 @@
-# The cluster's part. An administrator applies it once, on Kubernetes 1.30 or later:
-#   kubectl apply -f own-pod-policy.yaml
-# It holds the only right to patch pods that podreg ships, and the guard that narrows it to the caller's
-# own pod, the registry's keys, and the names that the pod's template gives it. So the two come and go together.
+# The cluster's part, for Kubernetes 1.30 or later. It holds the only right to patch pods that podreg ships, and
+# the guard that narrows it to the caller's own pod, the registry's keys, and the names that the pod's template
+# gives it. kubectl goes on after an error, and a new guard takes a second to act, so apply that first:
+#   kubectl apply -f own-pod-policy.yaml -l podreg=guard && sleep 3 && kubectl apply -f own-pod-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: podreg-announcer}
+metadata: {name: podreg-announcer, labels: {podreg: guard}}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -95,7 +95,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: podreg-announcer}
+metadata: {name: podreg-announcer, labels: {podreg: guard}}
 spec:
   policyName: podreg-announcer
   validationActions: [Deny]

@@ -1,6 +1,8 @@
-# "cluster" is the right to register and its guard, installed once. It takes no other value.
+# "cluster" is the right to register and its guard, installed once.
 # "namespace" is the accounts and podregd, for the release's namespace.
 part: namespace
+# For the cluster's part, false leaves only the guard. All other values are for a namespace's.
+grant: true
 
 # false leaves only the accounts, for a namespace that a shared podregd serves.
 podregd: true

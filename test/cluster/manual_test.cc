@@ -60,6 +60,8 @@ TEST_CASE_METHOD(InCluster, "the manual's podreg commands and pod templates work
                            internal::Env("PATH")}}};
   int blocks = 0;
   for (const fs::path& page : Pages()) {
+    // ./dev upgrade-test runs that one.
+    if (page.filename() == "changes.md") continue;
     for (const std::string& block : Between(ReadFile(page), "```sh\n", "```")) {
       if (!block.starts_with("podreg ") && !block.starts_with("cat >")) continue;
       MustRun({"sh", "-ec", "cd " + dir.path() + "\n" + block}, shell);

@@ -26,6 +26,8 @@ void InstallTheOldRelease() {
     old_base deploy-all-namespaces | kubectl apply -f -
     kubectl -n shop apply -f ../old/deploy/rbac.yaml
     old_base deploy | kubectl -n billing apply -f -
+    kubectl -n billing create role audit-podreg --verb=list --resource=services
+    kubectl -n billing create rolebinding audit --role=audit-podreg --group=auditors
     kubectl -n billing create serviceaccount own
     kubectl -n billing create rolebinding own --role=podreg --serviceaccount=billing:own
     kubectl -n shop apply -f ../old/examples/greeter.yaml -f ../old/examples/greeter-canary.yaml
@@ -96,6 +98,7 @@ TEST_CASE("the upgrade from 0.2 fails no call, and never lets a pod patch anothe
   CHECK(Contains(
       printed[4],
       R"(would refuse pod shop/clients: namespace shop may not read "greeter" in namespace billing)"));
+  CHECK_FALSE(Contains(printed[2], "audit"));
   for (const std::string& line : LinesOf(printed[4])) CHECK(Contains(line, "in namespace billing"));
   CHECK_FALSE(Contains(printed[5], "would refuse"));
   CHECK(Contains(printed[6], R"("podreg-own-pod" deleted)"));

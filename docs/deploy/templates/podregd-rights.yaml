@@ -6,13 +6,14 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: podregd}
-{{- if $scope.all }}
+{{- if $scope.several }}
 ---
+# A caller may be any pod of the cluster.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: {{ $own }}}
 rules:
-- {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods{{ if $scope.all }}, services{{ end }}], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -20,16 +21,15 @@ metadata: {name: {{ $own }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $own }}}
 subjects:
 - {kind: ServiceAccount, name: podregd, namespace: {{ quote $home }}}
-{{- else }}
-{{- /* To know its siblings and its administrators, it reads their pods too. */}}
-{{- range $scope.several | ternary (concat $scope.served $scope.admins (list $home) | uniq) $scope.served }}
+{{- end }}
+{{- range $scope.served }}
 {{- $name := eq . $home | ternary "podregd" $own }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: {{ $name }}, namespace: {{ quote . }}}
 rules:
-- {apiGroups: [""], resources: [pods{{ if has . $scope.served }}, services{{ end }}], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, services], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -37,7 +37,6 @@ metadata: {name: {{ $name }}, namespace: {{ quote . }}}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects:
 - {kind: ServiceAccount, name: podregd{{ if ne . $home }}, namespace: {{ quote $home }}{{ end }}}
-{{- end }}
 {{- end }}
 {{- if .Values.zones }}
 ---

@@ -91,14 +91,13 @@ TEST_CASE_METHOD(Charting, "the chart's parts are installed and removed apart", 
   Helm({"install", "podreg-cluster", Shipped(""), "-n", "kube-system", "--set", "part=cluster"});
   Helm({"install", "podreg", Shipped(""), "-n", space.name()});
   Helm({"install", "podreg", Shipped(""), "-n", leaving.name(), "--set",
-        Cat("prometheusNamespace=default,namespaces={", leaving.name(), ",", space.name(), "}")});
+        Cat("namespaces={", leaving.name(), ",", space.name(), "}")});
   const std::string token = PodOf("podreg");
   CHECK(Confined(token, "podreg"));
   const std::string shared = leaving.IssueToken("podregd");
-  for (const std::string& path : {space.Path("services"), leaving.Path("pods"),
-                                  std::string("/api/v1/namespaces/default/pods")})
+  for (const std::string& path : Lines{space.Path("services"), "/api/v1/pods"})
     CHECK(Lists(shared, path));
-  CHECK(cluster.Try("GET", "/api/v1/pods", "", shared).code == 403);
+  CHECK(cluster.Try("GET", "/api/v1/services", "", shared).code == 403);
 
   Helm({"uninstall", "podreg", "-n", leaving.name()});
   CHECK_FALSE(Contains(cluster.Kubectl({"get", "deployments,serviceaccounts,roles", "-n",
@@ -115,6 +114,18 @@ TEST_CASE_METHOD(Charting, "the chart's parts are installed and removed apart", 
   Helm({"uninstall", "podreg-cluster", "-n", "kube-system"});
   CHECK(CannotPatch(token, "podreg"));
   Kubectl({"get", "-k", Shipped("")});
+
+  // Now the namespace's part is there first.
+  Argv install{"upgrade", "--install",   "podreg-cluster", Shipped(""),
+               "-n",      "kube-system", "--set",          "part=cluster"};
+  CHECK(Contains(TryHelm(install).err, "would get the right before its guard"));
+  install.back() += ",grant=false";
+  Helm(install);
+  cluster.Kubectl({"get", "validatingadmissionpolicybinding", "podreg-announcer"});
+  CHECK(CannotPatch(token, "podreg"));
+  install.back() = "part=cluster";
+  Helm(install);
+  CHECK(Confined(token, "podreg"));
 }
 
 }  // namespace

@@ -109,6 +109,39 @@ TEST_CASE_METHOD(Deploying, "no shipped step leaves the right to patch without i
   CHECK(Lists(token, space.Path("pods")));
 }
 
+TEST_CASE_METHOD(Deploying, "the manual's command grants the right only once the guard acts",
+                 "[deploy]") {
+  const std::string page = ReadFile(SourcePath("docs/deploying.md"));
+  const size_t start = page.find("$ kubectl") + 2;
+  const auto install_as = [&](const std::string& token) {
+    return Argv{"env",
+                "-C",
+                SourcePath(""),
+                "KUBECONFIG=" + cluster.Kubeconfig(token, space.name()),
+                Cat("PATH=", internal::Env("KUBEBUILDER_ASSETS"), ":", internal::Env("PATH")),
+                "sh",
+                "-c",
+                page.substr(start, page.find('\n', start) - start)};
+  };
+  Kubectl({"apply", "-f", Shipped("rbac.yaml")});
+  const std::string token = PodOf("podreg");
+  space.Grant("rbac.authorization.k8s.io", "clusterroles", R"(["get","create","patch","escalate"])",
+              "", true);
+  CHECK(Refused(Run(install_as(space.token())), 1, "forbidden"));
+  CHECK(
+      cluster.Try("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/podreg-announcer").code ==
+      404);
+
+  // Until the server has forgotten the guard of an earlier case, which would hide a gap.
+  std::this_thread::sleep_for(1500ms);
+  const Process install(install_as(cluster.admin_token()));
+  CHECK(Eventually([&] {
+    const std::string refusal = Refusal(token, "other", Label("micro"));
+    REQUIRE_FALSE(refusal.empty());
+    return Contains(refusal, "may patch only itself");
+  }));
+}
+
 struct Naming : Deploying {
   Naming() {
     ApplyClusterPart();
