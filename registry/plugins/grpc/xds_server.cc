@@ -2,6 +2,7 @@
 
 #include <grpcpp/grpcpp.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/base/fork.h"
 #include "client/base/host_port.h"
@@ -64,6 +65,10 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     const std::string peer = internal::PlainPeer(context->peer());
     if (const absl::Status shut = gate_ ? gate_->Refusal(peer) : absl::OkStatus(); !shut.ok())
       return new RefusedStream(shut);
+    // It would pass for a client on loopback.
+    if (options().caller_at && !internal::SplitAddress(peer) &&
+        !absl::StrContains(context->peer(), "unix"))
+      return new RefusedStream(absl::UnavailableError("the client's address is not known"));
     const std::string host = internal::RemoteHostOf(peer);
     internal::MutexLock lock(shared_.mutex);
     const std::string limit = LimitThatStops(host);

@@ -1,4 +1,5 @@
 // Zones that podregd finds by itself, for servers and for callers.
+#include "registry/sources/pod_access.h"
 #include "test/cluster/programs/daemon/callers.h"
 
 namespace podreg::test {
@@ -96,6 +97,41 @@ TEST_CASE_METHOD(ThreeZones,
   space.AddPod("marker", Declaring("marker"));
   Await("the event", [&] { return Get("/v1/services/marker").code == 200; });
   CHECK(ZoneOfNode(2) == "c");
+}
+
+TEST_CASE_METHOD(InCluster, "a pod's placement is read from either encoding, if it is asked for",
+                 "[zones]") {
+  space.AddPod("p", {.node = "machine", .host_network = true});
+  ClientOptions options = space.Options().connection;
+  options.protobuf = GENERATE(false, true);
+  for (const bool asked : {false, true}) {
+    const ObjectPtr pod =
+        Must(Must(Connect(options))
+                 ->List({.resource = Resource::Pods(), .pod_placement = asked}, {}))
+            .objects.at(0);
+    CHECK(pod->pod_node() == (asked ? "machine" : ""));
+    CHECK(pod->pod_host_network() == asked);
+  }
+}
+
+TEST_CASE("a machine's new zone reaches a pod in a list that is under way", "[zones]") {
+  std::string zone = "old";
+  const internal::EntryQuery query{.dialects = {Dialect::kMicroMu}};
+  internal::PodStore store(query.NewDecoder([&](internal::MachineId /*machine*/) { return zone; }));
+  const PodSpec spec = Declaring("s");
+  store.BeginList();
+  store.AddToList(std::make_shared<const Object>(
+      ObjectFields{.name = "p",
+                   .labels = {spec.labels.begin(), spec.labels.end()},
+                   .annotations = {spec.annotations.begin(), spec.annotations.end()},
+                   .pod_ip = "127.0.0.2",
+                   .pod_node = "machine"}));
+  zone = "new";
+  store.Revise([&](const internal::DecodedPod& pod) { return pod.MovedTo(zone); });
+  store.EndList();
+  const internal::EntryPtr entry = store.List().at(0)->slots.front().entry;
+  CHECK(entry->pod_zone() == "new");
+  CHECK(entry->nodes.at(0).address() == "127.0.0.2:8080");
 }
 
 }  // namespace
