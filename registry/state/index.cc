@@ -229,21 +229,22 @@ std::vector<StatePtr> Index::StatesLocked(std::string_view name) const {
   return states;
 }
 
+Snapshot Index::MakeSnapshot(const std::string& name, std::vector<StatePtr> states) const {
+  Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home_, counters_);
+  if (sight_) SnapshotControl::Confine(snapshot, name, sight_);
+  return snapshot;
+}
+
 Snapshot Index::Get(const std::string& name) {
   const MutexLock lock(mutex_);
   if (successor_) return successor_->Get(name);
   std::vector<StatePtr> states = StatesLocked(name);
-  const auto make = [&, &home = home_, &sight = sight_] {
-    Snapshot snapshot = SnapshotControl::Make(std::move(states), liveness_, home, counters_);
-    if (sight) SnapshotControl::Confine(snapshot, name, sight);
-    return snapshot;
-  };
-  if (states.empty()) return sight_ ? make() : Snapshot();
+  if (states.empty()) return sight_ ? MakeSnapshot(name, {}) : Snapshot();
   auto& snapshots = keys_[KeyName(name)].snapshots;
   if (const auto kept = snapshots.find(name); kept != snapshots.end() && kept->second.IsCurrent()) {
     return kept->second;
   }
-  Snapshot snapshot = make();
+  Snapshot snapshot = MakeSnapshot(name, std::move(states));
   SnapshotControl::SetCurrent(snapshot, true);
   snapshots.insert_or_assign(name, snapshot);
   return snapshot;

@@ -131,6 +131,8 @@ class Index {
   StatePtr Find(std::string_view name, std::string_view namespace_name) const;
   std::vector<StatePtr> StatesLocked(std::string_view name) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Snapshot MakeSnapshot(const std::string& name, std::vector<StatePtr> states) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // It sets the `before` of each.
   void Publish(std::span<StateChange> changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Keep(StateChange& change) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

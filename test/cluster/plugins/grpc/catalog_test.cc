@@ -10,7 +10,7 @@ namespace podreg::test {
 namespace {
 
 internal::Catalog::Key KeyOf(const std::string& name, const std::string& zone) {
-  return {{.name = name, .home = "", .may_roam = false}, zone};
+  return {{.name = name, .home = "", .may_roam = false}, {zone}};
 }
 
 using internal::Catalog;
