@@ -35,11 +35,12 @@ void Answers::Refresh(Registry& registry) {
 }
 
 std::shared_ptr<const Resources> Answers::For(const Zone& zone) {
+  const Policy& policy = resolver_.policy();
   // Callers may all sit in one zone, so one that was found counts only if the policy says so.
-  const bool counts =
-      !zone.name.empty() && (!zone.is_found || resolver_.policy().zones != ZonePolicy::kUnset);
-  std::string key = counts ? zone.name : "";
-  if (counts && !resolver_.HasNodeIn(key)) key = kElsewhere;
+  const bool counts = !zone.name.empty() && (!zone.is_found || policy.zones != ZonePolicy::kUnset);
+  // For a caller with no zone, a plan takes this process's, which only a local caller shares.
+  const char* none = policy.caller_zone.empty() || zone == Zone() ? "" : kElsewhere;
+  const std::string key = counts && resolver_.HasNodeIn(zone.name) ? zone.name : none;
   auto& [near, kept] = *by_zone_.try_emplace(key).first;
   if (kept) return kept;
   if (fault_.ok() && !resolved_) return kept = std::make_shared<Resources>(name_);

@@ -30,7 +30,7 @@ class Answers {
   absl::Status fault_;
   TargetResolver resolver_;
   bool resolved_ = false;
-  // All zones that no node is in are under kElsewhere.
+  // The zones that no node is in share one.
   std::map<std::string, std::shared_ptr<const Resources>> by_zone_;
 };
 

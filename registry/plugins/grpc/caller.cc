@@ -19,7 +19,8 @@ std::string HomeOf(const Caller& caller, const NamespaceScope& scope) {
 Caller Caller::CompletedBy(const XdsCaller::Identity& found) const {
   Caller whole = *this;
   if (namespace_name.empty()) whole.namespace_name = found.namespace_name;
-  if (zone.name.empty() && !found.zone.empty()) whole.zone = {found.zone, true};
+  whole.zone.is_found = zone.name.empty() && !is_local();
+  if (zone.name.empty()) whole.zone.name = found.zone;
   whole.is_awaited = found.is_awaited;
   return whole;
 }

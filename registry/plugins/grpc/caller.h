@@ -14,7 +14,7 @@ namespace podreg::internal {
 struct Zone {
   // It may be empty.
   std::string name{};
-  // Whether the server has found it, and the caller does not state it.
+  // Whether it is for the server to find, as the caller is on another machine and states none.
   bool is_found = false;
 
   auto operator<=>(const Zone&) const = default;

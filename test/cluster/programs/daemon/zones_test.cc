@@ -57,6 +57,16 @@ TEST_CASE_METHOD(ThreeZones, "one annotation keeps calls in their zone, with no 
       Contains(MustRun(Podreg({"--daemon", caller.url(), "-n", space.name(), "route", "greeter"})),
                "in zone a"));
 
+  // A server that reads through podregd does not lend its zone to a client elsewhere.
+  const XdsServer relaying = Must(XdsServer::Start(
+      Must(OpenRegistry("kubernetes", {.namespaces = {space.name()}, .daemon = caller.url()}))));
+  Relay from_afar(relaying.port());
+  from_afar.DialFrom(labelled.number);
+  const Process afar(
+      {BuiltProgram("greeter_client"), "xds:///greeter", "--own-bootstrap"},
+      {.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(Cat("127.0.0.1:", from_afar.port()))}}});
+  CHECK(ComesToGet(afar, All()));
+
   // The caller and its server move together.
   Relabel("a", "b");
   check_found({in["a"], in["b"]});
