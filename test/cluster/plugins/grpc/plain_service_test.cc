@@ -178,12 +178,18 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   CHECK(TakesTurns(in_a, {"a1"}));
   for (const Process* client : {&anywhere, &in_a}) CHECK(!Contains(client->out(), "failed"));
 
-  // Only here can a caller come from another address than loopback.
+  // A caller comes from the address that it dials.
   space.Grant("discovery.k8s.io", "endpointslices", R"(["list","watch"])", "", true);
   const std::string port = Cat(":", FreePort());
-  Process for_all({BuiltProgram("podregd"), "--backend", "services", "--kubeconfig",
-                   space.kubeconfig(), "-A", "--xds", port, "--http", "127.0.0.1:0"});
-  for_all.AwaitOutput("HTTP on");
+  std::optional<Process> for_all;
+  const auto serve_all = [&](const char* callers) {
+    for_all
+        .emplace(Argv{BuiltProgram("podregd"), "--backend", "services", "--kubeconfig",
+                      space.kubeconfig(), "-A", "--callers", callers, "--xds", port, "--http",
+                      "127.0.0.1:0"})
+        .AwaitOutput("HTTP on");
+  };
+  serve_all("any");
   const auto caller = [&](const std::string& host, const std::string& own_namespace) {
     return Process(
         {BuiltProgram("greeter_client"), "xds:///web", "--own-bootstrap"},
@@ -195,6 +201,10 @@ TEST_CASE_METHOD(PlainFleet, "in a network of its own, gRPC balances over a plai
   Process unknown = caller("192.0.2.99", "");
   unknown.AwaitOutput("failed with code 14");
   CHECK(Contains(unknown.err(), "set node.metadata.namespace"));
+
+  space.Grant("", "pods", R"(["list","watch"])", "", true);
+  serve_all("enforce");
+  CHECK(TakesTurns(caller("192.0.2.1", ""), {"a1"}));
 }
 
 TEST_CASE("a stock client gets balancing by call and zone preference over a plain Service",
