@@ -26,7 +26,9 @@ XdsCaller::Identity Visit::Identify() {
   if (!refusal_.ok()) return {.admission = internal::Unshared(refusal_)};
   std::optional<CallingPod> pod = guard_.directory_->At(ip_);
   const bool must_be_sure = !pod_ && guard_.enforces();
-  if (must_be_sure && pod && pod->is_idle) pod.reset();
+  // A silent pod's successor may be in a namespace that a partial directory cannot see.
+  if (must_be_sure && pod && (pod->is_idle || (pod->is_silent && guard_.directory_->is_partial())))
+    pod.reset();
   const bool is_awaited = pod ? must_be_sure && pod->is_silent && guard_.AwaitsSuccessor(ip_)
                               : !pod_ && guard_.StillAwaits(since_);
   if (const absl::Status refusal = Decide(pod, is_awaited); !refusal.ok()) {

@@ -382,7 +382,15 @@ TEST_CASE_METHOD(WithDaemon, "with rights in its namespaces alone, podregd knows
   CHECK(pod.Ask("/v1/services") == "200 []\n");
   CHECK(Contains(admin.Ask("/v1/services"), "hidden-pod"));
   CHECK(Contains(daemon->err(), "callers are not known there"));
-  CHECK(Contains(Source(*this).Ask("/v1/services"), "it may not list the pods of every namespace"));
+
+  // Its machine dies, and its address passes to a pod that podregd cannot see.
+  cluster.Call("PATCH", admins.Path("pods/caller/status"),
+               R"({"status":{"conditions":[{"type":"Ready","status":"False"},)"
+               R"({"type":"ContainersReady","status":"True"}]}})");
+  unreadable.AddPod("successor", {.ip = admin.ip});
+  CHECK(Eventually([&] {
+    return Contains(admin.Ask("/v1/services"), "it may not list the pods of every namespace");
+  }));
 }
 
 TEST_CASE_METHOD(TwoNamespaces, "on loopback, podregd is not read under another site's name",
