@@ -22,7 +22,8 @@ class SteadyClock final : public Clock {
 }  // namespace
 
 Deadline After(Duration timeout, Deadline start) {
-  const auto room = std::chrono::duration_cast<Duration>(kNoDeadline - start);
+  // The clock starts with the machine, so a past time may be negative.
+  const auto room = std::chrono::duration_cast<Duration>(kNoDeadline - std::max(start, Deadline()));
   return timeout >= room ? kNoDeadline : start + std::max(timeout, Duration::zero());
 }
 

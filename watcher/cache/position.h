@@ -54,7 +54,7 @@ class WatchPosition {
   uint64_t count_ ABSL_GUARDED_BY(mutex_) = 0;
   bool excused_ ABSL_GUARDED_BY(mutex_) = false;
   uint64_t confirmed_version_ ABSL_GUARDED_BY(mutex_) = 0;
-  Deadline confirmed_at_ ABSL_GUARDED_BY(mutex_){};
+  Deadline confirmed_at_ ABSL_GUARDED_BY(mutex_) = Deadline::min();
   Deadline next_doubt_ ABSL_GUARDED_BY(mutex_){};
   std::stop_source doubt_ ABSL_GUARDED_BY(mutex_);
 };

@@ -50,7 +50,9 @@ TEST_CASE("only the server's word, from after the client came, voids its positio
   const Watches theirs({{"a", {900}}});
   const Watches ours({{"a", {50}}});
   WatchPosition& watch = *ours.each.at("a");
-  const Deadline came = std::chrono::steady_clock::now() - 1h;
+  // Before the machine started, so that the test does not depend on its uptime.
+  const Deadline came = Deadline() - 1h;
+  CHECK_FALSE(Watches({{"a", {50}}}).HasReached(theirs, came));
   watch.Confirm(60, came - 1s);
   const std::stop_token first = watch.UntilDoubted();
   CHECK_FALSE(ours.HasReached(theirs, came));
