@@ -128,7 +128,7 @@ TEST_CASE("a shared podregd shows each team its own, and what is opened to it") 
   check_calls("", {"near at"});
   for (const char* kind : {"xds", "reader"}) {
     std::printf("%s: %zu calls\n", kind, logs.at(kind).lines().size());
-    CHECK_FALSE(Contains(logs.at(kind).out(), "failed"));
+    CHECK_FALSE(Contains(logs.at(kind).out(), "failed with code"));
   }
 }
 

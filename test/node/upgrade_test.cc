@@ -79,8 +79,8 @@ TEST_CASE("the upgrade from 0.2 fails no call, and never lets a pod patch anothe
                                                                            {"shop", "xds"},
                                                                            {"shop", "xds-out"},
                                                                            {"billing", "xds"}}) {
-    logs.try_emplace(Cat(space, "/", name),
-                     Inside({"kubectl", "-n", space, "logs", "clients", "-f", "-c", name}))
+    logs.try_emplace(Cat(space, "/", name), Inside({"kubectl", "-n", space, "logs", "clients", "-f",
+                                                    "--timestamps", "-c", name}))
         .first->second.AwaitOutput(" at ");
   }
   std::array probers{Process(Patching("shop", "podreg")), Process(Patching("billing", "own"))};
@@ -89,7 +89,8 @@ TEST_CASE("the upgrade from 0.2 fails no call, and never lets a pod patch anothe
   Lines printed;
   for (const std::string& block : Blocks("docs/changes.md", "sh")) {
     printed.push_back(Shell(block));
-    std::printf("%s--->\n%s", block.c_str(), printed.back().c_str());
+    std::printf("%s---> at %s%s", block.c_str(), Shell("date -u +%T").c_str(),
+                printed.back().c_str());
     (void)std::fflush(stdout);
   }
   REQUIRE(printed.size() == 7);
@@ -109,10 +110,19 @@ TEST_CASE("the upgrade from 0.2 fails no call, and never lets a pod patch anothe
       "kubectl -n shop rollout restart deployment/greeter-canary");
   AwaitDeployments();
   for (auto& [name, log] : logs) {
-    INFO(name);
     log.AwaitOutput("3 at ");
-    std::printf("%s: %zu calls\n", name.c_str(), log.lines().size());
-    CHECK_FALSE(Contains(log.out(), "failed"));
+    size_t answered = 0;
+    for (const std::string& line : log.lines()) {
+      if (Contains(line, " at 0.0.0.0")) {
+        ++answered;
+      } else {
+        // gRPC's own log is among these, and says "failed" of a connection to podregd too.
+        std::printf("%s: %s\n", name.c_str(), line.c_str());
+      }
+    }
+    std::printf("%s: %zu calls\n", name.c_str(), answered);
+    INFO(name);
+    CHECK_FALSE(Contains(log.out(), "failed with code"));
   }
   for (const Process& prober : probers) {
     const Lines codes = prober.lines();
