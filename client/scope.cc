@@ -22,6 +22,10 @@ std::vector<std::string> ScopedNamespaces(const Client& client, std::vector<std:
   return {distinct.begin(), distinct.end()};
 }
 
+bool AreSeveral(const std::vector<std::string>& namespaces) {
+  return namespaces.size() > 1 || (!namespaces.empty() && namespaces.front() == kAllNamespaces);
+}
+
 std::string Describe(const Query& query) {
   const Resource& resource = query.resource;
   std::string what = Cat(resource.plural, resource.group.empty() ? "" : ".", resource.group);

@@ -16,6 +16,9 @@ Query Scoped(const Client& client, Query query);
 // Spelled out, sorted and without overlap. None means the client's default.
 std::vector<std::string> ScopedNamespaces(const Client& client, std::vector<std::string> names);
 
+// Whether they stand for more than one namespace.
+bool AreSeveral(const std::vector<std::string>& namespaces);
+
 // Such as "pods in namespace shop". `query` must be scoped.
 std::string Describe(const Query& query);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/base/status.h"
+#include "client/scope.h"
 #include "podreg/client/log.h"
 
 namespace podreg::daemon {
@@ -28,7 +29,7 @@ absl::Status Guard::Start(GuardOptions options, const RegistryOptions& registry,
                           std::shared_ptr<internal::PolicyBook> policies,
                           std::shared_ptr<internal::Index> index) {
   options_ = std::move(options);
-  serves_several_ = registry.namespaces.size() > 1 || registry.namespaces.front() == kAllNamespaces;
+  serves_several_ = internal::AreSeveral(registry.namespaces);
   policies_ = std::move(policies);
   index_ = std::move(index);
   awaiting_zones_ =

@@ -4,6 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "client/base/status.h"
+#include "client/scope.h"
 #include "registry/policy/lists.h"
 #include "registry/policy/pods_by_version.h"
 #include "registry/policy/policy_json.h"
@@ -34,7 +35,7 @@ absl::StatusOr<NamedService> SubjectOf(const Arguments& arguments) {
   if (target.filter != Filter{.namespace_name = named})
     return Invalid("a policy is for a whole service: give NAME, or NAME(namespace=N)");
   if (!named.empty() && namespaces != std::vector{named}) namespaces.push_back(named);
-  if (namespaces.size() > 1 || namespaces == std::vector<std::string>{kAllNamespaces})
+  if (internal::AreSeveral(namespaces))
     return Invalid("a policy is in one namespace: name it at most once, and give no -A");
   return subject;
 }

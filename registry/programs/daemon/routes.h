@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "client/scope.h"
 #include "registry/programs/daemon/answer_cache.h"
 #include "registry/programs/daemon/event_streams.h"
 #include "registry/read/indexed_registry.h"
@@ -28,8 +29,7 @@ class Routes {
  public:
   explicit Routes(Sources sources)
       : sources_(std::move(sources)),
-        readers_(sources_.index,
-                 sources_.namespaces.size() > 1 || sources_.namespaces.front() == kAllNamespaces) {}
+        readers_(sources_.index, internal::AreSeveral(sources_.namespaces)) {}
 
   // An HttpServer::Handler. On the server's own thread it reads only who calls, and the health.
   HttpResponse Handle(const HttpRequest& request);
