@@ -6,6 +6,7 @@ set -euo pipefail
 # A folder's private headers are for itself and for the rows above it.
 rows=(
   'registry/programs/cli registry/programs/daemon'
+  'registry/programs/counts registry/programs/rollout'
   'registry/programs/callers registry/programs/common registry/programs/text'
   'registry/plugins/*'
   'registry'
@@ -36,6 +37,9 @@ row_of() {
   done
 }
 
+# A plugin's folders count as one.
+home_of() { cut -d/ -f1-3 <<<"$1"; }
+
 # fault FILE HEADER prints why FILE may not include HEADER, if it may not.
 fault() {
   local file=$1 header=$2 from=${1%/*} to=${2%/*}
@@ -52,7 +56,7 @@ fault() {
     client/* | watcher/* | registry/*)
       if [[ $file == */include/* ]]; then
         echo "a public header may include only public ones"
-      elif [[ $from == "$to" ]]; then
+      elif [[ $(home_of "$from") == "$(home_of "$to")" ]]; then
         return
       elif [[ $from == registry/plugins/* && $to != client/base ]]; then
         echo "a plugin may use only public headers and client/base"

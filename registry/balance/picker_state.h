@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -18,6 +19,8 @@ namespace podreg::internal {
 struct NodeHandle {
   std::shared_ptr<SelectorState> selector;
   std::shared_ptr<const TrackedNode> tracked;
+  // Null if calls are not counted.
+  std::shared_ptr<CallCounter> counter;
 };
 
 // Its own cache line, so that two threads' pickers never share one.
@@ -46,6 +49,7 @@ class alignas(64) PickerState {
     while (turns_.size() < table->groups.size())
       turns_.push_back(AnyTurn(table->groups[turns_.size()].active));
     table_ = std::move(table);
+    counters_.clear();
   }
 
  private:
@@ -54,10 +58,15 @@ class alignas(64) PickerState {
   Choice ChoiceOf(const Candidate& chosen) {
     if (chosen.number >= handles_.size()) handles_.resize(chosen.number + 1);
     std::shared_ptr<const NodeHandle>& handle = handles_[chosen.number];
-    if (!handle || handle->tracked != chosen.tracked) {
-      handle = std::make_shared<const NodeHandle>(NodeHandle{selector_, chosen.tracked});
-    }
+    if (!handle || handle->tracked != chosen.tracked) [[unlikely]]
+      handle = NewHandle(chosen.tracked);
     return {handle, strategy_ == Strategy::kLeastInFlight};
+  }
+
+  std::shared_ptr<const NodeHandle> NewHandle(const std::shared_ptr<const TrackedNode>& tracked) {
+    std::shared_ptr<CallCounter>& counter = counters_[tracked->entry->version];
+    if (!counter) counter = selector_->NewCounter(*tracked->entry);
+    return std::make_shared<const NodeHandle>(NodeHandle{selector_, tracked, counter});
   }
 
   const Candidate& ChooseAmong(const std::vector<CandidateGroup>& groups, std::string_view key) {
@@ -172,6 +181,8 @@ class alignas(64) PickerState {
   std::vector<uint64_t> turns_;
   // By the candidate's number, each from its first pick.
   std::vector<std::shared_ptr<const NodeHandle>> handles_;
+  // By version, for the handles that are made from this table.
+  std::map<std::string, std::shared_ptr<CallCounter>> counters_;
 };
 
 }  // namespace podreg::internal

@@ -31,8 +31,15 @@ const Service& Choice::service() const {
   return handle_->selector->VersionOf(*handle_->tracked, service_);
 }
 
-void Choice::ReportSuccess() const { handle_->selector->NoteSuccess(*handle_->tracked->history); }
-void Choice::ReportFailure() const { handle_->selector->NoteFailure(*handle_->tracked); }
+void Choice::ReportSuccess() const {
+  if (handle_->counter) ++handle_->counter->ok;
+  handle_->selector->NoteSuccess(*handle_->tracked->history);
+}
+
+void Choice::ReportFailure() const {
+  if (handle_->counter) ++handle_->counter->failed;
+  handle_->selector->NoteFailure(*handle_->tracked);
+}
 
 Picker::Picker(std::shared_ptr<internal::SelectorState> selector)
     : state_(std::make_unique<internal::PickerState>(std::move(selector))) {}

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "client/base/deferred_log.h"
+#include "client/base/reporting.h"
 #include "client/base/status.h"
 #include "registry/balance/rules.h"
 
@@ -142,6 +143,13 @@ const Service& SelectorState::VersionOf(const TrackedNode& tracked,
   lock.Lock();
   if (!kept) kept = std::move(version);
   return *kept;
+}
+
+std::shared_ptr<CallCounter> SelectorState::NewCounter(const Entry& entry) const {
+  const std::shared_ptr<CallSink> sink = registry->Calls();
+  if (!sink) return nullptr;
+  return sink->CounterFor({std::string(entry.namespace_name()), target.service,
+                           LabelOf(entry.version), !target.filter.version.empty()});
 }
 
 void SelectorState::NoteFailure(const TrackedNode& tracked) {

@@ -20,6 +20,8 @@ struct SelectorState {
   absl::StatusOr<std::shared_ptr<const PickTable>> CurrentTable(const CallOptions& call);
   void NoteFailure(const TrackedNode& tracked);
   void NoteSuccess(CallHistory& history);
+  // For the calls to that entry's version. Null if the registry counts none.
+  std::shared_ptr<CallCounter> NewCounter(const Entry& entry) const;
 
   // As Choice::service(). `kept` is the choice's own place for the result, which only this function
   // touches.

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_join.h"
 #include "client/base/strings.h"
-#include "podreg/registry/plan.h"
 #include "registry/format/values.h"
 
 namespace podreg::internal {
@@ -90,8 +89,6 @@ Policy::Names VersionsOf(const PlanGroup& group) {
   return versions;
 }
 
-bool IsCut(const PlanGroup& group) { return group.share < group.due - 1e-9; }
-
 // A cut that was there before, of a version that the change does not name, is not the change's.
 std::string OfLoad(const Proposal& proposal, const Plan& before, const Plan& after) {
   const Policy::Names named = VersionsNamedBy(proposal.change);
@@ -104,13 +101,7 @@ std::string OfLoad(const Proposal& proposal, const Plan& before, const Plan& aft
     if (!IsCut(group) ||
         (std::ranges::none_of(versions, is_named) && std::ranges::any_of(before.groups, was_cut)))
       continue;
-    const auto size = [](const PlanGroup& one) { return one.nodes.size(); };
-    const size_t largest = size(*std::ranges::max_element(after.groups, {}, size));
-    const double needed =
-        std::ceil((group.due * static_cast<double>(largest) / proposal.after.max_load) - 1e-9);
-    return Cat("the load limit would cut ", Listed(versions), " from ", Percent(group.due), " to ",
-               Percent(group.share), "; beside a group of ", largest, " nodes that part takes ",
-               needed, ", and it has ", size(group));
+    return DescribeCut(group, after);
   }
   return "";
 }
@@ -134,6 +125,24 @@ std::string OfPlans(const Proposal& proposal) {
 }
 
 }  // namespace
+
+Plan PlanAtAnyPort(const Policy& policy, const Snapshot& snapshot) {
+  const Plan plan = PlanUnder(policy, snapshot);
+  const Filter port = AnyPortFor(plan);
+  return port == Filter() ? plan : PlanUnder(policy, snapshot, port);
+}
+
+bool IsCut(const PlanGroup& group) { return group.share < group.due - 1e-9; }
+
+std::string DescribeCut(const PlanGroup& group, const Plan& plan) {
+  const auto size = [](const PlanGroup& one) { return one.nodes.size(); };
+  const size_t largest = size(*std::ranges::max_element(plan.groups, {}, size));
+  const double needed =
+      std::ceil((group.due * static_cast<double>(largest) / plan.service_policy.max_load) - 1e-9);
+  return Cat("the load limit would cut ", Listed(VersionsOf(group)), " from ", Percent(group.due),
+             " to ", Percent(group.share), "; beside a group of ", largest,
+             " nodes that part needs ", needed, " replicas, and it has ", size(group));
+}
 
 std::string ObjectionTo(const Proposal& proposal) {
   for (const auto check : {OfNames, OfLiveNodes, OfPlans}) {

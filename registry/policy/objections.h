@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "podreg/registry/plan.h"
 #include "registry/policy/pods_by_version.h"
 
 namespace podreg::internal {
@@ -18,5 +19,12 @@ struct Proposal {
 
 // Empty if there is none.
 std::string ObjectionTo(const Proposal& proposal);
+
+// How `policy` divides the calls, also where callers must name a port.
+Plan PlanAtAnyPort(const Policy& policy, const Snapshot& snapshot);
+
+// Whether the load limit takes calls from it; and how many, and how many nodes it would need.
+bool IsCut(const PlanGroup& group);
+std::string DescribeCut(const PlanGroup& group, const Plan& plan);
 
 }  // namespace podreg::internal

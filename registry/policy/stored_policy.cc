@@ -65,6 +65,7 @@ absl::StatusOr<PolicyOutcome> StoredPolicy::Attempt(const PolicyChange& change,
                                                     const Snapshot& snapshot,
                                                     const Policy::Names& known_aborts) {
   const Policy before = PolicyIn(holders_);
+  if (options.only_if) PODREG_RETURN_IF_ERROR(options.only_if(before));
   const PodsByVersion pods(snapshot);
   const PairChanges edits = EditsFor(change, before, pods);
   const std::vector<Rewrite> rewrites = RewritesFor(edits);

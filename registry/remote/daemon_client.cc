@@ -9,7 +9,7 @@
 namespace podreg::internal {
 namespace {
 
-constexpr size_t kMaxExplanationBytes = size_t{256} << 20U;
+constexpr size_t kMaxAnswerBytes = size_t{256} << 20U;
 constexpr Duration kShortestTimeout = std::chrono::seconds(3);
 
 // podregd's own errors are {"error": ...}. Any other body is a proxy's.
@@ -49,17 +49,30 @@ absl::Status DaemonClient::Blame(const absl::Status& error) const {
   return Annotate(error, "cannot read from podregd at " + destination_.display);
 }
 
-absl::Status DaemonClient::Get(const std::string& path, std::string_view type,
-                               const std::function<absl::Status(std::string_view)>& on_bytes,
-                               const CallOptions& call) const {
-  const auto check_type = [type](std::string_view given) {
+absl::Status DaemonClient::Send(Request request,
+                                const std::function<absl::Status(std::string_view)>& on_bytes,
+                                const CallOptions& call) const {
+  const auto check_type = [&type = request.accept](std::string_view given) {
     if (given.starts_with(type)) return absl::OkStatus();
     return absl::UnavailableError(
         Cat("the answer is ", Quote(given), " and not ", type, ", so it is probably a proxy's"));
   };
+  request.silence_limit = silence_limit();
   return Transport(config_, destination_, options_, ReadFailure)
-      .Send({.path = path, .accept = std::string(type), .silence_limit = silence_limit()},
-            {.on_headers = check_type, .on_body = on_bytes}, call);
+      .Send(request, {.on_headers = check_type, .on_body = on_bytes}, call);
+}
+
+absl::StatusOr<std::string> DaemonClient::Read(const std::string& path, const CallOptions& call,
+                                               std::string_view body) const {
+  std::string answer;
+  const auto keep = [&](std::string_view bytes) {
+    answer += bytes;
+    if (answer.size() <= kMaxAnswerBytes) return absl::OkStatus();
+    return absl::ResourceExhaustedError(
+        Cat("its answer is past the limit of ", kMaxAnswerBytes >> 20U, " MiB"));
+  };
+  PODREG_RETURN_IF_ERROR(Send({.path = path, .body = body, .creates = true}, keep, call));
+  return answer;
 }
 
 absl::Status DaemonClient::Stream(const KeyNames& keys, std::string_view position,
@@ -68,20 +81,30 @@ absl::Status DaemonClient::Stream(const KeyNames& keys, std::string_view positio
   const auto heartbeat =
       std::min(std::chrono::floor<std::chrono::seconds>(silence_limit() / 3), kLongestHeartbeat);
   const absl::Status status =
-      Get(Cat("/v1/watch?", ScopeQuery(scope_), "&heartbeat=", heartbeat.count(),
-              "&position=", UrlEscape(position),
-              "&keys=", keys.contains(kEveryKey) ? "" : absl::StrJoin(keys, ",")),
-          "text/event-stream", on_bytes, {.stop = stop});
+      Send({.path = Cat("/v1/watch?", ScopeQuery(scope_), "&heartbeat=", heartbeat.count(),
+                        "&position=", UrlEscape(position),
+                        "&keys=", keys.contains(kEveryKey) ? "" : absl::StrJoin(keys, ",")),
+            .accept = "text/event-stream"},
+           on_bytes, {.stop = stop});
   return status.ok() ? absl::UnavailableError("it ended the stream") : status;
 }
 
 absl::Status DaemonClient::ChangeKeys(const KeyRequest& request,
                                       const std::stop_token& stop) const {
-  return Get(
-      Cat("/v1/follow?stream=", UrlEscape(request.stream), "&serial=", request.serial,
-          "&add=", absl::StrJoin(request.add, ","), "&drop=", absl::StrJoin(request.drop, ",")),
-      "application/json", [](std::string_view /*body*/) { return absl::OkStatus(); },
-      {.deadline = After(silence_limit()), .stop = stop});
+  return Read(Cat("/v1/follow?stream=", UrlEscape(request.stream), "&serial=", request.serial,
+                  "&add=", absl::StrJoin(request.add, ","),
+                  "&drop=", absl::StrJoin(request.drop, ",")),
+              {.deadline = After(silence_limit()), .stop = stop})
+      .status();
+}
+
+absl::StatusOr<Duration> DaemonClient::Report(const CallReport& report,
+                                              const CallOptions& call) const {
+  PODREG_ASSIGN_OR_RETURN(const std::string answer, Read("/v1/calls", call, EncodeReport(report)));
+  JsonParser parser;
+  const absl::StatusOr<const Json*> json = parser.Parse(answer);
+  return std::min(Duration(json.ok() ? Int32(Member(**json, "interval_ms")) : 0),
+                  kLongestReportInterval);
 }
 
 absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view name,
@@ -89,18 +112,12 @@ absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view 
   if (options_.request_timeout > Duration(0)) {
     deadline = std::min(deadline, After(options_.request_timeout));
   }
-  std::string body;
-  const auto keep = [&](std::string_view bytes) {
-    body += bytes;
-    if (body.size() <= kMaxExplanationBytes) return absl::OkStatus();
-    return absl::ResourceExhaustedError(
-        Cat("its answer is past the limit of ", kMaxExplanationBytes >> 20U, " MiB"));
-  };
-  PODREG_RETURN_IF_ERROR(
-      Blame(Get(Cat("/v1/explain?", ScopeQuery(scope_), "&service=", UrlEscape(name)),
-                "application/json", keep, {.deadline = deadline})));
+  absl::StatusOr<std::string> body =
+      Read(Cat("/v1/explain?", ScopeQuery(scope_), "&service=", UrlEscape(name)),
+           {.deadline = deadline});
+  PODREG_RETURN_IF_ERROR(Blame(body.status()));
   JsonParser parser;
-  const absl::StatusOr<const Json*> json = parser.ParseInPlace(body);
+  const absl::StatusOr<const Json*> json = parser.ParseInPlace(*body);
   if (!json.ok() || !(*json)->IsArray()) {
     return Blame(absl::DataLossError("its answer is not a JSON array"));
   }

@@ -7,6 +7,7 @@
 
 #include "client/http/transport.h"
 #include "podreg/registry/registry.h"
+#include "registry/remote/call_report.h"
 #include "registry/remote/protocol.h"
 
 namespace podreg::internal {
@@ -31,6 +32,17 @@ class DaemonClient {
   // As Registry::Explain, from what podregd holds.
   absl::StatusOr<std::vector<Explanation>> Explain(std::string_view name, Deadline deadline) const;
 
+  // Returns how long podregd would like the next to wait. FailedPrecondition if it will never take
+  // this one.
+  absl::StatusOr<Duration> Report(const CallReport& report, const CallOptions& call) const;
+
+  // The JSON at `path`. With a body, the request is a POST.
+  absl::StatusOr<std::string> Read(const std::string& path, const CallOptions& call,
+                                   std::string_view body = {}) const;
+
+  // For a podregd that is in the same network, whatever the environment says.
+  void BypassProxy() { destination_.proxy = {}; }
+
   // Says which podregd the error is from.
   absl::Status Blame(const absl::Status& error) const;
 
@@ -41,9 +53,8 @@ class DaemonClient {
  private:
   DaemonClient() = default;
 
-  absl::Status Get(const std::string& path, std::string_view type,
-                   const std::function<absl::Status(std::string_view)>& on_bytes,
-                   const CallOptions& call) const;
+  absl::Status Send(Request request, const std::function<absl::Status(std::string_view)>& on_bytes,
+                    const CallOptions& call) const;
 
   Config config_;
   Destination destination_;

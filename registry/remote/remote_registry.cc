@@ -7,6 +7,7 @@
 #include "client/scope.h"
 #include "registry/api/other_reader.h"
 #include "registry/dialects/dialect.h"
+#include "registry/remote/call_reporter.h"
 #include "registry/remote/link.h"
 #include "registry/state/snapshot_control.h"
 
@@ -81,6 +82,7 @@ class RemoteRegistry final : public IndexedRegistry {
                           return MakeRemoteRegistry(other, open_writer);
                         }),
         daemon_(daemon),
+        calls_(MakeForkSafe<CallReporter>(daemon)),
         options_(options),
         open_writer_(std::move(open_writer)) {}
 
@@ -123,6 +125,8 @@ class RemoteRegistry final : public IndexedRegistry {
     return writer->ChangePolicy(name, change, options);
   }
 
+  std::shared_ptr<CallSink> Calls() override { return calls_; }
+
   HealthReport Health() override {
     MutexLock lock(mutex_);
     const std::shared_ptr<Registry> writer = writer_;
@@ -145,6 +149,7 @@ class RemoteRegistry final : public IndexedRegistry {
   }
 
   const DaemonClient daemon_;
+  const std::shared_ptr<CallSink> calls_;
   const RegistryOptions options_;
   const BackendFactory open_writer_;
   Mutex mutex_;

@@ -12,6 +12,7 @@ const envoy = new protobuf.Root();
 envoy.resolvePath = (_, file) => includes.map((root) => path.join(root, file)).find(fs.existsSync) ?? file;
 envoy.loadSync([
   "envoy/service/discovery/v3/ads.proto",
+  "envoy/service/load_stats/v3/lrs.proto",
   "envoy/config/listener/v3/listener.proto",
   "envoy/config/cluster/v3/cluster.proto",
   "envoy/config/endpoint/v3/endpoint.proto",

@@ -1,4 +1,4 @@
-podreg_sources(sources .)
+podreg_sources(sources . reports)
 podreg_add_library(grpc ${sources})
 podreg_add_proto(podreg_grpc podreg_xds.proto)
 target_include_directories(podreg_grpc SYSTEM PRIVATE ${PODREG_PROTOZERO_INCLUDE_DIR})

@@ -11,9 +11,7 @@
 namespace podreg::internal {
 namespace {
 
-constexpr size_t kMaxNameBytes = 512;
-// Past these a name gets no answer at all, and its client gives up on it after 15 s.
-constexpr size_t kMaxResourceNameBytes = 4096;
+// Past it a name gets no answer at all.
 constexpr size_t kMaxRefusedTargets = 100;
 // A name weighs its bytes. A target has four for each group, and for those that have gone, which
 // gRPC 1.51 keeps for 15 minutes. A fault that is over has the base's nodes, in a copy of its own.
@@ -54,9 +52,7 @@ absl::Status AdsSession::OnRequest(const xds::DiscoveryRequest& request) {
     client_id_ = ForLog(request.node().id());
     stated_.zone.name = request.node().locality().zone();
     stated_.host = client_.host();
-    const auto& stated = request.node().metadata().fields();
-    if (const auto found = stated.find("namespace"); found != stated.end())
-      stated_.namespace_name = found->second.string_value();
+    stated_.namespace_name = NamespaceStatedBy(request.node());
     caller_ = stated_.CompletedBy(found_);
   }
   if (std::max(stated_.zone.name.size(), stated_.namespace_name.size()) > kMaxNameBytes) {
@@ -177,8 +173,8 @@ bool AdsSession::CheckAccess(WantedTarget& target) {
 }
 
 void AdsSession::Refuse(WantedTarget& target, const absl::Status& cause) {
-  target.resources =
-      std::make_shared<Resources>(target.key.dialled.name, Resolution{.why_empty = cause});
+  target.resources = std::make_shared<Resources>(
+      target.key.dialled.name, Resolution{.why_empty = cause}, catalog_.counts_calls());
   for (OfType& of : types_) of.may_be_due = true;
 }
 

@@ -69,11 +69,8 @@ void AdsStream::OnDone() {
   session_.Close();
   const bool refused = refused_;
   lock.Unlock();
-  const MutexLock leaving(shared_.mutex);
-  if (refused) shared_.turned_away.try_emplace(peer_, RealClock()->Now());
-  shared_.streams.erase(self);
-  if (--shared_.streams_by_host[host_] == 0) shared_.streams_by_host.erase(host_);
-  shared_.stream_ended.NotifyAll();
+  if (refused) shared_.TurnAway(peer_);
+  shared_.streams.Remove(self);
 }
 
 void AdsStream::Flush() {

@@ -7,11 +7,11 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 
 #include "client/base/mutex.h"
 #include "registry/plugins/grpc/ads_session.h"
+#include "registry/plugins/grpc/open_streams.h"
 
 namespace podreg::internal {
 
@@ -21,16 +21,18 @@ struct SharedByStreams {
   SharedByStreams(std::shared_ptr<Registry> registry, const XdsServerOptions& options)
       : catalog(std::move(registry), options) {}
 
+  void TurnAway(const std::string& peer) {
+    const MutexLock lock(mutex);
+    turned_away.try_emplace(peer, RealClock()->Now());
+  }
+
   std::atomic<uint64_t> responses = 0;
   std::atomic<uint64_t> rejections = 0;
   // Whether the registry was, at the last tick.
   std::atomic<bool> stale = false;
   Refusals refused_names;
+  OpenStreams<AdsStream> streams;
   Mutex mutex;
-  Condition stream_ended;
-  // Each until gRPC is done with it.
-  std::set<std::shared_ptr<AdsStream>> streams ABSL_GUARDED_BY(mutex);
-  std::map<std::string, size_t> streams_by_host ABSL_GUARDED_BY(mutex);
   // The peers of refused streams, and since when. One that has no other stream then loses its
   // connection, so that it tries another replica.
   std::map<std::string, Deadline> turned_away ABSL_GUARDED_BY(mutex);

@@ -12,8 +12,9 @@ constexpr const char* kElsewhere = "\xff";
 
 }  // namespace
 
-Answers::Answers(std::string name, absl::StatusOr<Target> target)
+Answers::Answers(std::string name, absl::StatusOr<Target> target, bool counts_calls)
     : name_(std::move(name)),
+      counts_calls_(counts_calls),
       fault_(target.status()),
       resolver_(std::move(target).value_or(Target())) {
   if (!fault_.ok()) Log(LogLevel::kWarning, Cat("an xDS client's target: ", fault_.message()));
@@ -43,9 +44,10 @@ std::shared_ptr<const Resources> Answers::For(const Zone& zone) {
   const std::string key = counts && resolver_.HasNodeIn(zone.name) ? zone.name : none;
   auto& [near, kept] = *by_zone_.try_emplace(key).first;
   if (kept) return kept;
-  if (fault_.ok() && !resolved_) return kept = std::make_shared<Resources>(name_);
+  if (fault_.ok() && !resolved_) return kept = std::make_shared<Resources>(name_, counts_calls_);
   return kept = std::make_shared<Resources>(
-             name_, fault_.ok() ? resolver_.ResolveFor(near) : Resolution{.why_empty = fault_});
+             name_, fault_.ok() ? resolver_.ResolveFor(near) : Resolution{.why_empty = fault_},
+             counts_calls_);
 }
 
 }  // namespace podreg::internal

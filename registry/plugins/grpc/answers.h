@@ -14,7 +14,7 @@ namespace podreg::internal {
 class Answers {
  public:
   // `target` is what the name means to its callers, or why they cannot use it, which is logged.
-  Answers(std::string name, absl::StatusOr<Target> target);
+  Answers(std::string name, absl::StatusOr<Target> target, bool counts_calls);
 
   // It names no service if there is nothing to follow.
   const Target& target() const { return resolver_.target(); }
@@ -27,6 +27,7 @@ class Answers {
 
  private:
   const std::string name_;
+  const bool counts_calls_;
   absl::Status fault_;
   TargetResolver resolver_;
   bool resolved_ = false;

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_replace.h"
 #include "client/base/status.h"
+#include "podreg_xds.pb.h"
 
 namespace podreg::internal {
 namespace {
@@ -23,6 +24,12 @@ Caller Caller::CompletedBy(const XdsCaller::Identity& found) const {
   if (zone.name.empty()) whole.zone.name = found.zone;
   whole.is_awaited = found.is_awaited;
   return whole;
+}
+
+std::string NamespaceStatedBy(const xds::Node& node) {
+  const auto& stated = node.metadata().fields();
+  const auto found = stated.find("namespace");
+  return found == stated.end() ? "" : found->second.string_value();
 }
 
 std::string PlainPeer(std::string_view peer) {

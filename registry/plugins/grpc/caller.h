@@ -9,6 +9,10 @@
 #include "podreg/grpc/xds_server.h"
 #include "podreg/registry/target.h"
 
+namespace podreg::xds {
+class Node;
+}  // namespace podreg::xds
+
 namespace podreg::internal {
 
 struct Zone {
@@ -35,6 +39,9 @@ struct Caller {
 
   bool operator==(const Caller&) const = default;
 };
+
+// In its bootstrap. It may be empty.
+std::string NamespaceStatedBy(const xds::Node& node);
 
 // From gRPC's spelling to that of PeerOf.
 std::string PlainPeer(std::string_view peer);

@@ -64,7 +64,7 @@ absl::StatusOr<std::shared_ptr<Answers>> Catalog::AnswersFor(const Dialled& dial
       PODREG_ASSIGN_OR_RETURN(subscription, std::move(started));
     }
   }
-  auto answers = std::make_shared<Answers>(dialled.name, std::move(target));
+  auto answers = std::make_shared<Answers>(dialled.name, std::move(target), counts_calls());
   const bool synced = options_.follow_all ? all_synced_ : answers->target().service.empty();
   services_.try_emplace(IdOf(answers->target()),
                         Followed{.synced = synced, .subscription = std::move(subscription)});

@@ -59,6 +59,7 @@ class Catalog {
   // From now on, Present gives the client nothing that is older than the registry is now.
   void Renew(const Key& key, Client& client);
 
+  bool counts_calls() const { return options_.calls != nullptr; }
   Registry& registry() const { return *registry_; }
   const XdsServerOptions& options() const { return options_; }
 

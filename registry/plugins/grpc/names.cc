@@ -5,7 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "client/base/hash.h"
+#include "client/base/reporting.h"
 #include "client/base/strings.h"
 
 namespace podreg::internal {
@@ -29,11 +29,6 @@ std::string Unescaped(std::string_view text) {
 }
 
 }  // namespace
-
-std::string LabelOf(std::string_view version) {
-  const std::string label = Printable(version, 64);
-  return label == version ? label : Cat(label, "~", absl::Hex(StableHash(version)));
-}
 
 ResourceName ResourceName::OfGroup(const std::string& target, const EndpointGroup& group) {
   if (!group.version) return {Kind::kGroup, target, "others"};

@@ -10,6 +10,11 @@
 
 namespace podreg::internal {
 
+// Of a target, a namespace or a zone.
+inline constexpr size_t kMaxNameBytes = 512;
+// Past it a name gets no answer at all, and its client gives up on it after 15 s.
+inline constexpr size_t kMaxResourceNameBytes = 4096;
+
 // What a cluster says of ejection, in percent: as CallPolicy::eject_percent, and how much of it may
 // go.
 struct Ejection {
@@ -50,8 +55,5 @@ struct ResourceName {
   // Takes them off again.
   Ejection TakeEjection();
 };
-
-// Short, printable, and different for each version.
-std::string LabelOf(std::string_view version);
 
 }  // namespace podreg::internal

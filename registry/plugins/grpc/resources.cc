@@ -6,6 +6,7 @@
 #include <span>
 
 #include "absl/strings/str_format.h"
+#include "client/base/reporting.h"
 #include "client/base/strings.h"
 #include "podreg_xds.pb.h"
 
@@ -76,12 +77,13 @@ void SetEjection(int failing_percent, uint32_t most, xds::OutlierDetection& dete
 }
 
 Part ClusterOfNodes(const std::string& name, const std::string& assignment,
-                    const Ejection& ejection) {
+                    const Ejection& ejection, bool counts_calls) {
   xds::Cluster cluster;
   cluster.set_name(name);
   cluster.set_type(xds::Cluster::EDS);
   cluster.mutable_eds_cluster_config()->mutable_eds_config()->mutable_ads();
   if (assignment != name) cluster.mutable_eds_cluster_config()->set_service_name(assignment);
+  if (counts_calls) cluster.mutable_lrs_server()->mutable_self();
   // Otherwise a client fails each call past the 1,024th in flight.
   cluster.mutable_circuit_breakers()->add_thresholds()->mutable_max_requests()->set_value(kBillion);
   // Also when it is off, as grpc-js overlooks an update that only adds this message.
@@ -130,7 +132,7 @@ void AppendLocalities(const EndpointGroup& group, uint32_t priority, double of_p
     const auto count = static_cast<double>(endpoints.size());
     xds::LocalityLbEndpoints locality;
     xds::Locality& name = *locality.mutable_locality();
-    // Clients refuse two localities of one name.
+    // Clients refuse two localities of one name. Their load reports bring the version back.
     name.set_region(priority == 0 ? "podreg" : "podreg" + ResourceName::OfGroup("", group).label);
     name.set_zone(first.zone);
     name.set_sub_zone(absl::StrFormat("%.17g@%s", first.weight, LabelOf(first.version)));
@@ -199,13 +201,14 @@ bool SameBytes(const Part& a, const Part& b) {
   return a == b || (a && b && std::ranges::equal(*a, *b));
 }
 
-Resources::Resources(std::string target)
+Resources::Resources(std::string target, bool counts_calls)
     : target_(std::move(target)),
+      counts_calls_(counts_calls),
       base_assignment_(ResourceName{.target = target_}.ToString()),
       split_{{base_assignment_, 1}} {}
 
-Resources::Resources(std::string target, const Resolution& resolution)
-    : Resources(std::move(target)) {
+Resources::Resources(std::string target, const Resolution& resolution, bool counts_calls)
+    : Resources(std::move(target), counts_calls) {
   policy_ = resolution.policy;
   const std::string base = base_assignment_;
   if (resolution.groups.empty()) {
@@ -289,10 +292,12 @@ Part Resources::Cluster(const std::string& name) const {
   ResourceName parsed = ResourceName::Parse(name);
   if (parsed.kind == Kind::kGroup) return ClusterOfGroup(name, ClustersOf(parsed));
   if (parsed.kind != Kind::kNodes && parsed.kind != Kind::kFallback)
-    return ClusterOfNodes(name, base_assignment_, {policy_.eject_percent, most_to_eject_});
+    return ClusterOfNodes(name, base_assignment_, {policy_.eject_percent, most_to_eject_},
+                          counts_calls_);
   const Ejection ejection = parsed.TakeEjection();
-  return ClusterOfNodes(
-      name, (parsed.kind == Kind::kNodes ? parsed : parsed.As(Kind::kBase)).ToString(), ejection);
+  return ClusterOfNodes(name,
+                        (parsed.kind == Kind::kNodes ? parsed : parsed.As(Kind::kBase)).ToString(),
+                        ejection, counts_calls_);
 }
 
 std::array<std::string, 2> Resources::ClustersOf(const ResourceName& group) const {

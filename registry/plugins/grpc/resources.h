@@ -37,11 +37,12 @@ using Split = std::vector<std::pair<std::string, double>>;
 // client whose listener or cluster is withdrawn blocks its calls, and may never see it return.
 class Resources {
  public:
-  Resources(std::string target, const Resolution& resolution);
+  // With `counts_calls`, its clusters ask for load reports.
+  Resources(std::string target, const Resolution& resolution, bool counts_calls);
 
   // For a target whose nodes are not known. It has no assignment, which would claim that there are
   // none, so a client keeps those that it has.
-  explicit Resources(std::string target);
+  Resources(std::string target, bool counts_calls);
 
   const Split& split() const { return split_; }
 
@@ -61,6 +62,7 @@ class Resources {
   void AddGroups(const std::vector<EndpointGroup>& groups);
 
   std::string target_;
+  bool counts_calls_;
   CallPolicy policy_;
   // The assignment of the base's cluster, and the percentage of it that may be ejected.
   std::string base_assignment_;

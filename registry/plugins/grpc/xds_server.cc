@@ -11,12 +11,15 @@
 #include "client/base/worker.h"
 #include "registry/plugins/grpc/ads_stream.h"
 #include "registry/plugins/grpc/gate.h"
+#include "registry/plugins/grpc/reports/report_stream.h"
 
 namespace podreg {
 namespace {
 
 constexpr const char* kAdsMethod =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources";
+constexpr const char* kReportsMethod =
+    "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats";
 constexpr Duration kTick(500);
 // So that the next replica is not swamped.
 constexpr int kHandOversPerTick = 250;
@@ -58,7 +61,8 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
-    if (context->method() != kAdsMethod) {
+    const bool is_for_reports = context->method() == kReportsMethod && options().calls;
+    if (context->method() != kAdsMethod && !is_for_reports) {
       return new RefusedStream(
           absl::UnimplementedError("only state-of-the-world ADS v3 is served"));
     }
@@ -69,22 +73,10 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     if (options().caller_at && !internal::SplitAddress(peer) &&
         !absl::StrContains(context->peer(), "unix"))
       return new RefusedStream(absl::UnavailableError("the client's address is not known"));
-    const std::string host = internal::RemoteHostOf(peer);
-    internal::MutexLock lock(shared_.mutex);
-    const std::string limit = LimitThatStops(host);
-    if (limit.empty()) {
-      ++shared_.streams_by_host[host];
-      const auto stream = std::make_shared<internal::AdsStream>(shared_, *context, peer);
-      shared_.streams.insert(stream);
-      lock.Unlock();
-      stream->Start();
-      return stream.get();
-    }
-    shared_.turned_away.try_emplace(peer, RealClock()->Now());
-    lock.Unlock();
-    refused_streams_.Add("refusing an xDS stream: " + limit);
-    return new RefusedStream(absl::ResourceExhaustedError(limit));
+    return is_for_reports ? OpenReports(peer) : OpenAds(*context, peer);
   }
+
+  void StopCounting() { has_stopped_counting_ = true; }
 
   void Drain(Duration time) {
     if (gate_ && !origin_.forked()) gate_->Drain(time);
@@ -95,21 +87,21 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     if (gate_) gate_->Stop();
     ticker_.Stop();
     if (server_) server_->Shutdown(std::chrono::system_clock::now());
-    internal::MutexLock lock(shared_.mutex);
-    while (!shared_.streams.empty()) shared_.stream_ended.Wait(lock);
+    shared_.streams.AwaitNone();
+    reports_.streams.AwaitNone();
   }
 
   int port() const { return port_; }
 
   XdsStats stats() {
-    const internal::MutexLock lock(shared_.mutex);
     return {.clients = shared_.streams.size(),
             .responses = shared_.responses,
             .rejections = shared_.rejections,
             .refused_connections = gate_ ? gate_->refusals() : 0,
             .refused_streams = refused_streams_.count(),
             .refused_names = shared_.refused_names.count(),
-            .hand_overs = hand_overs_};
+            .hand_overs = hand_overs_,
+            .refused_reports = reports_.refusals.count()};
   }
 
  private:
@@ -131,24 +123,37 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     return absl::OkStatus();
   }
 
-  // Empty if there is room for a stream.
-  std::string LimitThatStops(const std::string& host) const
-      ABSL_EXCLUSIVE_LOCKS_REQUIRED(shared_.mutex) {
-    const auto used = shared_.streams_by_host.find(host);
-    if (!host.empty() && used != shared_.streams_by_host.end() &&
-        used->second >= options().max_streams_per_address) {
-      return absl::StrCat(host, " is at the limit of ", used->second, " streams for one address");
+  grpc::ServerGenericBidiReactor* OpenAds(grpc::GenericCallbackServerContext& context,
+                                          const std::string& peer) {
+    const auto stream = std::make_shared<internal::AdsStream>(shared_, context, peer);
+    if (const absl::Status limit = shared_.streams.Add(stream, options()); !limit.ok()) {
+      shared_.TurnAway(peer);
+      refused_streams_.Add(absl::StrCat("refusing an xDS stream: ", limit.message()));
+      return new RefusedStream(limit);
     }
-    if (shared_.streams.size() < options().max_streams) return "";
-    return absl::StrCat("this server is at its limit of ", options().max_streams, " streams");
+    stream->Start();
+    return stream.get();
+  }
+
+  grpc::ServerGenericBidiReactor* OpenReports(const std::string& peer) {
+    const auto stream =
+        std::make_shared<internal::ReportStream>(reports_, internal::RemoteHostOf(peer));
+    if (const absl::Status limit = reports_.streams.Add(stream, options()); !limit.ok()) {
+      reports_.refusals.Add(absl::StrCat("refusing load reports: ", limit.message()));
+      return new RefusedStream(limit);
+    }
+    stream->Tick();
+    return stream.get();
   }
 
   void Tick() {
     // Otherwise one name's trouble would move the clients of all.
-    shared_.stale = options().follow_all &&
-                    shared_.catalog.registry().Health().state == HealthReport::State::kStale;
+    const HealthReport::State view =
+        (options().follow_all ? shared_.catalog.registry().Health() : HealthReport()).state;
+    shared_.stale = view == HealthReport::State::kStale;
+    reports_.is_counting = view != HealthReport::State::kStarting && !has_stopped_counting_;
+    for (const auto& stream : reports_.streams.All()) stream->Tick();
     internal::MutexLock lock(shared_.mutex);
-    const std::vector streams(shared_.streams.begin(), shared_.streams.end());
     std::set<std::string> unserved;
     for (const auto& [peer, time] : shared_.turned_away) {
       // By then it has heard why.
@@ -157,7 +162,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     for (const std::string& peer : unserved) shared_.turned_away.erase(peer);
     lock.Unlock();
     int allowed = kHandOversPerTick;
-    for (const auto& stream : streams) {
+    for (const auto& stream : shared_.streams.All()) {
       unserved.erase(stream->peer());
       // Ending the stream would not do: the client would open the next on the same connection.
       if (!stream->Tick() || allowed == 0 || !gate_ || !gate_->Disconnect(stream->peer())) continue;
@@ -170,6 +175,8 @@ class XdsServer::State final : public grpc::CallbackGenericService {
 
   const internal::Origin origin_;
   internal::SharedByStreams shared_;
+  internal::SharedByReports reports_{shared_.catalog};
+  std::atomic<bool> has_stopped_counting_ = false;
   internal::Refusals refused_streams_;
   std::atomic<uint64_t> hand_overs_ = 0;
   int port_ = 0;
@@ -184,7 +191,9 @@ absl::StatusOr<XdsServer> XdsServer::Start(std::shared_ptr<Registry> registry,
   if (options.stall_timeout <= Duration::zero()) {
     return absl::InvalidArgumentError("stall_timeout must be positive");
   }
-  auto state = internal::MakeForkSafe<State>(std::move(registry), options);
+  XdsServerOptions whole = options;
+  if (!whole.calls) whole.calls = registry->Calls();
+  auto state = internal::MakeForkSafe<State>(std::move(registry), whole);
   if (absl::Status status = state->Start(); !status.ok()) return status;
   return XdsServer(std::move(state));
 }
@@ -196,6 +205,10 @@ XdsServer::~XdsServer() = default;
 
 int XdsServer::port() const { return state_ ? state_->port() : 0; }
 XdsStats XdsServer::stats() const { return state_ ? state_->stats() : XdsStats(); }
+
+void XdsServer::StopCounting() const {
+  if (state_) state_->StopCounting();
+}
 
 void XdsServer::Drain(Duration time) const {
   if (state_) state_->Drain(time);

@@ -9,7 +9,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS completion.bash c
 podreg_sources(sources .)
 podreg_add_program(podreg ${sources})
 target_include_directories(podreg SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(podreg PRIVATE podreg_cli_text podreg_program CLI11::CLI11)
+target_link_libraries(podreg PRIVATE podreg_rollout CLI11::CLI11)
 
 if(PODREG_INSTALL)
   install(FILES completion.bash RENAME podreg COMPONENT programs

@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "podreg/registry/registry.h"
+#include "registry/programs/rollout/rollout.h"
+#include "registry/programs/rollout/top.h"
 
 namespace podreg::cli {
 
@@ -50,6 +52,10 @@ struct Arguments {
   bool dry_run = false;
   bool force = false;
 
+  rollout::TopOptions top;
+  rollout::RolloutOptions rollout;
+  std::string steps = "5,25,50,100";
+
   bool json() const { return output == "json" || !exec.empty(); }
 };
 
@@ -70,6 +76,8 @@ absl::Status Split(const Arguments& arguments);
 absl::Status Abort(const Arguments& arguments);
 absl::Status Promote(const Arguments& arguments);
 absl::Status ShowOrSetPolicy(const Arguments& arguments);
+absl::Status Top(const Arguments& arguments);
+absl::Status RollOut(const Arguments& arguments);
 
 absl::Status Deployments(const Arguments& arguments);
 absl::Status Wait(const Arguments& arguments);

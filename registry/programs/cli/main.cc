@@ -31,6 +31,7 @@ class CommandLine {
     AddReading();
     AddTraffic();
     AddPolicy();
+    AddCalls();
     AddResources();
     AddCompletion();
     Add("version", "Print the release", {"version"},
@@ -40,7 +41,8 @@ class CommandLine {
         "  podreg register orders --address :8080 --version 1.2\n"
         "  podreg get orders -n shop\n"
         "  podreg watch --replay -o json\n"
-        "  podreg split orders 2=10\n\n"
+        "  podreg split orders 2=10\n"
+        "  podreg rollout orders 2 --daemon http://podregd:18080\n\n"
         "Exit codes: 0 done, 1 failed, 2 bad usage or input, 3 not found.\n"
         "podreg COMMAND --help has each command's options.");
   }
@@ -220,6 +222,12 @@ class CommandLine {
     AddPod(uncordon);
   }
 
+  void AddVersion(CLI::App& command) {
+    command.add_option("VERSION", arguments_.version, "As its pods announce it")
+        ->type_name("")
+        ->required();
+  }
+
   CLI::App& AddChange(CLI::App& command) {
     AddName(command, "The service")->required();
     command.add_flag("--dry-run", arguments_.dry_run,
@@ -243,16 +251,54 @@ class CommandLine {
                {"abort orders 2"}, Abort),
           &Add("promote", "Send every call to a version, and retire the others",
                {"promote orders 2"}, Promote)}) {
-      AddChange(*command)
-          .add_option("VERSION", arguments_.version, "As its pods announce it")
-          ->type_name("")
-          ->required();
+      AddVersion(AddChange(*command));
     }
     AddChange(Add("policy", "Show a service's policy, or set and remove its keys",
                   {"policy orders", "policy orders warmup=30s retries=2", "policy orders warmup-"},
                   ShowOrSetPolicy))
         .add_option("PAIR", arguments_.pairs, "KEY=VALUE or KEY-, of " + internal::SettingKeys())
         ->type_name("");
+  }
+
+  void AddCalls() {
+    CLI::App& top = Add("top", "Show each version's planned and measured calls, and failures",
+                        {"top orders --daemon http://podregd:18080", "top orders --watch"}, Top);
+    AddName(top, "The service")->required();
+    AddDuration(top, "--window", arguments_.top.window, "How long to count (default 10s)");
+    top.add_flag("-w,--watch", arguments_.top.watch, "Print the last window again and again");
+
+    CLI::App& command = Add("rollout", "Raise a version's share in steps, and promote or abort it",
+                            {"rollout orders 2 --daemon http://podregd:18080",
+                             "rollout orders 2 --steps 10,100 --hold 5m --check ./smoke-test.sh"},
+                            RollOut);
+    command.footer(
+        "It exits with 0 once the version is promoted, and with 1 if it is aborted. If it is\n"
+        "interrupted the share stays, and the same command goes on from there.\n\n" +
+        command.get_footer());
+    AddName(command, "The service")->required();
+    AddVersion(command);
+    rollout::RolloutOptions& options = arguments_.rollout;
+    command.add_option("--steps", arguments_.steps, "The shares, in percent (default 5,25,50,100)")
+        ->type_name("A,B,..");
+    AddDuration(command, "--hold", options.hold, "How long a step lasts at least (default 1m)");
+    command
+        .add_option("--min-calls", options.min_calls,
+                    "Calls to the version in each step (default 100)")
+        ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""))
+        ->type_name("N");
+    const CLI::Option* timeout =
+        AddDuration(command, "--timeout", options.timeout,
+                    "For a step, or the wait before it (default 10m, or twice --hold)");
+    command
+        .add_option("--check", options.check, "A shell command that must exit with 0 in each step")
+        ->check([](const std::string& text) { return text.empty() ? "it is empty" : ""; })
+        ->type_name("CMD");
+    command.add_flag("--again", options.again, "Start over with a version that is aborted");
+    command.parse_complete_callback([&options, timeout] {
+      if (timeout->empty())
+        options.timeout =
+            std::max(options.timeout, std::min(options.hold, Duration::max() / 2) * 2);
+    });
   }
 
   void AddResources() {

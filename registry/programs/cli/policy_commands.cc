@@ -1,4 +1,4 @@
-// podreg split, abort, promote and policy: from what is typed to Registry::ChangePolicy.
+// The commands that steer a release: from what is typed to Registry::ChangePolicy, or a rollout.
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -31,12 +31,13 @@ absl::StatusOr<NamedService> SubjectOf(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(const Target target, ParseNameOrTarget(arguments.name));
   NamedService subject{target.service, arguments.registry};
   std::vector<std::string>& namespaces = subject.options.namespaces;
+  if (subject.options.daemon.empty()) subject.options.daemon = internal::Env("PODREG_DAEMON");
   const std::string& named = target.filter.namespace_name;
   if (target.filter != Filter{.namespace_name = named})
-    return Invalid("a policy is for a whole service: give NAME, or NAME(namespace=N)");
+    return Invalid("this is for a whole service: give NAME, or NAME(namespace=N)");
   if (!named.empty() && namespaces != std::vector{named}) namespaces.push_back(named);
   if (internal::AreSeveral(namespaces))
-    return Invalid("a policy is in one namespace: name it at most once, and give no -A");
+    return Invalid("this is for one namespace: name it at most once, and give no -A");
   return subject;
 }
 
@@ -49,6 +50,21 @@ absl::StatusOr<std::string> TypedVersion(std::string_view argument) {
     return internal::VersionIn(internal::ToStd(text));
   return Invalid(Quote(internal::ToStd(text)),
                  " is not one version; in one, write ',' as %2C and '=' as %3D");
+}
+
+absl::Status CheckHasDaemon(const NamedService& subject) {
+  if (!subject.options.daemon.empty()) return absl::OkStatus();
+  return Invalid("it is podregd that counts the calls: give --daemon URL, or set PODREG_DAEMON");
+}
+
+absl::StatusOr<std::vector<double>> TypedSteps(const std::string& text) {
+  std::vector<double> steps;
+  for (const absl::string_view step : absl::StrSplit(text, ',', absl::SkipWhitespace())) {
+    const internal::Reading<double> share = internal::ReadShare(internal::ToStd(step));
+    if (!share.value) return Invalid("the step ", Quote(internal::ToStd(step)), " ", share.fault);
+    steps.push_back(*share.value);
+  }
+  return steps;
 }
 
 absl::Status AddShare(const std::string& pair, SplitCalls& split) {
@@ -154,6 +170,32 @@ absl::Status Abort(const Arguments& arguments) {
 absl::Status Promote(const Arguments& arguments) {
   PODREG_ASSIGN_OR_RETURN(std::string version, TypedVersion(arguments.version));
   return Apply(PromoteVersion{std::move(version)}, arguments);
+}
+
+absl::Status Top(const Arguments& arguments) {
+  const std::stop_token stop = program::StopOnSignal();
+  PODREG_ASSIGN_OR_RETURN(const NamedService subject, SubjectOf(arguments));
+  PODREG_RETURN_IF_ERROR(CheckHasDaemon(subject));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, subject.options));
+  rollout::TopOptions options = arguments.top;
+  options.json = arguments.json();
+  return rollout::Top(*registry, subject.options, subject.name, options, stop);
+}
+
+absl::Status RollOut(const Arguments& arguments) {
+  const std::stop_token stop = program::StopOnSignal();
+  PODREG_ASSIGN_OR_RETURN(const std::string version, TypedVersion(arguments.version));
+  PODREG_ASSIGN_OR_RETURN(NamedService subject, SubjectOf(arguments));
+  PODREG_RETURN_IF_ERROR(CheckHasDaemon(subject));
+  rollout::RolloutOptions options = arguments.rollout;
+  PODREG_ASSIGN_OR_RETURN(options.steps, TypedSteps(arguments.steps));
+  options.json = arguments.json();
+  options.on_abort = [&](const PolicyOutcome& outcome) {
+    AdviseOnAbort(version, outcome.snapshot, subject.options);
+  };
+  PODREG_RETURN_IF_ERROR(internal::SetUpClient(subject.options));
+  PODREG_ASSIGN_OR_RETURN(const auto registry, OpenRegistry(arguments.backend, subject.options));
+  return rollout::RollOut(*registry, subject.options, subject.name, version, options, stop);
 }
 
 absl::Status ShowOrSetPolicy(const Arguments& arguments) {

@@ -20,6 +20,7 @@ std::atomic<int> stop_signal = 0;
 int Finish(const absl::Status& status) {
   if (status.ok()) return 0;
   Log(LogLevel::kWarning, internal::ToStd(status.message()));
+  if (absl::IsCancelled(status) && stop_signal != 0) return 128 + stop_signal;
   if (absl::IsInvalidArgument(status) || absl::IsAlreadyExists(status)) return kExitBadInput;
   return absl::IsNotFound(status) ? kExitNotFound : kExitFailed;
 }

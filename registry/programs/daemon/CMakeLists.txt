@@ -16,7 +16,7 @@ file(GLOB parts dashboard/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${parts})
 
 # It links no gRPC, so that ThreadSanitizer can run its tests.
-podreg_sources(sources . ../callers)
+podreg_sources(sources . ../callers ../counts)
 list(FILTER sources EXCLUDE REGEX /main.cc$)
 add_library(podreg_http STATIC ${sources})
 podreg_configure(podreg_http)

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/numbers.h"
 #include "client/base/deferred_log.h"
 #include "client/base/guarded.h"
 #include "client/base/host_port.h"
@@ -21,7 +22,7 @@ using internal::Guarded;
 using internal::MutexLock;
 using std::chrono::steady_clock;
 
-// For the request line and the headers; a request that needs more gets 414 or 431.
+// For the request line and the headers, past which it gets 414 or 431; and again for a body.
 constexpr size_t kMaxRequestBytes = size_t{32} * 1024;
 // What the kernel holds for a client that does not read.
 constexpr int kMaxUnsentBytes = 64 * 1024;
@@ -34,6 +35,29 @@ constexpr Duration kHeartbeatCheck(250);
 
 int SocketOf(MHD_Connection* connection) {
   return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+// Empty if it has none.
+std::string_view HeaderOf(MHD_Connection* connection, const char* name) {
+  const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+  return value == nullptr ? "" : value;
+}
+
+// Of a request, by its method and its headers.
+std::optional<HttpResponse> RefusalOf(MHD_Connection* connection, std::string_view method) {
+  const bool is_post =
+      method == "POST" && HeaderOf(connection, "Content-Type").starts_with("application/json");
+  if (!is_post && method != "GET" && method != "HEAD")
+    return JsonError(MHD_HTTP_METHOD_NOT_ALLOWED, "podregd is read-only");
+  const std::string_view length = HeaderOf(connection, "Content-Length");
+  size_t bytes = 0;
+  if ((length.empty() || absl::SimpleAtoi(internal::ToAbsl(length), &bytes)) &&
+      bytes <= (is_post ? kMaxRequestBytes : 0) &&
+      HeaderOf(connection, "Transfer-Encoding").empty())
+    return std::nullopt;
+  return JsonError(
+      413, is_post ? Cat("a body must state its length, of at most ", kMaxRequestBytes, " bytes")
+                   : "a request may have no body");
 }
 
 bool HasIpv6() { return internal::Descriptor(socket(AF_INET6, SOCK_STREAM, 0)).get() >= 0; }
@@ -69,6 +93,7 @@ struct HttpServer::Callbacks {
   // Owned by libmicrohttpd from a request's headers to its end.
   struct Request {
     std::shared_ptr<HttpCall> call;
+    std::optional<std::string> body{};
     bool dispatched = false;
   };
 
@@ -97,25 +122,25 @@ struct HttpServer::Callbacks {
   }
 
   static MHD_Result OnRequest(void* server, MHD_Connection* connection, const char* path,
-                              const char* method, const char* /*version*/, const char* /*upload*/,
-                              size_t* /*upload_size*/, void** context) {
+                              const char* method, const char* /*version*/, const char* upload,
+                              size_t* upload_size, void** context) {
     auto& self = *static_cast<HttpServer*>(server);
     const bool first = *context == nullptr;
     if (first) *context = new Request{std::make_shared<HttpCall>(connection, self.streams_)};
     Request& request = *static_cast<Request*>(*context);
     const std::shared_ptr<HttpCall>& call = request.call;
     const bool is_get = std::string_view(method) == "GET";
-    if (!is_get && std::string_view(method) != "HEAD") {
-      return call->Send(JsonError(MHD_HTTP_METHOD_NOT_ALLOWED, "podregd is read-only"));
+    if (first) {
+      if (std::string_view(method) == "POST") request.body.emplace();
+      std::optional<HttpResponse> refusal = RefusalOf(connection, method);
+      // Any other answer to this call, which has only the headers, would close the connection.
+      return refusal ? call->Send(*std::move(refusal)) : MHD_YES;
     }
-    const char* length = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Content-Length");
-    if ((length != nullptr && std::string_view(length) != "0") ||
-        MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Transfer-Encoding") != nullptr) {
-      return call->Send(JsonError(413, "a request may have no body"));
+    if (*upload_size > 0 && request.body) {
+      request.body->append(upload, std::exchange(*upload_size, 0));
+      return MHD_YES;
     }
-    // An answer to the first call, which has only the headers, would close the connection.
-    if (first) return MHD_YES;
-    if (!std::exchange(request.dispatched, true)) Dispatch(self, connection, path, call);
+    if (!std::exchange(request.dispatched, true)) Dispatch(self, connection, path, request);
     std::optional<HttpResponse> response = call->TakeResponseOrSuspend();
     if (!response) return MHD_YES;
 
@@ -133,15 +158,16 @@ struct HttpServer::Callbacks {
 
   // Gives the call its response, now or from a worker.
   static void Dispatch(HttpServer& self, MHD_Connection* connection, const char* path,
-                       const std::shared_ptr<HttpCall>& call) {
+                       Request& whole) {
+    const std::shared_ptr<HttpCall>& call = whole.call;
     const int fd = SocketOf(connection);
     const std::optional<std::string> peer = internal::PeerOf(fd);
     // It has gone, and must not pass for one on loopback.
     if (!peer) return call->End();
-    const char* host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
     HttpRequest request{.path = path,
+                        .body = std::move(whole.body),
                         .ip = internal::RemoteHostOf(*peer),
-                        .host_header = host == nullptr ? "" : host,
+                        .host_header = std::string(HeaderOf(connection, "Host")),
                         .wake = [call] { call->Wake(); },
                         .refused_so_far = self.refusals_};
     MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, OnArgument, &request);

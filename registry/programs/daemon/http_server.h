@@ -1,4 +1,4 @@
-// A read-only HTTP server on libmicrohttpd. One thread serves every connection, another makes what
+// An HTTP server on libmicrohttpd. One thread serves every connection, another makes what
 // streams send, and a few more do the work that may take a while.
 #pragma once
 
@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ struct HttpRequest {
   // Percent-decoded.
   std::string path{};
   std::multimap<std::string, std::string> query{};
+  // Set for a POST, which must be of JSON: no page of another site can send that.
+  std::optional<std::string> body{};
   // Where it comes from, as RemoteHostOf gives it.
   std::string ip{};
   // Its Host header. Empty if it has none.

@@ -78,10 +78,15 @@ absl::StatusOr<Sources> OpenSources(const Settings& settings) {
   PODREG_ASSIGN_OR_RETURN(const auto policies, registry->StartPolicies());
   Sources sources{.registry = registry,
                   .index = index,
+                  .ledger = std::make_shared<Ledger>(index, internal::FindOwnPod(options).name),
+                  .report_rate = std::max<size_t>(1, settings.http.per_address / 5),
                   .dialects = options.dialects,
                   .namespaces = options.namespaces,
                   .host_names = settings.host_names};
   PODREG_RETURN_IF_ERROR(sources.guard->Start(settings.guard, options, zones, policies, index));
+  PODREG_RETURN_IF_ERROR(sources.ledger->Start());
+  if (const Metadata& labels = settings.guard.sibling_labels; !labels.empty())
+    PODREG_RETURN_IF_ERROR(sources.siblings->Start(options, labels));
   return sources;
 }
 
@@ -90,6 +95,8 @@ absl::Status Drain(Duration time, Routes& routes, const XdsServer& xds, HttpServ
   Log(LogLevel::kInfo,
       "stopping: unready, and letting clients go; a second signal ends it at once");
   routes.TurnUnready();
+  // So its last counts can be read, and the later ones go to a replica that stays.
+  xds.StopCounting();
   std::this_thread::sleep_for(time / 2);
   internal::Worker beside;
   PODREG_RETURN_IF_ERROR(beside.Start([&](const auto& /*stop*/) { http.Drain(time / 2); }));
@@ -106,6 +113,7 @@ absl::Status Serve(const Settings& settings) {
   xds_options.max_streams_per_address = limits.per_address;
   xds_options.max_names_per_address = 2 * limits.per_address;
   xds_options.reserved_descriptors = limits.descriptors() + kOtherDescriptors;
+  xds_options.calls = sources.ledger;
   xds_options.caller_at = [guard = sources.guard](const std::string& ip) {
     return std::make_shared<Visit>(*guard, ip);
   };
@@ -152,7 +160,7 @@ void AddCallerFlags(CLI::App& app, Settings& settings) {
   app.add_option_function<std::string>(
          "--siblings",
          [&guard](const std::string& selector) { guard.sibling_labels = LabelsIn(selector); },
-         "The labels of the other replicas, which see every namespace")
+         "The labels of the other replicas, whose counts of calls it adds to its own")
       ->type_name("KEY=VALUE,...");
   program::AddRepeatable(app, "--host-name", settings.host_names, "NAME",
                          "What a client on loopback may call it, beside localhost");

@@ -5,6 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "client/base/json.h"
+#include "registry/programs/common/parts.h"
+#include "registry/state/snapshot_control.h"
 
 namespace podreg::daemon {
 namespace {
@@ -27,6 +29,65 @@ std::string LabelFor(std::string key) {
   return "meta_" + key;
 }
 
+MetricFamily Family(const std::string& name, const char* help) {
+  return {"podreg_" + name,
+          help,
+          name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge,
+          {}};
+}
+
+::prometheus::ClientMetric& AddSample(MetricFamily& family, const CallSeries& of, auto number) {
+  ::prometheus::ClientMetric& sample = family.metric.emplace_back(Sample(number));
+  sample.label = {
+      {"namespace", of.namespace_name}, {"service", of.service}, {"version", of.version}};
+  return sample;
+}
+
+void AddVersions(const Figures& figures, std::vector<MetricFamily>& families) {
+  MetricFamily nodes = Family("nodes", "Live nodes.");
+  MetricFamily planned = Family("planned_ratio", "The part of the calls that the plan gives.");
+  MetricFamily cut = Family("cut_ratio", "The part of the calls that the load limit takes away.");
+  MetricFamily at_zero = Family("at_zero", "1 while all of its pods have the share 0.");
+  std::map<CallSeries, size_t> live;
+  // So a service whose last pod has gone has its zeros for a while.
+  for (const auto& [series, outcomes] : figures.calls)
+    live[{series.namespace_name, series.service, series.version}] = 0;
+  for (const internal::StatePtr& state : figures.states) {
+    const auto of = [&](const std::string& version) {
+      return CallSeries{state->namespace_name, state->name, version};
+    };
+    ForEachLiveNode(*state, figures.liveness,
+                    [&](const internal::Claim& claim) { ++live[of(claim.entry->version)]; });
+    for (const auto& [version, part] :
+         program::PartsOf(internal::SnapshotControl::Make({state}, figures.liveness))) {
+      live.try_emplace(of(version));
+      AddSample(planned, of(version), part.planned);
+      AddSample(cut, of(version), part.cut);
+      AddSample(at_zero, of(version), part.is_at_zero);
+    }
+  }
+  for (const auto& [of, count] : live) AddSample(nodes, of, count);
+  families.insert(families.end(), {nodes, planned, cut, at_zero});
+}
+
+void AddCalls(const internal::CallCounts& calls, std::vector<MetricFamily>& families) {
+  internal::CallCounts all;
+  internal::CallCounts routed;
+  for (const auto& [series, outcomes] : calls) {
+    all[{series.namespace_name, series.service, series.version}] += outcomes;
+    if (!series.is_pinned) routed[series] = outcomes;
+  }
+  const auto add = [&](const char* name, const char* help, const internal::CallCounts& counts) {
+    MetricFamily& family = families.emplace_back(Family(name, help));
+    for (const auto& [of, outcomes] : counts) {
+      AddSample(family, of, outcomes.ok).label.push_back({"outcome", "ok"});
+      AddSample(family, of, outcomes.failed).label.push_back({"outcome", "failed"});
+    }
+  };
+  add("calls_total", "Calls that this replica's clients have reported.", all);
+  add("routed_calls_total", "Of those, the calls to targets that name no version.", routed);
+}
+
 }  // namespace
 
 std::string MetricsText(const Figures& figures) {
@@ -34,8 +95,7 @@ std::string MetricsText(const Figures& figures) {
   const XdsStats& xds = figures.xds;
   std::vector<MetricFamily> families;
   const auto add = [&](const std::string& name, const char* help, auto number) {
-    const MetricType type = name.ends_with("_total") ? MetricType::Counter : MetricType::Gauge;
-    families.push_back({"podreg_" + name, help, type, {Sample(number)}});
+    families.emplace_back(Family(name, help)).metric = {Sample(number)};
   };
   add("events_total", "Pod events from the API server.", registry.events);
   add("relists_total", "Lists after the first.", registry.relists);
@@ -58,11 +118,12 @@ std::string MetricsText(const Figures& figures) {
   add("refused_callers_total", "Reads that a caller has no right to, also with --callers report.",
       figures.caller_refusals);
   add("open_to_all", "1 while any caller may read several namespaces.", figures.is_open);
-  MetricFamily nodes{"podreg_nodes", "Live nodes of each service.", MetricType::Gauge, {}};
-  for (const auto& [service, count] : registry.nodes_per_service) {
-    nodes.metric.emplace_back(Sample(count)).label = {{"service", service}};
-  }
-  families.push_back(std::move(nodes));
+  add("refused_reports_total", "Reports of calls that were malformed or past a limit.",
+      figures.refused_reports + xds.refused_reports);
+  add("refused_series_total", "Counts of calls that there was no series for.",
+      figures.refused_series);
+  AddVersions(figures, families);
+  AddCalls(figures.calls, families);
   return ::prometheus::TextSerializer().Serialize(families);
 }
 

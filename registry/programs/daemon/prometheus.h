@@ -5,6 +5,7 @@
 #include <string>
 
 #include "podreg/grpc/xds_server.h"
+#include "registry/remote/call_report.h"
 #include "registry/state/service_state.h"
 
 namespace podreg::daemon {
@@ -17,6 +18,14 @@ struct Figures {
   // As Guard has them.
   uint64_t caller_refusals;
   bool is_open;
+  // Over HTTP.
+  uint64_t refused_reports;
+  // As Ledger has them.
+  uint64_t refused_series;
+  // Those that the scraper may see.
+  std::vector<internal::StatePtr> states;
+  internal::Liveness liveness;
+  internal::CallCounts calls;
 };
 
 // The text exposition format.

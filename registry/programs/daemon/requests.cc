@@ -25,6 +25,15 @@ std::vector<std::string> Parameters(const HttpRequest& request, const std::strin
   return values;
 }
 
+absl::StatusOr<Target> TargetOf(const HttpRequest& request, std::string_view name) {
+  Filter filter;
+  for (const auto& [key, value] : request.query) {
+    if (key == "version" || key == "namespace") PODREG_RETURN_IF_ERROR(filter.Add(key, value));
+    if (key == "meta") PODREG_RETURN_IF_ERROR(program::AddPair(key, value, filter));
+  }
+  return ParseNameOrTarget(name, std::move(filter));
+}
+
 }  // namespace
 
 std::string Parameter(const HttpRequest& request, const std::string& name) {
@@ -42,13 +51,15 @@ internal::KeyNames Keys(const HttpRequest& request, const std::string& name) {
   return absl::StrSplit(Parameter(request, name), ',', absl::SkipEmpty());
 }
 
-absl::StatusOr<Target> TargetOf(const HttpRequest& request, std::string_view name) {
-  Filter filter;
-  for (const auto& [key, value] : request.query) {
-    if (key == "version" || key == "namespace") PODREG_RETURN_IF_ERROR(filter.Add(key, value));
-    if (key == "meta") PODREG_RETURN_IF_ERROR(program::AddPair(key, value, filter));
-  }
-  return ParseNameOrTarget(name, std::move(filter));
+absl::StatusOr<Target> AllowedTarget(const HttpRequest& request, Visit& visit,
+                                     std::string_view name) {
+  PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request, name));
+  const std::string& there = target.filter.namespace_name;
+  PODREG_RETURN_IF_ERROR(
+      there.empty() || target.service.empty()
+          ? visit.MayList({&there, there.empty() ? 0U : 1U}, {internal::KeyFor(target.service)})
+          : visit.MayRead(there, target.service));
+  return target;
 }
 
 absl::StatusOr<internal::StreamScope> ScopeOf(const HttpRequest& request,

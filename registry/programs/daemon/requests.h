@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "podreg/registry/target.h"
+#include "registry/programs/callers/visit.h"
 #include "registry/programs/daemon/http_server.h"
 #include "registry/remote/protocol.h"
 
@@ -16,8 +17,10 @@ std::string Parameter(const HttpRequest& request, const std::string& name);
 absl::StatusOr<bool> Flag(const HttpRequest& request, const std::string& name);
 internal::KeyNames Keys(const HttpRequest& request, const std::string& name);
 
-// `name` may be empty, or have a filter of its own.
-absl::StatusOr<Target> TargetOf(const HttpRequest& request, std::string_view name = "");
+// The request's target, unless the visit can get nothing of it. `name` may be empty, or have a
+// filter of its own.
+absl::StatusOr<Target> AllowedTarget(const HttpRequest& request, Visit& visit,
+                                     std::string_view name = "");
 
 // What a reader asks for, or InvalidArgument if that is not among what is `served`.
 absl::StatusOr<internal::StreamScope> ScopeOf(const HttpRequest& request,

@@ -28,6 +28,7 @@ HttpResponse Error(const absl::Status& status) {
   if (absl::IsInvalidArgument(status)) code = 400;
   if (absl::IsPermissionDenied(status)) code = 403;
   if (absl::IsNotFound(status)) code = 404;
+  if (absl::IsResourceExhausted(status)) code = 429;
   return JsonError(code, internal::ToStd(status.message()));
 }
 
@@ -40,18 +41,6 @@ absl::Status Started(const HealthReport& health) {
   return absl::UnavailableError(Cat("waiting for the first sync",
                                     health.last_error.ok() ? "" : ": ",
                                     health.last_error.message()));
-}
-
-// The request's target, unless the visit can get nothing of it.
-absl::StatusOr<Target> AllowedTarget(const HttpRequest& request, Visit& visit,
-                                     std::string_view name = "") {
-  PODREG_ASSIGN_OR_RETURN(Target target, TargetOf(request, name));
-  const std::string& there = target.filter.namespace_name;
-  PODREG_RETURN_IF_ERROR(
-      there.empty() || target.service.empty()
-          ? visit.MayList({&there, there.empty() ? 0U : 1U}, {internal::KeyFor(target.service)})
-          : visit.MayRead(there, target.service));
-  return target;
 }
 
 // The stream ends when its visit does, and sends nothing after that.
@@ -72,14 +61,18 @@ internal::StreamScope ServedBy(const Sources& sources) {
 }  // namespace
 
 struct Routes::Route {
-  enum Needs { kNothing, kWorker, kView };
+  // Each needs those before it too.
+  enum Needs { kNothing, kWorker, kView, kReplicas };
 
   std::string_view path;
   Needs needs;
   std::function<Reply(Routes&, const Call&)> answer;
+  bool is_post = false;
 
-  bool Takes(std::string_view asked) const {
-    return path == kServicePrefix ? asked.starts_with(path) : asked == path;
+  bool Takes(const HttpRequest& request) const {
+    const bool takes_name = path.size() > 1 && path.ends_with('/');
+    return is_post == request.body.has_value() &&
+           (takes_name ? request.path.starts_with(path) : request.path == path);
   }
 };
 
@@ -96,13 +89,18 @@ std::span<const Routes::Route> Routes::Table() {
       {"/v1/prometheus", Route::kView, &Routes::ListScrapeTargets},
       {"/v1/not-live", Route::kView, &Routes::ListNotLive},
       {"/v1/explain", Route::kView, &Routes::ExplainToReader},
-      {"/v1/watch", Route::kView, &Routes::Watch}};
+      {"/v1/watch", Route::kView, &Routes::Watch},
+      {"/v1/calls", Route::kReplicas, &Routes::ListCalls},
+      {kCallsPrefix, Route::kReplicas, &Routes::ListCalls},
+      {"/v1/calls", Route::kView, &Routes::TakeReport, true}};
   return *table;
 }
 
 std::vector<std::string> Routes::Paths() {
   std::vector<std::string> paths;
-  for (const Route& route : Table()) paths.emplace_back(route.path);
+  for (const Route& route : Table()) {
+    if (!route.is_post) paths.emplace_back(route.path);
+  }
   return paths;
 }
 
@@ -117,29 +115,36 @@ HttpResponse Routes::Handle(const HttpRequest& request) {
     return Error(named);
   const Call call{request, std::make_shared<Visit>(*sources_.guard, request.ip)};
   const XdsCaller::Identity caller = call.visit->Identify();
-  if (caller.admission.ok()) return Dispatch(call);
-  if (!caller.is_awaited || !started.ok()) return Error(started.ok() ? caller.admission : started);
-  return {.later =
-              [this, call] {
-                const absl::Status admission = call.visit->Identify().admission;
-                const HttpResponse response = admission.ok() ? Dispatch(call) : Error(admission);
-                return response.later ? response.later() : response;
-              },
-          .is_due = [visit = call.visit] { return !visit->Identify().is_awaited; }};
+  if (!caller.admission.ok() && (!caller.is_awaited || !started.ok()))
+    return Error(started.ok() ? caller.admission : started);
+  const auto found =
+      std::ranges::find_if(Table(), [&](const Route& one) { return one.Takes(request); });
+  const Route* route = found == Table().end() ? nullptr : &*found;
+  const Route::Needs needs = route != nullptr ? route->needs : Route::kNothing;
+  if (needs >= Route::kView && !started.ok()) return Error(started);
+  if (caller.admission.ok() && needs == Route::kNothing) return Respond(route, call);
+
+  const bool asks_replicas = needs == Route::kReplicas && Parameter(request, "replica") != "true";
+  const uint64_t round = asks_replicas ? sources_.siblings->AskForRound() : 0;
+  HttpResponse response{.later = [this, route, call] { return Respond(route, call); }};
+  // No worker waits for a replica, which may be waiting for one of these.
+  if (!caller.admission.ok() || round > 0) {
+    response.is_due = [this, round, visit = call.visit] {
+      const XdsCaller::Identity now = visit->Identify();
+      return (now.admission.ok() || !now.is_awaited) && sources_.siblings->HasDone(round);
+    };
+  }
+  return response;
 }
 
-HttpResponse Routes::Dispatch(const Call& call) {
-  const std::string& path = call.request.path;
-  const auto route =
-      std::ranges::find_if(Table(), [&](const Route& one) { return one.Takes(path); });
-  if (route == Table().end()) return JsonError(404, "there is no route " + internal::Quote(path));
-  const absl::Status started = Started(sources_.index->health().report());
-  if (route->needs == Route::kView && !started.ok()) return Error(started);
-  const auto answer = [this, route, call] {
-    Reply reply = route->answer(*this, call);
-    return reply.ok() ? *std::move(reply) : Error(reply.status());
-  };
-  return route->needs == Route::kNothing ? answer() : HttpResponse{.later = answer};
+HttpResponse Routes::Respond(const Route* route, const Call& call) {
+  if (const absl::Status admission = call.visit->Identify().admission; !admission.ok())
+    return Error(admission);
+  if (route == nullptr && call.request.body) return JsonError(405, "podregd is read-only");
+  if (route == nullptr)
+    return JsonError(404, "there is no route " + internal::Quote(call.request.path));
+  Reply reply = route->answer(*this, call);
+  return reply.ok() ? *std::move(reply) : Error(reply.status());
 }
 
 Routes::Reply Routes::Dashboard(const Call& /*call*/) {
@@ -159,14 +164,22 @@ Routes::Reply Routes::Health(const Call& /*call*/) const {
 Routes::Reply Routes::Metrics(const Call& call) const {
   PODREG_RETURN_IF_ERROR(call.visit->MayList({}, {internal::kEveryKey}));
   const internal::Index& index = *sources_.index;
-  Figures figures{.registry = sources_.registry->Stats(),
-                  .health = index.health().report(),
-                  .xds = sources_.xds_stats(),
-                  .http_refusals = call.request.refused_so_far,
-                  .caller_refusals = sources_.guard->refusals(),
-                  .is_open = sources_.guard->is_open()};
-  figures.registry.nodes_per_service =
-      CountLiveNodes(call.visit->StatesIn(index, ""), index.liveness());
+  const Figures figures{.registry = sources_.registry->Stats(),
+                        .health = index.health().report(),
+                        .xds = sources_.xds_stats(),
+                        .http_refusals = call.request.refused_so_far,
+                        .caller_refusals = sources_.guard->refusals(),
+                        .is_open = sources_.guard->is_open(),
+                        .refused_reports = refused_reports_,
+                        .refused_series = sources_.ledger->refusals(),
+                        .states = call.visit->StatesIn(index, ""),
+                        .liveness = index.liveness(),
+                        .calls = sources_.ledger
+                                     ->Sheet([&](const CallSeries& series) {
+                                       return call.visit->Sees(series.namespace_name,
+                                                               series.service);
+                                     })
+                                     .Totals()};
   return HttpResponse{.content_type = "text/plain; version=0.0.4; charset=utf-8",
                       .body = MetricsText(figures)};
 }

@@ -4,6 +4,9 @@
 #include <atomic>
 
 #include "client/scope.h"
+#include "registry/programs/counts/ledger.h"
+#include "registry/programs/counts/reporters.h"
+#include "registry/programs/counts/siblings.h"
 #include "registry/programs/daemon/answer_cache.h"
 #include "registry/programs/daemon/event_streams.h"
 #include "registry/read/indexed_registry.h"
@@ -16,6 +19,10 @@ struct Sources {
   // What its StartIndex gave.
   std::shared_ptr<internal::Index> index;
   std::shared_ptr<Guard> guard = std::make_shared<Guard>();
+  std::shared_ptr<Ledger> ledger = std::make_shared<Ledger>(index);
+  std::shared_ptr<Siblings> siblings = std::make_shared<Siblings>();
+  // As in Reporters.
+  size_t report_rate = Reporters::kDefaultRate;
   // What it reads.
   std::vector<Dialect> dialects{Dialect::kMicroMu};
   std::vector<std::string> namespaces{kAllNamespaces};
@@ -29,15 +36,17 @@ class Routes {
  public:
   explicit Routes(Sources sources)
       : sources_(std::move(sources)),
-        readers_(sources_.index, internal::AreSeveral(sources_.namespaces)) {}
+        readers_(sources_.index, internal::AreSeveral(sources_.namespaces)),
+        reporters_(sources_.report_rate) {}
 
   // An HttpServer::Handler. On the server's own thread it reads only who calls, and the health.
   HttpResponse Handle(const HttpRequest& request);
 
-  // Of all routes but the two probes. One that ends in '/' and is not the root takes a name.
+  // Of all routes for GET but the two probes. One that ends in '/' and is not the root takes a
+  // name.
   static std::vector<std::string> Paths();
 
-  // From now on /readyz fails. All else is answered as before.
+  // From now on /readyz fails, and so do reports of calls. All else is answered as before.
   void TurnUnready() { stopping_ = true; }
 
  private:
@@ -49,9 +58,11 @@ class Routes {
   using Reply = absl::StatusOr<HttpResponse>;
   using Json = absl::StatusOr<std::string>;
 
+  static constexpr std::string_view kCallsPrefix = "/v1/calls/";
+
   struct Route;
   static std::span<const Route> Table();
-  HttpResponse Dispatch(const Call& call);
+  HttpResponse Respond(const Route* route, const Call& call);
 
   static Reply Dashboard(const Call& call);
   Reply Health(const Call& call) const;
@@ -65,13 +76,17 @@ class Routes {
   Reply Watch(const Call& call);
   Reply WatchAsReader(const Call& call);
   Reply ChangeKeys(const Call& call);
+  Reply ListCalls(const Call& call) const;
+  Reply TakeReport(const Call& call);
 
   absl::StatusOr<std::vector<Explanation>> Explanations(const Call& call) const;
   Reply Cached(const Call& call, const std::function<Json()>& json);
 
   const Sources sources_;
   ReaderStreams readers_;
+  Reporters reporters_;
   AnswerCache answers_;
+  std::atomic<uint64_t> refused_reports_ = 0;
   std::atomic<bool> stopping_ = false;
 };
 

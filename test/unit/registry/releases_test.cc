@@ -242,7 +242,7 @@ TEST_CASE_METHOD(Shop, "a change that the pods speak against is refused unless i
   CHECK(Refuses(AbortVersion{"1.4"}, R"(but some have "1.4.2")"));
   CHECK(Refuses(
       SplitCalls{{{"2", 50}}},
-      R"(cut version "2" from 50% to 33.33%; beside a group of 9 nodes that part takes 2, and it has 1)"));
+      R"(cut version "2" from 50% to 33.33%; beside a group of 9 nodes that part needs 2 replicas, and it has 1)"));
   CHECK(Refuses(SplitCalls{{{"1.4.2", 10}}}, R"(cut version "2" from 90%)"));
   CHECK(Refuses(PromoteVersion{"2"}, "from 100% to 33.33%"));
   Must(cluster.SetReady(deployments.at("canary").front(), false));

@@ -90,6 +90,9 @@ struct PolicyOptions {
   bool force = false;
   // RegistryOptions::timeout bounds each of its steps too.
   CallOptions call{};
+  // If set, it is given the very policy that the change would replace. An error from it is the
+  // change's, and nothing is written.
+  std::function<absl::Status(const Policy&)> only_if{};
 };
 
 struct PolicyOutcome {

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "podreg/client/log.h"
 #include "podreg/registry/announcement.h"
+#include "podreg/registry/calls.h"
 #include "podreg/registry/options.h"
 #include "podreg/registry/policy.h"
 #include "podreg/registry/service.h"
@@ -137,6 +138,9 @@ class Registry : public std::enable_shared_from_this<Registry> {
   virtual absl::StatusOr<PolicyOutcome> ChangePolicy(std::string_view name,
                                                      const PolicyChange& change,
                                                      const PolicyOptions& options = {});
+
+  // Where selectors and plugins count their calls. Null unless it reads through podregd.
+  virtual std::shared_ptr<CallSink> Calls() { return nullptr; }
 
   virtual NamespaceScope Namespaces() { return {}; }
 

@@ -79,6 +79,7 @@ class [[nodiscard]] Choice {
   const Service& service() const;
 
   // Says how the call went. Count only the node's failures, not your application's errors.
+  // Through podregd, each of these counts as one call in `podreg top` and `podreg rollout`.
   void ReportSuccess() const;
   void ReportFailure() const;
 

@@ -72,6 +72,10 @@ struct XdsServerOptions {
   // Called for each stream, with its IP address, which is empty for 127.0.0.1, ::1 and a Unix
   // socket. Without it, every client may read everything.
   std::function<std::shared_ptr<XdsCaller>(const std::string& ip)> caller_at{};
+
+  // Where the calls that clients report are counted; by default in Registry::Calls(). With neither,
+  // they are asked for no reports. Streams of reports have the limits above to themselves.
+  std::shared_ptr<CallSink> calls{};
 };
 
 struct XdsStats {
@@ -84,6 +88,8 @@ struct XdsStats {
   uint64_t refused_names = 0;
   // Connections that were closed because the registry was stale, or behind their client.
   uint64_t hand_overs = 0;
+  // Load reports that were malformed or past a limit, and streams of them.
+  uint64_t refused_reports = 0;
 };
 
 // Thread-safe. It keeps the registry alive, and stops when it is destroyed or assigned to. A
@@ -100,6 +106,9 @@ class [[nodiscard]] XdsServer {
 
   int port() const;
   XdsStats stats() const;
+
+  // Has its clients keep their counts of calls for the next replica. Final.
+  void StopCounting() const;
 
   // Stops listening, and closes the connections one after another within `time`, so that their
   // clients move to other replicas gradually. It blocks until then. Not for a unix:PATH address.
