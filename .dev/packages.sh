@@ -51,3 +51,17 @@ need_program() {
   local program
   for program in "$@"; do command -v "$program" >/dev/null || need "$program"; done
 }
+
+# Debian 12 has it only in the server's package, and installing that would start the server.
+use_promtool() {
+  local folder=${cache:?}/promtool
+  PODREG_TEST_PROMTOOL=${PODREG_TEST_PROMTOOL:-$(type -P promtool || echo "$folder/usr/bin/promtool")}
+  export PODREG_TEST_PROMTOOL
+  [[ ! -x $PODREG_TEST_PROMTOOL ]] || return 0
+  command -v apt-get >/dev/null || die "install promtool, or set PODREG_TEST_PROMTOOL"
+  say "unpacking promtool into $folder"
+  as_root apt-get update -qq >&2 || say "apt-get update failed; trying the lists that are here"
+  mkdir -p "$folder"
+  (cd "$folder" && { apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus; } &&
+    dpkg-deb --extract ./*.deb . && rm ./*.deb) >&2
+}

@@ -21,7 +21,6 @@ patches:
   patch: |
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --all-namespaces}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --callers=enforce}
-    - {op: add, path: /spec/template/spec/containers/0/args/-, value: --siblings=app=podregd}
     - {op: add, path: /spec/template/spec/containers/0/args/-, value: --admin-namespace=monitoring}
 - target: {kind: NetworkPolicy, name: podregd}
   patch: |

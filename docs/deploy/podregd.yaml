@@ -56,6 +56,7 @@ spec:
         args:
         - --xds=:18000
         - --http=:18080
+        - --siblings=app=podregd
         ports:
         - {name: xds, containerPort: 18000}
         - {name: http, containerPort: 18080}

@@ -46,7 +46,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podreg-reader}
 subjects:
 - {kind: ServiceAccount, name: podreg-reader}
 ---
-# For podreg split, abort, promote and policy. Bind it to people and pipelines, and to no pod that serves:
+# For podreg split, abort, promote, policy and rollout. Bind it to people and pipelines, and to no pod
+# that serves:
 #   kubectl -n NAMESPACE create rolebinding podreg-operator --role podreg-operator --group on-call
 # "patch" reaches every Service of the namespace, selector and all.
 apiVersion: rbac.authorization.k8s.io/v1

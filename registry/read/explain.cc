@@ -52,6 +52,7 @@ class Explainer {
                              ? WhyNotLive(*entry, liveness_)
                              : Cat("this registry does not read the ", dialect, " dialect");
     if (explanation.reason.empty()) ExplainLive(entry, explanation);
+    for (const EntryNode& node : entry->nodes) explanation.addresses.emplace_back(node.address());
     return explanation;
   }
 

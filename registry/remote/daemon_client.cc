@@ -130,6 +130,8 @@ absl::StatusOr<std::vector<Explanation>> DaemonClient::Explain(std::string_view 
                             .dialect = field("dialect"),
                             .live = Member(item, "live").IsTrue(),
                             .reason = field("reason")});
+    for (const Json& address : Items(Member(item, "addresses")))
+      explanations.back().addresses.emplace_back(Text(address));
   }
   return explanations;
 }

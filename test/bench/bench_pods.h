@@ -142,4 +142,12 @@ class BenchDaemon {
   test::Process process_;
 };
 
+// The sum of podreg_calls_total.
+inline long CountedCalls(const std::string& metrics) {
+  long calls = 0;
+  for (size_t at = 0; (at = metrics.find("\npodreg_calls_total{", at + 1)) != std::string::npos;)
+    calls += std::stol(metrics.substr(metrics.find("} ", at) + 2, 20));
+  return calls;
+}
+
 }  // namespace podreg::bench

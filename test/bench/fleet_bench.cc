@@ -3,6 +3,7 @@
 #include <list>
 #include <set>
 
+#include "podreg/registry/selector.h"
 #include "test/bench/bench_pods.h"
 #include "test/support/observers.h"
 #include "test/support/sockets.h"
@@ -31,7 +32,10 @@ class Caller {
   Caller(const std::string& daemon, std::vector<std::string> names, Arrivals& arrivals)
       : names_(std::move(names)),
         registry_(OpenRegistry("kubernetes", {.daemon = daemon}).value()) {
-    for (const std::string& name : names_) Check(registry_->WaitForSync(name));
+    for (const std::string& name : names_) {
+      Check(registry_->WaitForSync(name));
+      selectors_.push_back(Selector::Create(registry_, name).value());
+    }
     const auto fold = [this, &arrivals](const Result& result) {
       const std::string& pod = result.service.nodes.at(0).pod;
       const std::lock_guard lock(mutex_);
@@ -44,6 +48,12 @@ class Caller {
       ++arrivals.count;
     };
     subscription_ = registry_->Subscribe({.service = names_.front(), .replay = true}, fold).value();
+  }
+
+  // One to each service. Returns how many that is.
+  long Call() const {
+    for (const Selector& selector : selectors_) selector.Pick().value().ReportSuccess();
+    return std::ssize(selectors_);
   }
 
   // Whether its results and its lookups both give `live`, with no result too many.
@@ -65,6 +75,7 @@ class Caller {
 
   const std::vector<std::string> names_;
   const std::shared_ptr<Registry> registry_;
+  std::vector<Selector> selectors_;
   std::mutex mutex_;
   Pods folded_;
   bool wrong_ = false;
@@ -142,6 +153,17 @@ void Run(const Settings& settings) {
   };
   await_all(replicas);
   report("the readers connect");
+
+  long calls = 0;
+  for (int second = 0; second < 20; ++second) {
+    for (const Caller& caller : callers) calls += caller.Call();
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+  }
+  test::Await("podregd to have counted every call", [&] {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    return CountedCalls(test::Fetch({.url = daemon->url() + "/metrics"}).body) == calls;
+  });
+  report("20 s of reported calls");
 
   std::vector<double> delays;
   for (long old = 0; old < settings.pods; old += settings.services) {

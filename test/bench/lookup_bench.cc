@@ -124,6 +124,44 @@ void PickerPick(benchmark::State& state) {
   Measure(state, [&] { return picker.Pick().ok(); });
 }
 
+// The memory backend, with somewhere to count calls if `counts`, as through podregd.
+class CountingRegistry final : public Registry, public CallSink {
+ public:
+  explicit CountingRegistry(bool counts) : counts_(counts) {}
+
+  absl::Status Register(const Service& service) override { return inner_.Register(service); }
+  absl::Status Deregister(const Service& service) override { return inner_.Deregister(service); }
+  absl::StatusOr<Snapshot> GetService(std::string_view name) override {
+    return inner_.GetForCalls(name);
+  }
+  absl::StatusOr<std::vector<Service>> ListServices() override { return inner_.ListServices(); }
+  absl::StatusOr<Watcher> Watch(const WatchOptions& options) override {
+    return inner_.Watch(options);
+  }
+  std::shared_ptr<CallSink> Calls() override {
+    return {shared_from_this(), counts_ ? this : nullptr};
+  }
+  std::shared_ptr<CallCounter> CounterFor(const CallSeries& /*series*/) override {
+    return std::make_shared<CallCounter>();
+  }
+
+ private:
+  Registry& inner_ = *TheWorld().registry;
+  const bool counts_;
+};
+
+// The arguments are whether calls are counted, and whether each pick is reported on.
+void CountedPick(benchmark::State& state) {
+  const auto registry = std::make_shared<CountingRegistry>(state.range(0) == 1);
+  const Selector selector = Selector::Create(registry, NameFor(5)).value();
+  const bool reports = state.range(1) == 1;
+  Measure(state, [&] {
+    const absl::StatusOr<Choice> choice = selector.Pick();
+    if (reports) choice->ReportSuccess();
+    return choice.ok();
+  });
+}
+
 // It builds the snapshot's versions.
 void FirstReadAfterChange(benchmark::State& state) {
   World& world = TheWorld();
@@ -164,6 +202,7 @@ BENCHMARK(GetService)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kRoundRobin>)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kRandom>)->Apply(Sizes);
 BENCHMARK(SelectorPick<Strategy::kConsistentHash>)->Apply(Sizes);
+BENCHMARK(CountedPick)->ArgsProduct({{0, 1}, {0, 1}})->ArgNames({"counted", "reported"});
 BENCHMARK(PickerPickSharingNothing)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRoundRobin>)->Apply(Sizes)->Threads(1)->Threads(2);
 BENCHMARK(PickerPick<Strategy::kRandom>)->Apply(Sizes)->Threads(1)->Threads(2);

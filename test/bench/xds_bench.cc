@@ -1,6 +1,7 @@
 // Holds the xDS streams of many callers on podregd, one connection for each target, through a
-// rolling update of the service that they all call. It reports what that costs podregd, and fails
-// if a stream ends with a wrong view.
+// rolling update of the service that they all call. Each connection sends load reports too. It
+// reports what that costs podregd, and fails if a stream ends with a wrong view, or a count is
+// wrong.
 #include <csignal>
 #include <list>
 
@@ -19,6 +20,7 @@ constexpr const char* kService = "large";
 constexpr long kFirstPort = 8080;
 constexpr long kSmallServices = 100;
 constexpr long kPodsOfSmall = 10;
+constexpr std::chrono::seconds kRest{10};
 
 struct Settings {
   // Each has an address of its own. Its other targets are among 100 services of 10 pods.
@@ -72,6 +74,12 @@ class Bench {
     }
     AwaitViewFrom(0);
     Row("with every stream", mebibytes("VmRSS"), "MiB");
+    std::jthread reporting = StartReports();
+    const double cpu_at_rest = bench::CpuOf(daemon);
+    std::this_thread::sleep_for(kRest);
+    Row("with their load reports", mebibytes("VmRSS"), "MiB");
+    Row("CPU for those", (bench::CpuOf(daemon) - cpu_at_rest) / 1e4 / Seconds(kRest),
+        "% of a core");
 
     const double cpu_before = bench::CpuOf(daemon);
     const double responses_before = Responses();
@@ -92,6 +100,8 @@ class Bench {
     Row("responses for each caller", responses / static_cast<double>(settings_.callers), "");
     Row("CPU for each response", cpu / responses * 1e6, "us");
     Row("from the last change to the last stream", Seconds(delivered - updated) * 1e3, "ms");
+    reporting = {};
+    Await("podregd to have counted every call", [&] { return Uncounted() == 0; });
     daemon.Signal(SIGTERM);
     if (daemon.Wait() != 0) throw std::runtime_error("podregd failed: " + daemon.err());
   }
@@ -115,6 +125,29 @@ class Bench {
       }));
     }
     for (auto& thread : threads) thread.get();
+  }
+
+  std::jthread StartReports() {
+    for (const auto* streams : {&readers_, &others_}) {
+      for (const XdsStream& stream : *streams)
+        reports_.emplace_back(stream.channel(), stream.target());
+    }
+    Await("the first reports", [&] { return Uncounted() == 0; });
+    return std::jthread([this](const std::stop_token& stop) {
+      for (auto next = SteadyClock::now(); !stop.stop_requested();) {
+        for (bench::LoadReports& one : reports_) {
+          std::this_thread::sleep_until(
+              next += std::chrono::nanoseconds(1'000'000'000 / std::ssize(reports_)));
+          one.Tick();
+        }
+      }
+    });
+  }
+
+  long Uncounted() const {
+    long calls = 0;
+    for (const bench::LoadReports& one : reports_) calls += one.calls();
+    return calls - bench::CountedCalls(Get("/metrics").body);
   }
 
   static std::string IpOf(long pod) { return Cat("127.1.", pod / 250, ".", 1 + (pod % 250)); }
@@ -178,6 +211,7 @@ class Bench {
   std::list<XdsStream> readers_;
   std::list<XdsStream> stalled_;
   std::list<XdsStream> others_;
+  std::list<bench::LoadReports> reports_;
 };
 
 Settings Parse(const Argv& words) {

@@ -9,6 +9,7 @@
 
 #include <deque>
 #include <optional>
+#include <semaphore>
 #include <set>
 
 #include "client/base/mutex.h"
@@ -34,13 +35,75 @@ inline View ViewOf(const std::string& bytes) {
   return view;
 }
 
+// Reports one call as often as the server asks.
+class LoadReports final
+    : public grpc::ClientBidiReactor<xds::LoadStatsRequest, xds::LoadStatsResponse> {
+ public:
+  LoadReports(const std::shared_ptr<grpc::Channel>& channel, const std::string& target)
+      : stub_(channel) {
+    request_.mutable_node()->set_id("bench");
+    xds::ClusterStats& cluster = *request_.add_cluster_stats();
+    cluster.set_cluster_name(target);
+    xds::UpstreamLocalityStats& locality = *cluster.add_upstream_locality_stats();
+    locality.mutable_locality()->set_sub_zone("1@1");
+    locality.set_total_successful_requests(1);
+    stub_.PrepareBidiStreamingCall(
+        &context_, "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats", {}, this);
+    AddHold();
+    StartWrite(&request_);
+    StartCall();
+  }
+  LoadReports(const LoadReports&) = delete;
+  LoadReports& operator=(const LoadReports&) = delete;
+  ~LoadReports() override {
+    context_.TryCancel();
+    RemoveHold();
+    ended_.acquire();
+  }
+
+  // Call it once a second.
+  void Tick() {
+    if (interval_ == 0 || ++waited_ < interval_ || is_writing_.exchange(true)) return;
+    waited_ = 0;
+    ++calls_;
+    StartWrite(&request_);
+  }
+
+  long calls() const { return calls_; }
+
+ private:
+  void OnWriteDone(bool ok) override {
+    if (ok && interval_ == 0) StartRead(&response_);
+    is_writing_ = !ok;
+  }
+  void OnReadDone(bool ok) override {
+    if (ok) interval_ = response_.load_reporting_interval().seconds();
+  }
+  void OnDone(const grpc::Status& /*status*/) override { ended_.release(); }
+
+  grpc::TemplatedGenericStub<xds::LoadStatsRequest, xds::LoadStatsResponse> stub_;
+  grpc::ClientContext context_;
+  xds::LoadStatsRequest request_;
+  xds::LoadStatsResponse response_;
+  std::atomic<bool> is_writing_ = true;
+  std::atomic<long> interval_ = 0;
+  // So that they do not all report in the same second.
+  inline static long made = 0;
+  long waited_ = made++ % 5;
+  std::atomic<long> calls_ = 1;
+  std::binary_semaphore ended_{0};
+};
+
 // Asks for the three resources of a target, and acknowledges each response, as gRPC does.
 class XdsStream final
     : public grpc::ClientBidiReactor<xds::DiscoveryRequest, xds::DiscoveryResponse> {
  public:
   // `from` is as for Dial.
   XdsStream(int port, std::string target, const std::string& zone, bool reads = true, int from = 1)
-      : target_(std::move(target)), reads_(reads), stub_(OwnChannel(port, reads, from)) {
+      : target_(std::move(target)),
+        reads_(reads),
+        channel_(OwnChannel(port, reads, from)),
+        stub_(channel_) {
     for (const char* type : internal::kResourceTypes) Queue(type);
     requests_.front().mutable_node()->set_id("bench");
     requests_.front().mutable_node()->mutable_locality()->set_zone(zone);
@@ -60,6 +123,9 @@ class XdsStream final
     internal::MutexLock lock(mutex_);
     while (!end_) ended_.Wait(lock);
   }
+
+  const std::string& target() const { return target_; }
+  const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
 
   // Throws if the stream has ended.
   std::string assignment() {
@@ -117,6 +183,7 @@ class XdsStream final
 
   const std::string target_;
   const bool reads_;
+  const std::shared_ptr<grpc::Channel> channel_;
   grpc::TemplatedGenericStub<xds::DiscoveryRequest, xds::DiscoveryResponse> stub_;
   grpc::ClientContext context_;
   // One read or write is in flight at a time, and these belong to it.

@@ -16,9 +16,11 @@
 #include "podreg/registry/plan.h"
 #include "registry/dialects/dialect.h"
 #include "registry/format/encode.h"
+#include "registry/plugins/grpc/reports/load_report.h"
 #include "registry/policy/lists.h"
 #include "registry/policy/stored_policy.h"
 #include "registry/programs/text/service_file.h"
+#include "registry/remote/call_report.h"
 #include "registry/remote/mirror.h"
 #include "registry/sources/memory_services.h"
 #include "registry/state/decoded_pod.h"
@@ -220,6 +222,29 @@ void FuzzStream(std::string_view input) {
   Require(mirrored(input.size()) == mirrored(1 + (input.size() % 7)));
 }
 
+void FuzzCallReport(std::string_view input) {
+  const absl::StatusOr<CallReport> report = DecodeReport(input);
+  if (!report.ok()) return;
+  for (const auto& [series, outcomes] : report->calls)
+    Require(outcomes.ok <= kMaxReportedCalls && outcomes.failed <= kMaxReportedCalls);
+  Require(DecodeReport(EncodeReport(*report)).value_or(CallReport()) == *report);
+}
+
+#ifdef PODREG_FUZZ_GRPC
+// Protobuf merges messages that follow each other, so twice the bytes are twice the report.
+void FuzzLoadReport(std::string_view input) {
+  const absl::StatusOr<LoadReport> report = DecodeLoadReport(input);
+  if (!report.ok()) return;
+  for (const auto& [cluster, version, ok, failed] : report->localities) {
+    Require(ok <= kMaxReportedCalls && failed <= kMaxReportedCalls);
+    Require(input.find(cluster) != std::string_view::npos &&
+            input.find(version) != std::string_view::npos);
+  }
+  Require(DecodeLoadReport(Cat(input, input)).value().localities.size() ==
+          2 * report->localities.size());
+}
+#endif
+
 }  // namespace
 }  // namespace podreg::internal
 
@@ -227,6 +252,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace podreg::internal;
   static const auto target = std::map<std::string, void (*)(std::string_view)>{
       {"annotation", FuzzAnnotation},
+      {"call_report", FuzzCallReport},
+#ifdef PODREG_FUZZ_GRPC
+      {"load_report", FuzzLoadReport},
+#endif
       {"json", [](std::string_view input) { FuzzBody(kJsonType, input); }},
       {"kratos", FuzzKratos},
       {"kubeconfig", FuzzKubeconfig},

@@ -1,98 +1,106 @@
-// ./dev demo: a canary takes over a stock gRPC client's calls, by its annotation alone.
+// ./dev demo: two rollouts judge themselves by a stock gRPC client's calls.
 #include <iostream>
 
-#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "podreg/grpc/xds_server.h"
 #include "test/support/greeters.h"
+#include "test/support/replica.h"
 
 namespace podreg::test {
 namespace {
 
+using internal::Cat;
+
 class Demo {
  public:
   void Play() {
-    Say("Two servers of version 1 announce themselves on two pods.");
-    const std::string first = greeters_.Start("greeter-1a", "1");
-    const std::string second = greeters_.Start("greeter-1b", "1");
-    for (const char* pod : {"greeter-1a", "greeter-1b"}) AwaitListed(pod);
-    std::cout << Podreg({"get", "greeter"});
-    Say("A stock gRPC client dials xds:///greeter, and calls without pause.");
-    client_.emplace(Argv{BuiltProgram("greeter_client"), "xds:///greeter"},
-                    ProcessOptions{.env = {{"KUBECONFIG", space_.kubeconfig()}}});
-    for (const std::string& reply : {first, second}) ShowReply(reply);
-
-    Say("A canary of version 2 announces podreg.share=5. `podreg route greeter` prints:");
-    ShowReply(greeters_.Start("greeter-2a", "2", "5"));
-    std::cout << Podreg({"route", "greeter"});
-    Measure(2000);
-    Say("It looks well, so a pod with podreg.share=50 replaces it.");
-    Replace("greeter-2a", "greeter-2b", "50");
-    Measure(2000);
-    Say("An operator keeps one old pod for debugging: `podreg cordon --pod greeter-1a`.");
-    Podreg({"cordon", "--pod", "greeter-1a", "--reason", "debugging"});
-    std::cout << Podreg({"route", "greeter"});
-    Say("With podreg.share=100, version 2 takes every call, and version 1 can go.");
-    Replace("greeter-2b", "greeter-2c", "100");
-    Measure(500);
-    greeters_.Terminate({"greeter-1a", "greeter-1b", "greeter-2a", "greeter-2b"});
-
-    const long failed = FailedCalls(*client_);
-    Say(absl::StrFormat("%d calls, %d failed.", client_->lines().size(), failed));
-    if (failed > 0) throw std::runtime_error("a call failed");
+    Say("Two servers of version 1 announce themselves, and a stock gRPC client calls them.");
+    const Lines replies{greeters_.Start("greeter-1a", "1"), greeters_.Start("greeter-1b", "1")};
+    Await("podregd", [&] { return Fetch({.url = url_ + "/readyz"}).code == 200; });
+    client_.emplace(Argv{BuiltProgram("greeter_client"), "xds:///greeter", "--own-bootstrap"},
+                    ProcessOptions{.env = {{"GRPC_XDS_BOOTSTRAP_CONFIG", XdsBootstrap(xds_)}}});
+    for (const std::string& reply : replies) {
+      client_->AwaitOutput(reply + "\n");
+      std::cout << "client: " << reply << "\n" << std::flush;
+    }
+    RollOutBadVersion();
+    RollOutGoodVersion();
   }
 
   static void Say(const std::string& text) { std::cout << "\n== " << text << "\n" << std::flush; }
 
  private:
+  void RollOutBadVersion() {
+    Say("Version 2 is Running and Ready, but fails 48% of its calls. Its pod comes in a moment.");
+    Process rollout = Start({"rollout", "greeter", "2"});
+    rollout.AwaitOutput("has no live node");
+    Process top(Command({"top", "greeter", "--window", "4s"}));
+    bad_.finds_nothing = .48;
+    space_.AddPod("greeter-2a",
+                  Declaring("greeter", "127.0.0.1",
+                            Cat(R"({"name":"greeter","version":"2","nodes":[{"address":")",
+                                bad_.address, "\"}]}")));
+    Follow(rollout, 1);
+    if (!Contains(rollout.out(), "5%  failed"))
+      throw std::runtime_error("it was not stopped at 5%");
+    Say("Meanwhile, in another terminal:");
+    std::cout << "$ podreg top greeter --window 4s\n";
+    Follow(top, 0);
+  }
+
+  void RollOutGoodVersion() {
+    const size_t first = client_->lines().size();
+    Say("Version 3 has the fix. Each step is held for 3 s here, and by default for a minute.");
+    Process rollout = Start({"rollout", "greeter", "3", "--hold", "3s", "--min-calls", "50"});
+    rollout.AwaitOutput("has no live node");
+    for (const char* pod : {"greeter-3a", "greeter-3b"}) greeters_.Start(pod, "3");
+    Follow(rollout, 0);
+    Process top = Start({"top", "greeter", "--window", "3s"});
+    Follow(top, 0);
+    const long failed = FailedCalls(*client_, first);
+    Say(Cat("Version 2 failed ", bad_.failed.load(), " calls. Since its abort: ",
+            client_->lines().size() - first, " calls, ", failed, " failed."));
+    if (failed > 0) throw std::runtime_error("a call failed");
+  }
+
   Argv Command(const Argv& arguments) const {
-    Argv argv{BuiltProgram("podreg"), "--kubeconfig", space_.kubeconfig()};
+    Argv argv{BuiltProgram("podreg"),
+              "--kubeconfig",
+              cluster_.admin_kubeconfig(),
+              "-n",
+              space_.name(),
+              "--daemon",
+              url_};
     argv.insert(argv.end(), arguments.begin(), arguments.end());
     return argv;
   }
 
-  std::string Podreg(const Argv& arguments) const { return MustRun(Command(arguments)); }
-
-  void AwaitListed(const std::string& pod) const {
-    Await(pod, [&] { return Contains(Run(Command({"get", "greeter"})).out, pod); });
+  Process Start(const Argv& arguments) const {
+    std::cout << "\n$ podreg " << absl::StrJoin(arguments, " ") << "\n" << std::flush;
+    return Process(Command(arguments));
   }
 
-  void ShowReply(const std::string& reply) {
-    client_->AwaitOutput(reply + "\n");
-    std::cout << "client: " << reply << "\n" << std::flush;
-  }
-
-  // The old pod drains meanwhile.
-  void Replace(const std::string& old_pod, const std::string& pod, const std::string& share) {
-    ShowReply(greeters_.Start(pod, "2", share));
-    greeters_.BeginToTerminate(old_pod);
-  }
-
-  void Measure(int calls) const {
-    const std::string route = Podreg({"route", "greeter", "-o", "json"});
-    std::map<std::string, double> planned;
-    for (int i = 0; !JsonAt(route, std::to_string(i)).empty(); ++i) {
-      planned[JsonAt(route, std::to_string(i) + "/version")] +=
-          std::stod(JsonAt(route, std::to_string(i) + "/share"));
-    }
-    const long before = std::ssize(client_->lines());
-    Await("the calls", [&] { return std::ssize(client_->lines()) >= before + calls; });
-    const Lines lines = client_->lines();
-    for (const auto& [version, share] : planned) {
-      const std::string prefix = version + " at ";
-      const long got =
-          std::count_if(lines.begin() + before, lines.begin() + before + calls,
-                        [&](const std::string& line) { return line.starts_with(prefix); });
-      std::cout << absl::StrFormat("version %s: planned %5.1f%%, measured %5.1f%% of %d calls\n",
-                                   version, 100 * share, 100 * static_cast<double>(got) / calls,
-                                   calls)
-                << std::flush;
-      if (std::abs((static_cast<double>(got) / calls) - share) > .06)
-        throw std::runtime_error("the calls do not follow the plan");
-    }
+  // Shows its output as it comes, until it exits with `code`.
+  static void Follow(Process& command, int code) {
+    size_t shown = 0;
+    Await("a command's end", [&] {
+      const bool runs = command.Running();
+      const std::string out = command.out();
+      std::cout << out.substr(std::exchange(shown, out.size())) << std::flush;
+      return !runs;
+    });
+    if (command.Wait() != code) throw std::runtime_error(command.err());
   }
 
   ControlPlane cluster_;
   Space space_{cluster_, "shop"};
+  const std::string xds_ = Cat("127.0.0.1:", FreePort());
+  const std::string http_ = Cat("127.0.0.1:", FreePort());
+  const std::string url_ = "http://" + http_;
+  const Process daemon_{{BuiltProgram("podregd"), "--kubeconfig", space_.kubeconfig(), "--xds",
+                         xds_, "--http", http_}};
   Greeters greeters_{space_};
+  Replica bad_;
   std::optional<Process> client_;
 };
 
@@ -102,7 +110,7 @@ class Demo {
 int main() {
   return podreg::test::RunTool([] {
     podreg::test::Demo::Say(
-        "Starting etcd and kube-apiserver on loopback. The demo plays the kubelet.");
+        "Starting etcd, kube-apiserver and podregd on loopback. The demo plays the kubelet.");
     podreg::test::Demo().Play();
     return 0;
   });

@@ -22,6 +22,22 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $own 
 subjects:
 - {kind: ServiceAccount, name: podregd, namespace: {{ quote $home }}}
 {{- end }}
+{{- if not (or $scope.several (has $home $scope.served)) }}
+---
+# To find the other replicas.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: podregd}
+rules:
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: podregd}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podregd}
+subjects:
+- {kind: ServiceAccount, name: podregd}
+{{- end }}
 {{- range $scope.served }}
 {{- $name := eq . $home | ternary "podregd" $own }}
 ---

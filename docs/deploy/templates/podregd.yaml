@@ -18,7 +18,6 @@
 {{- $args = append $args (print "--callers=" .Values.callers) }}
 {{- end }}
 {{- if $scope.several }}
-{{- $args = append $args "--siblings=app=podregd" }}
 {{- range $scope.admins }}{{ $args = append $args (print "--admin-namespace=" .) }}{{ end }}
 {{- end }}
 {{- $_ := set $container "args" (concat $args .Values.extraArgs) }}
@@ -34,7 +33,8 @@
 {{- if $scope.several }}
 {{- $_ := set $callers "from" (list (dict "namespaceSelector" dict)) }}
 {{- else if ne (first $scope.served) .Release.Namespace }}
-{{- $_ := set $callers "from" (list (dict "namespaceSelector" (dict "matchLabels" (dict $label (first $scope.served))))) }}
+{{- $served := dict "namespaceSelector" (dict "matchLabels" (dict $label (first $scope.served))) }}
+{{- $_ := set $callers "from" (list $served (dict "podSelector" $base.NetworkPolicy.spec.podSelector)) }}
 {{- end }}
 {{- $_ := set (first $scrapers.from).namespaceSelector.matchLabels $label .Values.prometheusNamespace }}
 {{- if or $scope.several (not .Values.prometheusNamespace) }}

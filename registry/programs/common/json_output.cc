@@ -40,6 +40,11 @@ std::string ToJson(std::span<const Explanation> entries, bool named) {
     if (named) out.Field("service", entry.service);
     out.Field("namespace", entry.namespace_name).Field("pod", entry.pod);
     out.Field("dialect", entry.dialect).Key("live").Bool(entry.live).Field("reason", entry.reason);
+    if (named) {
+      out.Key("addresses").BeginArray();
+      for (const std::string& address : entry.addresses) out.String(address);
+      out.EndArray();
+    }
     out.EndObject();
   }
   return out.EndArray().str();

@@ -13,7 +13,7 @@ namespace podreg::program {
 std::string ToJson(std::span<const Service> services);
 std::string ToJson(const Result& result);
 
-// With `named`, each also says which service it is for.
+// With `named`, each also has its service and its addresses.
 std::string ToJson(std::span<const Explanation> entries, bool named);
 
 }  // namespace podreg::program

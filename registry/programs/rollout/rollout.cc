@@ -21,7 +21,8 @@ using internal::Cat;
 using internal::Invalid;
 using internal::Quote;
 
-// For a larger part to reach the callers, and for their reports to come back.
+// For a new share to reach the callers, and their reports to come back: as a rule, and at worst.
+constexpr Duration kUsualLag = std::chrono::seconds(2);
 constexpr Duration kSettling = std::chrono::seconds(10);
 
 std::string Spelled(Duration time) {
@@ -110,37 +111,41 @@ class Rollout {
 
   // Makes the change that gives the version `share`, once nothing speaks against it.
   absl::Status Reach(double share, const std::function<absl::Status()>& change) {
-    return Await(
-        "waiting", Cat("it could not go on to ", share, "%"), [&]() -> absl::StatusOr<std::string> {
-          if (!blindness_.empty()) return blindness_;
-          if (!part_.serves) return Cat(Name(), " has no live node");
-          if (std::string cut = CutAt(share, true); !cut.empty())
-            return Cat("for ", share, "%: ", cut);
-          const absl::Status changed = change();
-          if (changed.ok() || absl::IsInvalidArgument(changed) || internal::IsTransient(changed))
-            return std::string(changed.message());
-          return changed;
-        });
+    const auto obstacle = [&]() -> absl::StatusOr<std::string> {
+      if (!blindness_.empty()) return blindness_;
+      if (!part_.serves) return Cat(Name(), " has no live node");
+      if (std::string cut = CutAt(share, true); !cut.empty()) return Cat("for ", share, "%: ", cut);
+      const absl::Status changed = change();
+      if (changed.ok() || absl::IsInvalidArgument(changed) || internal::IsTransient(changed))
+        return std::string(changed.message());
+      return changed;
+    };
+    return Await("waiting", Cat("it could not go on to ", share, "%"), obstacle);
   }
 
   absl::Status Hold() {
     Check check(options_.check, {.env = {{"PODREG_SERVICE", service_},
                                          {"PODREG_VERSION", version_},
                                          {"PODREG_SHARE", Cat(Share())}}});
-    Deadline held_at = kNoDeadline;
-    PODREG_RETURN_IF_ERROR(Await("holding", Cat("the step of ", Share(), "% has not passed"),
-                                 [&]() -> absl::StatusOr<std::string> {
-                                   if (!blindness_.empty()) return blindness_;
-                                   if (!is_in_force_) return "podregd does not have this share yet";
-                                   if (!part_.serves) return Cat(Name(), " has no live node");
-                                   held_at = std::min(held_at, After(options_.hold));
-                                   if (RealClock()->Now() < held_at)
-                                     return Cat("for ", Spelled(options_.hold));
-                                   if (Judge(evidence_, options_.min_calls) != Verdict::kNoWorse)
-                                     return Cat("for ", options_.min_calls,
-                                                " calls to the version");
-                                   return check.Poll();
-                                 }));
+    Deadline in_force_at = kNoDeadline;
+    bool has_own_counts = false;
+    const Duration hold = std::max(options_.hold, kUsualLag);
+    const auto obstacle = [&]() -> absl::StatusOr<std::string> {
+      if (!blindness_.empty()) return blindness_;
+      if (!is_in_force_) return "podregd does not have this share yet";
+      if (!part_.serves) return Cat(Name(), " has no live node");
+      const Deadline now = RealClock()->Now();
+      in_force_at = std::min(in_force_at, now);
+      // Calls from before the step must not pass it.
+      if (now >= After(kUsualLag, in_force_at) && !std::exchange(has_own_counts, true))
+        evidence_ = AtNextStep(evidence_);
+      if (now < After(hold, in_force_at)) return Cat("for ", Spelled(hold));
+      if (Judge(evidence_, options_.min_calls) != Verdict::kNoWorse)
+        return Cat("for ", options_.min_calls, " calls to the version");
+      return check.Poll();
+    };
+    PODREG_RETURN_IF_ERROR(
+        Await("holding", Cat("the step of ", Share(), "% has not passed"), obstacle));
     Say("passed", Counts(evidence_, version_));
     return absl::OkStatus();
   }
@@ -256,7 +261,7 @@ class Rollout {
   Evidence evidence_;
   bool has_read_ = false;
   // The version's planned part at each look of the last kSettling.
-  std::deque<std::pair<Deadline, double>> parts_;
+  std::deque<std::pair<Deadline, double>> parts_{{RealClock()->Now(), 0}};
 
   // These are as of the last look.
   bool has_view_ = false;

@@ -1,82 +1,15 @@
 // gRPC servers whose metadata a test changes in place, and the stock clients that call them.
 #pragma once
 
-#include <grpcpp/generic/async_generic_service.h>
-#include <grpcpp/grpcpp.h>
-
 #include <list>
-#include <random>
 
 #include "podreg/grpc/xds_server.h"
 #include "test/cluster/plugins/stacks.h"
 #include "test/cluster/programs/daemon/daemon_fixture.h"
 #include "test/support/greeters.h"
+#include "test/support/replica.h"
 
 namespace podreg::test {
-
-// Answers every call with its own address, as a greeter's reply.
-class Replica final : public grpc::CallbackGenericService {
- public:
-  Replica() {
-    grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, grpc::InsecureServerCredentials());
-    builder.RegisterCallbackGenericService(this);
-    server_ = builder.BuildAndStart();
-  }
-  ~Replica() override { Die(); }
-
-  // It refuses connections from now on, and stays listed.
-  void Die() {
-    AnswerHeld();
-    server_->Shutdown(std::chrono::system_clock::now());
-  }
-
-  // Answers the calls that it holds, and holds no more.
-  void AnswerHeld() {
-    const std::lock_guard lock(mutex_);
-    holds = false;
-    for (Call* call : std::exchange(held_, {})) call->Answer();
-  }
-
-  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext*) override {
-    auto* call = new Call;
-    const grpc::Slice bytes("\n" + std::string(1, static_cast<char>(address.size())) + address);
-    call->reply = grpc::ByteBuffer(&bytes, 1);
-    const std::lock_guard lock(mutex_);
-    ++calls;
-    if (holds) {
-      held_.push_back(call);
-    } else if (fails) {
-      call->Finish({grpc::StatusCode::UNAVAILABLE, "sick"});
-    } else if (std::bernoulli_distribution(finds_nothing)(random_)) {
-      call->Finish({grpc::StatusCode::NOT_FOUND, "no such order"});
-    } else {
-      call->Answer();
-    }
-    return call;
-  }
-
-  const std::string address = Cat("127.0.0.1:", FreePort());
-  std::atomic<bool> fails = false;
-  std::atomic<bool> holds = false;
-  // The part of its calls that get NOT_FOUND.
-  std::atomic<double> finds_nothing = 0;
-  std::atomic<long> calls = 0;
-  Service service;
-  Announcement announcement;
-
- private:
-  struct Call final : grpc::ServerGenericBidiReactor {
-    void Answer() { StartWriteAndFinish(&reply, {}, grpc::Status::OK); }
-    void OnDone() override { delete this; }
-    grpc::ByteBuffer reply;
-  };
-
-  std::mutex mutex_;
-  std::vector<Call*> held_;
-  std::mt19937 random_{std::random_device()()};
-  std::unique_ptr<grpc::Server> server_;
-};
 
 // All of its clients are in zone "a".
 struct Fleet : WithDaemon {

@@ -34,6 +34,8 @@ struct Explanation {
   std::string dialect{};
   bool live = false;
   std::string reason{};
+  // Those of its nodes, live or not, if the backend has them.
+  std::vector<std::string> addresses{};
 };
 
 // Counters run from the registry's start, over all its watches.

@@ -213,7 +213,9 @@ TEST_CASE_METHOD(InCluster, "a stock client dials one version, from before it ex
         std::set<std::string>{"failed with code 14", reply});
 }
 
-TEST_CASE("the demo's canary fails no call, and leaves nothing behind", "[demo]") {
+TEST_CASE(
+    "the demo aborts one version, promotes another with no failed call, and leaves nothing behind",
+    "[demo]") {
   const bool interrupt = GENERATE(false, true);
   const TempDir scratch;
   Process demo({BuiltProgram("demo")}, {.env = {{"TMPDIR", scratch.path()}}});
@@ -224,7 +226,7 @@ TEST_CASE("the demo's canary fails no call, and leaves nothing behind", "[demo]"
   INFO(demo.out() << demo.err());
   CHECK(code == (interrupt ? 128 + SIGINT : 0));
   CHECK(Contains(demo.out(), " 0 failed.") != interrupt);
-  CHECK(Contains(demo.out(), "planned  50.0%, measured") != interrupt);
+  CHECK(Contains(demo.out(), "PLANNED   MEASURED") != interrupt);
   CHECK(ProcessesWith(scratch.path()) == 0);
   CHECK(std::filesystem::is_empty(scratch.path()));
 }

@@ -21,7 +21,7 @@ struct TwoNamespaces : WithCallers {
   // Every way to ask a route for the service `name`, with or without its namespace.
   Lines Questions(const std::string& route, const std::string& name) const {
     Lines questions;
-    const std::string path = route == "/v1/services/" ? route + name : route;
+    const std::string path = route.size() > 1 && route.ends_with('/') ? route + name : route;
     for (const std::string& where : Lines{"", "&namespace=" + other.name(), "&namespace=*"}) {
       for (const std::string& what : Lines{"", Cat("&service=", name, "&keys=", name), "&version=9",
                                            "&include_not_ready=true"}) {
@@ -56,6 +56,12 @@ TEST_CASE_METHOD(TwoNamespaces, "no route shows a pod another namespace, or tell
   const Source& pod = AddCaller(space);
   const Source& admin = AddCaller(admins);
   LaunchReady({"-A", "--admin-namespace", admins.name()});
+  REQUIRE(Fetch({.url = Url("/v1/calls"),
+                 .method = "POST",
+                 .body = internal::EncodeReport(
+                     {"r", 1, {{{other.name(), secret, "hidden-version"}, {1}}}}),
+                 .headers = {"Content-Type: application/json"}})
+              .code == 200);
   const Lines without_entries{"/", "/v1/health", "/v1/follow"};
   for (const std::string& route : daemon::Routes::Paths()) {
     INFO(route);
@@ -84,7 +90,7 @@ TEST_CASE_METHOD(TwoNamespaces, "no route shows a pod another namespace, or tell
   for (const char* path : {"/v1/services", "/v1/services/mine", "/v1/routes",
                            "/v1/watch?replay=true", "/v1/prometheus"})
     CHECK(Contains(pod.Ask(path), "own-pod"));
-  CHECK(Contains(pod.Ask("/metrics"), R"(podreg_nodes{service="mine"} 1)"));
+  CHECK(Contains(pod.Ask("/metrics"), R"(service="mine",version="1"} 1)"));
   CHECK(Contains(Get("/v1/services").body, "hidden-pod"));
 
   // One service is opened, and not its namespace.
