@@ -201,6 +201,16 @@ bool Gate::Disconnect(const std::string& peer) {
   return had_one;
 }
 
+void Gate::Sweep(const std::set<std::string>& peers_with_streams) {
+  const MutexLock lock(mutex_);
+  for (auto& [host, connections] : admitted_) {
+    for (auto& [peer, connection] : connections) {
+      connection.idle_sweeps = peers_with_streams.contains(peer) ? 0 : connection.idle_sweeps + 1;
+      if (connection.idle_sweeps == 3) ShutDownIfOpen(connection.descriptor, connection.inode);
+    }
+  }
+}
+
 void Gate::Drain(Duration time) {
   Stop();
   std::vector<Admitted> open;

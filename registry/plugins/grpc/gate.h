@@ -39,6 +39,9 @@ class Gate {
   // Returns whether it had a connection. The peer of a Unix socket has none.
   bool Disconnect(const std::string& peer);
 
+  // Closes the connections that have been without a stream at three calls in a row.
+  void Sweep(const std::set<std::string>& peers_with_streams);
+
   uint64_t refusals() const { return refusals_.count(); }
 
  private:
@@ -52,6 +55,7 @@ class Gate {
   struct Admitted {
     int descriptor;
     ino_t inode;
+    int idle_sweeps = 0;
   };
   // By host, as RemoteHostOf gives it, and by peer.
   using ByPeer = std::multimap<std::string, Admitted>;

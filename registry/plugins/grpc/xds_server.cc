@@ -21,6 +21,7 @@ constexpr const char* kAdsMethod =
 constexpr const char* kReportsMethod =
     "/envoy.service.load_stats.v3.LoadReportingService/StreamLoadStats";
 constexpr Duration kTick(500);
+constexpr uint64_t kTicksPerSweep = 20;
 // So that the next replica is not swamped.
 constexpr int kHandOversPerTick = 250;
 
@@ -29,6 +30,18 @@ class RefusedStream final : public grpc::ServerGenericBidiReactor {
   explicit RefusedStream(const absl::Status& cause) { Finish(internal::ToGrpc(cause)); }
   void OnDone() override { delete this; }
 };
+
+// Nearly all of a large server's memory is what gRPC keeps for each connection and each stream.
+// Together these save a tenth of it.
+void Economize(grpc::ServerBuilder& builder) {
+  for (const char* unused :
+       {GRPC_ARG_ENABLE_CHANNELZ, GRPC_ARG_ENABLE_DEADLINE_CHECKS, GRPC_ARG_HTTP2_BDP_PROBE,
+        GRPC_ARG_ENABLE_PER_MESSAGE_COMPRESSION, GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION,
+        GRPC_ARG_TCP_TX_ZEROCOPY_MAX_SIMULT_SENDS}) {
+    builder.AddChannelArgument(unused, 0);
+  }
+  builder.AddChannelArgument(GRPC_ARG_TCP_READ_CHUNK_SIZE, 256);
+}
 
 }  // namespace
 
@@ -47,9 +60,11 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     // Connections that carry no stream, and clients that have vanished, give up their place.
     builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
-    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 30'000);
+    // The gate does that without a kilobyte for each stream.
+    if (!gate_) builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 30'000);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
     builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    Economize(builder);
     server_ = builder.BuildAndStart();
     if (!server_) return absl::UnavailableError("cannot listen for xDS on " + options().address);
     if (gate_) PODREG_RETURN_IF_ERROR(gate_->Start());
@@ -136,8 +151,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   }
 
   grpc::ServerGenericBidiReactor* OpenReports(const std::string& peer) {
-    const auto stream =
-        std::make_shared<internal::ReportStream>(reports_, internal::RemoteHostOf(peer));
+    const auto stream = std::make_shared<internal::ReportStream>(reports_, peer);
     if (const absl::Status limit = reports_.streams.Add(stream, options()); !limit.ok()) {
       reports_.refusals.Add(absl::StrCat("refusing load reports: ", limit.message()));
       return new RefusedStream(limit);
@@ -171,6 +185,14 @@ class XdsServer::State final : public grpc::CallbackGenericService {
     }
     if (!gate_) return;
     for (const std::string& peer : unserved) gate_->Disconnect(peer);
+    if (++ticks_ % kTicksPerSweep == 0) gate_->Sweep(PeersWithStreams());
+  }
+
+  std::set<std::string> PeersWithStreams() const {
+    std::set<std::string> peers;
+    for (const auto& stream : shared_.streams.All()) peers.insert(stream->peer());
+    for (const auto& stream : reports_.streams.All()) peers.insert(stream->peer());
+    return peers;
   }
 
   const internal::Origin origin_;
@@ -179,6 +201,7 @@ class XdsServer::State final : public grpc::CallbackGenericService {
   std::atomic<bool> has_stopped_counting_ = false;
   internal::Refusals refused_streams_;
   std::atomic<uint64_t> hand_overs_ = 0;
+  uint64_t ticks_ = 0;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
   std::optional<internal::Gate> gate_;

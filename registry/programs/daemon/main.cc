@@ -1,4 +1,5 @@
 // podregd: one view of the registry, served over xDS and HTTP.
+#include <grpcpp/grpcpp.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -214,6 +215,9 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): only a wrong grammar throws
   // podregd is what that variable points at. No other thread runs yet.
   unsetenv("PODREG_DAEMON");  // NOLINT(concurrency-mt-unsafe)
+  // Otherwise this release keeps 8 KiB to read from each connection, whatever it is told.
+  if (grpc::Version().starts_with("1.51."))
+    setenv("GRPC_EXPERIMENTS", "-tcp_read_chunks", 0);  // NOLINT(concurrency-mt-unsafe)
   const podreg::program::StderrLog log("podregd");
   return podreg::daemon::Main(argc, argv);
 }

@@ -1,6 +1,7 @@
 #include "registry/plugins/grpc/reports/report_stream.h"
 
 #include "client/base/deferred_log.h"
+#include "client/base/host_port.h"
 #include "client/base/reporting.h"
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/ads_stream.h"
@@ -15,9 +16,10 @@ constexpr Duration kPause = std::chrono::hours(1);
 
 }  // namespace
 
-ReportStream::ReportStream(SharedByReports& shared, std::string host)
+ReportStream::ReportStream(SharedByReports& shared, std::string peer)
     : shared_(shared),
-      host_(std::move(host)),
+      peer_(std::move(peer)),
+      host_(RemoteHostOf(peer_)),
       source_(shared.catalog.options().caller_at ? shared.catalog.options().caller_at(host_)
                                                  : nullptr) {}
 

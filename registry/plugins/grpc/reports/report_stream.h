@@ -33,9 +33,10 @@ struct SharedByReports {
 class ReportStream final : public grpc::ServerGenericBidiReactor,
                            public std::enable_shared_from_this<ReportStream> {
  public:
-  // `host` is as RemoteHostOf gives it.
-  ReportStream(SharedByReports& shared, std::string host);
+  // `peer` is as PeerOf gives it.
+  ReportStream(SharedByReports& shared, std::string peer);
 
+  const std::string& peer() const { return peer_; }
   const std::string& host() const { return host_; }
 
   // Call it at the start, and then about twice a second.
@@ -56,6 +57,7 @@ class ReportStream final : public grpc::ServerGenericBidiReactor,
   enum class Phase : uint8_t { kNew, kGreeted, kReporting, kPaused, kEnded };
 
   SharedByReports& shared_;
+  const std::string peer_;
   const std::string host_;
   // Null if the server does not know its callers.
   const std::shared_ptr<XdsCaller> source_;

@@ -245,5 +245,20 @@ TEST_CASE_METHOD(InMemory, "a client that stops reading is dropped, and no other
   CHECK(idle.Next() == "u[]");
 }
 
+TEST_CASE("a connection with no stream is closed, and one with a stream is not", "[crowd]") {
+  const auto registry = Must(OpenRegistry("memory"));
+  const XdsServer server = Must(XdsServer::Start(registry));
+  AdsClient busy(server.port());
+  busy.Want(kListenerType, {"a"});
+  CHECK(busy.Next() == "a");
+  const auto idle = grpc::CreateChannel(Cat("ipv4:127.0.0.1:", server.port()),
+                                        grpc::InsecureChannelCredentials());
+  const auto limit = std::chrono::system_clock::now() + 1min;
+  REQUIRE(idle->WaitForConnected(limit));
+  CHECK(idle->WaitForStateChange(GRPC_CHANNEL_READY, limit));
+  busy.Want(kListenerType, {"a", "b"});
+  CHECK(busy.Next() == "a b");
+}
+
 }  // namespace
 }  // namespace podreg::test
