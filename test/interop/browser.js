@@ -1,11 +1,11 @@
-// Plays one scene of dashboard.js in headless Chromium.
+// Plays one scene of dashboard.js or dashboard_on_call.js in headless Chromium.
 // Usage: browser.js SCENE URL CHROMIUM PICTURE_FOLDER PODREG [OPTION..]
 "use strict";
 const assert = require("node:assert/strict");
 const {execFileSync} = require("node:child_process");
 const path = require("node:path");
 const {chromium} = require("playwright-core");
-const scenes = require("./dashboard.js");
+const scenes = {...require("./dashboard.js"), ...require("./dashboard_on_call.js")};
 
 const [scene, url, executablePath, pictures, program, ...options] = process.argv.slice(2);
 const PATIENCE_MS = 30000;
@@ -19,6 +19,15 @@ function toolsFor(page) {
     need: (what) => console.log(`need ${what}`),
     podreg: (...words) => execFileSync(program, [...options, ...words], {encoding: "utf8"}),
     get: async (route) => (await fetch(url + route)).json(),
+    // As a reader does. Each version has its calls that were ok, and those that failed.
+    async report(service, versions, pinned = false) {
+      const calls = Object.entries(versions).map(([version, [ok, failed]]) => {
+        return {service, version, pinned, ok, failed};
+      });
+      const body = JSON.stringify({reporter: String(Math.random()), serial: 1, calls});
+      const headers = {"Content-Type": "application/json"};
+      assert.equal((await fetch(`${url}v1/calls`, {method: "POST", headers, body})).status, 200);
+    },
     shows: (selector, text) =>
       page.waitForFunction(
         ([selector, text]) =>
@@ -28,6 +37,11 @@ function toolsFor(page) {
         [selector, text],
         {polling: 20},
       ),
+    async newTab() {
+      const tab = await page.context().newPage();
+      await tab.goto(url);
+      return toolsFor(tab);
+    },
     search: (query) => page.fill("#search", query),
     picture: (name) => page.screenshot({path: path.join(pictures, name), fullPage: true}),
     // Waits until `read` gives `expected`.
@@ -55,11 +69,12 @@ async function main() {
     ],
   });
   try {
-    const page = await browser.newPage({viewport: {width: 1280, height: 640}});
+    const tabs = await browser.newContext({viewport: {width: 1280, height: 640}});
     const problems = [];
-    page.on("pageerror", (error) => problems.push(error.stack));
-    page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
-    page.setDefaultTimeout(PATIENCE_MS);
+    tabs.on("weberror", (error) => problems.push(error.error().stack));
+    tabs.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
+    tabs.setDefaultTimeout(PATIENCE_MS);
+    const page = await tabs.newPage();
     await page.goto(url);
     try {
       await page.locator("#totals", {hasText: "node"}).waitFor();

@@ -15,6 +15,8 @@ const linesOf = (locator) =>
     }),
   );
 
+exports.linesOf = linesOf;
+
 exports.churn = async ({page, need, shows, texts, becomes}) => {
   await page.locator("td.address", {hasText: "127.0.0.1:7000"}).selectText();
   need("a deleted pod");
@@ -224,12 +226,14 @@ exports.traffic = async ({page, need, podreg, get, shows, texts, becomes}) => {
   await becomes(() => texts("td.share"), ["100%"]);
 };
 
-exports.layout = async ({page, need, shows, picture}) => {
+exports.layout = async ({page, need, report, shows, picture}) => {
   need("a canary");
   await shows("#changes", "create orders 1.5.0");
   await shows("#not-live", "it is cordoned");
   await shows(".part", "10%");
   await shows("#totals", "6 nodes");
+  await report("orders", {"1.4.2": [1795, 2], "1.5.0": [106, 97]});
+  await shows(".calls", "47.8% failed");
   await picture("dashboard.png");
   need("long names");
   await shows("#totals", "36 nodes");
@@ -287,6 +291,15 @@ exports.gaps = async ({page, need, shows, search, texts, becomes}) => {
 
   need("an outage");
   await shows("#banner", "The view is stale since");
+  await page.setViewportSize({width: 1280, height: 200});
+  const coveredAt = await page.evaluate(() => {
+    const banner = document.getElementById("banner");
+    const heading = document.querySelector(".toggle");
+    scrollTo(0, heading.getBoundingClientRect().top);
+    const {left, top} = heading.getBoundingClientRect();
+    return [top < 1, document.elementFromPoint(left + 60, 10) === banner];
+  });
+  assert.deepEqual(coveredAt, [true, true], "the banner is over a heading that is scrolled under it");
   await shows("#totals", "3 services");
   need("a recovery");
   await page.locator("#banner").waitFor({state: "hidden"});

@@ -3,7 +3,7 @@ pkg_check_modules(PODREG_HTTP REQUIRED IMPORTED_TARGET libmicrohttpd prometheus-
 
 # The dashboard's files become one page, with the scripts in this order.
 set(script "")
-foreach(name IN ITEMS dom search model widgets services page)
+foreach(name IN ITEMS dom search stream model widgets calls services page)
   file(READ dashboard/${name}.js text)
   string(APPEND script "${text}\n")
 endforeach()

@@ -12,6 +12,12 @@ function element(spec, attributes, ...children) {
 
 const identities = new WeakMap();
 
+function create(tag) {
+  if (!tag) return document.createTextNode("");
+  const isDrawing = tag === "svg" || tag === "path";
+  return document.createElementNS(`http://www.w3.org/${isDrawing ? "2000/svg" : "1999/xhtml"}`, tag);
+}
+
 // Makes the children of `parent` what is described. A string becomes text, never markup.
 function patch(parent, children) {
   const wanted = byIdentity(children.flat(Infinity).filter(Boolean));
@@ -22,9 +28,7 @@ function patch(parent, children) {
   }
   let next = parent.firstChild;
   for (const [identity, child] of wanted) {
-    const node =
-      kept.get(identity) ??
-      (child.tag ? document.createElement(child.tag) : document.createTextNode(""));
+    const node = kept.get(identity) ?? create(child.tag);
     identities.set(node, identity);
     if (child.tag) patchElement(node, child);
     else if (node.data !== child) node.data = child;

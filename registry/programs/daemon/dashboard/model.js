@@ -58,7 +58,9 @@ function joinRoutes(versions, routes) {
       const routes = routesOf.get(name) ?? [];
       const where = (route) => (routes.length > 1 ? route.namespace : "");
       const versionParts = Map.groupBy(
-        routes.flatMap((route) => route.versions.map((part) => ({...part, where: where(route)}))),
+        routes.flatMap((route) =>
+          route.versions.map((part) => ({...part, namespace: route.namespace, where: where(route)})),
+        ),
         (part) => part.version,
       );
       const nodeParts = new Map(
@@ -72,11 +74,15 @@ function joinRoutes(versions, routes) {
             return {...node, part, zone: part?.zone ?? ""};
           });
         nodes.sort((a, b) => naturally(podOf(a), podOf(b)) || naturally(a.id, b.id));
-        return {...alike[0], nodes, parts: versionParts.get(version) ?? []};
+        return {...alike[0], nodes, size: nodes.length, parts: versionParts.get(version) ?? []};
       };
       return {
         name,
+        size: countNodes(pieces),
         problems: [...new Set(routes.flatMap((route) => route.problems))],
+        policies: routes
+          .map((route) => ({where: where(route), values: route.policy.values}))
+          .filter(({values}) => Object.keys(values).length > 0),
         versions: [...Map.groupBy(pieces, (piece) => piece.version)]
           .map(join)
           .sort((a, b) => naturally(a.version, b.version)),
@@ -90,6 +96,9 @@ class Model {
   services = null;
   claims = null;
   namespace = "";
+  // As groupCalls gives them, and the replicas of podregd whose calls they lack.
+  calls = new Map();
+  missing = [];
   // All that have been seen.
   namespaces = new Set();
   // The newest first. A change has an `action`; a gap has a `cause`, and `until` once it is over.
@@ -99,8 +108,14 @@ class Model {
   errors = new Map();
 
   #onChange;
-  #stream = null;
+  #stream = new ChangeStream({
+    onOpen: () => this.#regainStream(),
+    onLoss: () => this.#loseStream(),
+    onChange: (json) => this.#takeChange(JSON.parse(json)),
+  });
   #streamLost = false;
+  // From when the tab is hidden until it has a stream again.
+  #isAway = false;
   #lastHeard = new Date();
   #gap = null;
   #feedCount = 0;
@@ -109,6 +124,7 @@ class Model {
     versions: new Answer(),
     routes: new Answer(),
     claims: new Answer(),
+    calls: new Answer(),
     health: new Answer(),
   };
 
@@ -117,14 +133,17 @@ class Model {
   }
 
   start() {
-    this.#listen();
+    document.addEventListener("visibilitychange", () => this.#followVisibility());
+    this.#followVisibility();
     this.#keepReading("the services", () => this.#readServices());
     this.#keepReading("the pods that are not live", () => this.#readClaims());
+    this.#keepReading("the counts of calls", () => this.#readCalls(), POLL_MS);
     this.#followHealth();
   }
 
   chooseNamespace(namespace) {
     this.namespace = namespace;
+    if (namespace) this.namespaces.add(namespace);
     this.services = null;
     this.#wake();
   }
@@ -171,13 +190,20 @@ class Model {
     return true;
   }
 
+  async #readCalls() {
+    await this.#answers.calls.read("v1/calls");
+    this.calls = groupCalls(this.#answers.calls.value.calls);
+    this.missing = this.#answers.calls.value.missing;
+    return true;
+  }
+
   #noteNamespaces(things) {
     for (const {namespace} of things) this.namespaces.add(namespace);
   }
 
   // Calls `read`, which says whether anything changed, after each change and every POLL_MS.
-  async #keepReading(what, read) {
-    while (true) {
+  async #keepReading(what, read, shortestPause = SHORTEST_PAUSE_MS) {
+    for (let lastTime = 0; ; ) {
       const woken = new Promise((resolve) => this.#wakers.set(what, resolve));
       const start = performance.now();
       try {
@@ -187,11 +213,12 @@ class Model {
         this.errors.set(what, error.message);
         this.#onChange();
       }
-      // However large the view is, a page keeps podregd busy for a small part of the time.
-      await sleep(
-        Math.min(Math.max(SHORTEST_PAUSE_MS, 4 * (performance.now() - start)), TIMEOUT_MS),
-      );
-      await Promise.race([woken, sleep(POLL_MS)]);
+      // A view that is slow each time is large, and must not keep podregd busy. One slow answer is
+      // chance.
+      const time = performance.now() - start;
+      await sleep(Math.min(Math.max(shortestPause, 4 * Math.min(time, lastTime)), POLL_MS));
+      lastTime = time;
+      await Promise.race([woken, sleep(POLL_MS - shortestPause)]);
     }
   }
 
@@ -201,64 +228,67 @@ class Model {
 
   async #followHealth() {
     while (true) {
-      const before = JSON.stringify(this.health);
-      try {
-        await this.#answers.health.read("v1/health");
-        this.health = this.#answers.health.value;
-        this.#lastHeard = new Date();
-      } catch {
-        this.health = {state: "unreachable"};
-        // A stream whose other end has vanished reports no error.
-        this.#loseStream();
-      }
-      if (JSON.stringify(this.health) !== before) this.#markGap();
+      if (!document.hidden) await this.#readHealth();
       await sleep(POLL_MS);
-      if (!this.#stream) this.#listen();
+      if (!document.hidden) this.#stream.keepOpen();
     }
   }
 
-  #listen() {
-    this.#stream = new EventSource("v1/watch");
-    this.#stream.onopen = () => {
-      this.#streamLost = false;
+  async #readHealth() {
+    const before = JSON.stringify(this.health);
+    try {
+      await this.#answers.health.read("v1/health");
+      this.health = this.#answers.health.value;
       this.#lastHeard = new Date();
-      this.#markGap();
-      this.#wake();
-    };
-    this.#stream.onerror = () => this.#loseStream();
-    this.#stream.onmessage = ({data}) => {
-      const {
-        action,
-        service: {name, version, nodes},
-      } = JSON.parse(data);
-      this.#addToFeed({
-        action,
-        name,
-        version,
-        nodes: nodes.map(({address, namespace, pod}) => ({address, namespace, pod})),
-      });
-      this.#noteNamespaces(nodes);
-      this.#onChange();
-      this.#wake();
-    };
+    } catch {
+      this.health = {state: "unreachable"};
+      // A stream whose other end has vanished reports no error.
+      this.#stream.close();
+      this.#loseStream();
+    }
+    if (JSON.stringify(this.health) !== before) this.#markGap();
+  }
+
+  #followVisibility() {
+    if (!document.hidden) return this.#stream.keepOpen();
+    this.#stream.close();
+    this.#isAway = true;
+    this.#markGap();
+  }
+
+  #takeChange({action, service: {name, version, nodes}}) {
+    this.#addToFeed({
+      action,
+      name,
+      version,
+      nodes: nodes.map(({address, namespace, pod}) => ({address, namespace, pod})),
+    });
+    this.#noteNamespaces(nodes);
+    this.#onChange();
+    this.#wake();
+  }
+
+  #regainStream() {
+    this.#streamLost = this.#isAway = false;
+    this.#lastHeard = new Date();
+    this.#markGap();
+    this.#wake();
   }
 
   #loseStream() {
-    this.#stream?.close();
-    this.#stream = null;
     this.#streamLost = true;
     this.#markGap();
   }
 
   // Opens a gap in the feed or closes it, as the interruption requires.
   #markGap() {
-    if (this.interruption && !this.#gap) {
-      this.#gap = this.#addToFeed(
-        this.#streamLost
-          ? {time: this.#lastHeard, cause: "no connection to podregd"}
-          : {time: new Date(this.health.since), cause: "podregd's view was stale"},
-      );
-    } else if (!this.interruption && this.#gap) {
+    const isMissing = this.interruption || this.#isAway;
+    if (isMissing && !this.#gap) {
+      let gap = {time: new Date(this.health.since), cause: "podregd's view was stale"};
+      if (this.#isAway) gap = {cause: "this tab was hidden"};
+      if (this.#streamLost) gap = {time: this.#lastHeard, cause: "no connection to podregd"};
+      this.#gap = this.#addToFeed(gap);
+    } else if (!isMissing && this.#gap) {
       this.#gap.until = new Date();
       this.#gap = null;
     }

@@ -31,12 +31,11 @@ function renderHeader() {
       element("option", {key: name, value: name}, name || "All namespaces"),
     ),
   );
+  if (byId("namespace").value !== model.namespace) byId("namespace").value = model.namespace;
 }
 
 function renderServices(claims) {
-  const found = model.services
-    ?.map((service) => ({...service, versions: choices.search.versionsOf(service)}))
-    .filter((service) => service.versions.length > 0);
+  const found = model.services && choices.search.servicesAmong(model.services);
   let totals = "Loading…";
   let content = note("Loading…");
   if (found) {
@@ -47,10 +46,18 @@ function renderServices(claims) {
     content = found.length > 0 ? drawServices(found, claims) : otherwise;
   }
   patch(byId("totals"), [totals]);
-  patch(byId("services"), [element("h2", {}, "Services"), content]);
+  const gaps = model.missing.map(({pod, error}) =>
+    element(
+      "p.note.gap",
+      {key: pod},
+      value(`The counts lack the callers of ${pod || "other replicas"}: ${error}`),
+    ),
+  );
+  patch(byId("services"), [element("h2", {}, "Services"), gaps, content]);
 }
 
 function drawClaim(claim) {
+  const [address] = choices.search.matchesFirst(claim.addresses, String);
   return element(
     "li",
     {key: JSON.stringify([claim.service, podOf(claim), claim.dialect])},
@@ -60,6 +67,7 @@ function drawClaim(claim) {
       element("strong", {}, value(claim.service)),
       element("span.pod", {}, isolated(podOf(claim))),
       element("span.soft", {}, isolated(claim.dialect)),
+      choices.search.active && address && element("span.addresses.soft", {}, value(address)),
     ),
     element(
       isCordoned(claim) ? "div.reason.cordoned" : "div.reason",
@@ -70,7 +78,7 @@ function drawClaim(claim) {
 }
 
 function renderClaims(claims) {
-  const found = claims.filter((claim) => choices.search.matchesClaim(claim));
+  const found = choices.search.claimsAmong(claims);
   const [items, more] = paged(["claims"], found, choices.search.active ? 25 : 5, drawClaim);
   const otherwise = model.claims?.length > 0 ? "None matches." : "None.";
   patch(byId("not-live"), [
@@ -157,14 +165,29 @@ addEventListener("pointerdown", () => (pressedAt = performance.now()));
 for (const release of ["pointerup", "pointercancel"])
   addEventListener(release, () => (pressedAt = -Infinity));
 
+// So that a reload keeps them, and a link passes them on.
+function putInUrl(name, text) {
+  const url = new URL(location);
+  if (text) url.searchParams.set(name, text);
+  else url.searchParams.delete(name);
+  history.replaceState(null, "", url);
+}
+
 byId("search").oninput = ({target}) => {
   choices.search = new Search(target.value);
   choices.openInSearch.clear();
   render();
+  putInUrl("search", target.value);
 };
 byId("namespace").onchange = ({target}) => {
   model.chooseNamespace(target.value);
   render();
+  putInUrl("namespace", model.namespace);
 };
+
+const linked = new URLSearchParams(location.search);
+byId("search").value = linked.get("search") ?? "";
+choices.search = new Search(byId("search").value);
+model.chooseNamespace(linked.get("namespace") ?? "");
 render();
 model.start();

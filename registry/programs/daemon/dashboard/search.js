@@ -13,10 +13,36 @@ class Search {
     return this.patterns.some((pattern) => pattern.test(text));
   }
 
-  // The versions that have a matching node, each with those nodes alone. A word may be in the node,
-  // or in what its version says of itself.
-  versionsOf(service) {
-    if (!this.active) return service.versions;
+  // Whether a word is just one of these addresses, or its host.
+  namesAny(addresses) {
+    return addresses.some((address) => {
+      const host = address.replace(/:\d+$/, "");
+      return [address, host, host.replace(/^\[|\]$/g, "")].some((text) => this.words.includes(text));
+    });
+  }
+
+  // The services that have a matching node, with only those nodes. What the search names exactly
+  // comes first.
+  servicesAmong(services) {
+    if (!this.active) return services;
+    const isNamed = (version) => this.namesAny([version.nodes[0].address]);
+    return firstThose(
+      services
+        .map((service) => ({...service, versions: firstThose(this.#versionsOf(service), isNamed)}))
+        .filter((service) => service.versions.length > 0),
+      (service) => isNamed(service.versions[0]),
+    );
+  }
+
+  claimsAmong(claims) {
+    return firstThose(
+      claims.filter((claim) => this.#matchesClaim(claim)),
+      (claim) => this.namesAny(claim.addresses),
+    );
+  }
+
+  // A word may be in the node, or in what its version says of itself.
+  #versionsOf(service) {
     return service.versions
       .map((version) => {
         const about = [
@@ -27,14 +53,16 @@ class Search {
         ].join("\n");
         const missing = this.patterns.filter((pattern) => !pattern.test(about));
         const matches = (node) => missing.every((pattern) => pattern.test(nodeText(node)));
-        return {...version, nodes: version.nodes.filter(matches)};
+        const isNamed = (node) => this.namesAny([node.address]);
+        return {...version, nodes: firstThose(version.nodes.filter(matches), isNamed)};
       })
       .filter((version) => version.nodes.length > 0);
   }
 
   // An entry that cannot be read is known only by its key, so that spelling counts too.
-  matchesClaim(claim) {
-    const text = [claim.service, podOf(claim), claim.dialect, claim.reason].join("\n");
+  #matchesClaim(claim) {
+    const {service, dialect, reason, addresses} = claim;
+    const text = [service, podOf(claim), dialect, reason, ...addresses].join("\n");
     return this.words.every(
       (word, index) =>
         this.patterns[index].test(text) || claim.service.toLowerCase().includes(keyName(word)),
@@ -53,8 +81,7 @@ class Search {
 
   // For a list that may be cut short: the items that hold a word come first.
   matchesFirst(items, textOf) {
-    const touched = (item) => this.touches(textOf(item));
-    return [...items.filter(touched), ...items.filter((item) => !touched(item))];
+    return firstThose(items, (item) => this.touches(textOf(item)));
   }
 
   // The start and end of each word in `text`.
@@ -65,6 +92,11 @@ class Search {
       match.index + match[0].length,
     ]);
   }
+}
+
+function firstThose(items, test) {
+  const {true: first = [], false: others = []} = Object.groupBy(items, test);
+  return [...first, ...others];
 }
 
 // As a Kubernetes key spells it, in lower case: "_" for each byte that it cannot hold.

@@ -2,21 +2,36 @@
 
 // With no more services than this, they start open.
 const FEW_SERVICES = 8;
+// A search is drawn at each key, so it opens services only until they fill so many lines.
+const LINES_IN_SEARCH = 50;
 const VERSION_BADGES = 6;
 
-const countNodes = (versions) => versions.reduce((sum, version) => sum + version.nodes.length, 0);
+const countNodes = (versions) => sum(versions.map((version) => version.nodes.length));
 const versionName = ({version}) => version || "no version";
 const inNamespace = ({where}) => where && ` in ${where}`;
 const isCordoned = (claim) => claim.reason.startsWith("it is cordoned");
+
+// What a search leaves out still has its part of the calls.
+const someNodes = (shown, size) => (shown < size ? `${shown} of ` : "") + count(size, "node");
+const versionsShown = () => (choices.search.active ? 5 : 20);
+const nodesShown = () => (choices.search.active ? 10 : 25);
+
+function linesOf({versions}) {
+  const lines = ({nodes}) => 3 + Math.min(nodes.length, nodesShown());
+  return sum(versions.slice(0, versionsShown()).map(lines));
+}
 
 function drawServices(services, claims) {
   const claimsOf = Map.groupBy(claims, (claim) => claim.service);
   const {search} = choices;
   const open = search.active ? choices.openInSearch : choices.open;
+  let lines = 0;
   return paged(["services"], services, 50, (service) => {
     const {name} = service;
     // Decided once, so that another service's arrival does not close this one.
-    if (!open.has(name)) open.set(name, search.active || services.length <= FEW_SERVICES);
+    if (!open.has(name))
+      open.set(name, search.active ? lines < LINES_IN_SEARCH : services.length <= FEW_SERVICES);
+    lines += linesOf(service);
     const toggle = button(
       "button.toggle.line",
       {"aria-expanded": open.get(name)},
@@ -32,7 +47,7 @@ function drawServices(services, claims) {
   });
 }
 
-function drawSummary({name, versions}, claims, isOpen) {
+function drawSummary({name, size, versions}, claims, isOpen) {
   const cordoned = claims.filter(isCordoned).length;
   const badges = versions
     .slice(0, VERSION_BADGES)
@@ -47,10 +62,11 @@ function drawSummary({name, versions}, claims, isOpen) {
   const others = versions.length - badges.length;
   return [
     element("strong", {}, isolated(name)),
-    element("span.soft", {}, count(countNodes(versions), "node")),
+    element("span.soft", {}, someNodes(countNodes(versions), size)),
     !isOpen && [
       badges,
       others > 0 && element("span.soft", {}, `and ${count(others, "more version")}`),
+      drawFailures(name, versions),
     ],
     cordoned > 0 && element("span.badge.cordoned", {}, `${cordoned} cordoned`),
     claims.length > cordoned &&
@@ -58,10 +74,11 @@ function drawSummary({name, versions}, claims, isOpen) {
   ];
 }
 
-function drawVersions({name, versions, problems}) {
+function drawVersions({name, versions, policies, problems}) {
   return element(
     "div.versions",
     {},
+    policies.map((policy) => drawPolicy(name, policy)),
     problems.length > 0 &&
       element(
         "div",
@@ -70,23 +87,23 @@ function drawVersions({name, versions, problems}) {
           element("p.problem", {key: problem}, value(problem)),
         ),
       ),
-    paged([name, "versions"], versions, 20, (version) =>
-      drawVersion([name, version.version], version),
-    ),
+    paged([name, "versions"], versions, versionsShown(), (version) => drawVersion(name, version)),
   );
 }
 
-function drawVersion(place, version) {
-  const {parts, nodes} = version;
+function drawVersion(name, version) {
+  const {parts, nodes, size} = version;
+  const place = [name, version.version];
   const heading = element(
     "h4.line",
     {},
     element("span.name", {}, value(versionName(version))),
-    element("span.soft", {}, count(nodes.length, "node")),
+    element("span.soft", {}, someNodes(nodes.length, size)),
     parts.map((part) =>
       element(
         "span.part",
         {key: part.where},
+        "planned ",
         element("strong", {}, part.percent),
         ` of calls${inNamespace(part)}`,
         element("span.bar", {style: `--part: ${part.share * 100}%`}),
@@ -104,13 +121,19 @@ function drawVersion(place, version) {
   const columns = ["Address", "Share", "Pod", "Zone", "Metadata"].map((title) =>
     element(`th.${title.toLowerCase()}`, {}, title === "Pod" ? "Pod and id" : title),
   );
-  const [rows, more] = paged([...place, "nodes"], nodes, 25, (node) =>
+  const [rows, more] = paged([...place, "nodes"], nodes, nodesShown(), (node) =>
     drawNode([...place, "node", node.namespace, node.id], node),
   );
   return element(
     "div.version",
     {key: version.version},
-    element("div.about", {}, heading, facts),
+    element(
+      "div.about",
+      {},
+      heading,
+      parts.map((part) => drawCalls(name, part)),
+      facts,
+    ),
     element(
       "table",
       {},

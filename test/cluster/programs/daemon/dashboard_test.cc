@@ -1,4 +1,4 @@
-// The dashboard in Chromium. Each case sets up a scene of test/interop/dashboard.js, which has the
+// The dashboard in Chromium. Each case sets up a scene of test/interop/dashboard*.js, which has the
 // checks.
 #include <thread>
 
@@ -191,10 +191,12 @@ TEST_CASE_METHOD(WithPage, "the dashboard is readable on a phone and on a desk",
                              .response = Value{.type = "Receipt"}}}});
   }
   shop.SetReady("payments-2", false);
-  space.Grant("", "pods", R"(["list","watch"])", "", true);
+  for (const char* plural : {"pods", "services"})
+    space.Grant("", plural, R"(["list","watch"])", "", true);
   Play("layout", {"-n", "shop"});
   WhenItNeeds("a canary");
-  add("orders-3f6b", {.name = "orders", .version = "1.5.0", .metadata = {{"podreg.share", "10"}}});
+  AnnotateService(shop, "orders", {{"podreg/split", "1.5.0=10"}});
+  add("orders-3f6b", {.name = "orders", .version = "1.5.0"});
   shop.Annotate("orders-e02a", "podreg/cordon", "leaks memory");
   WhenItNeeds("long names");
   for (int pod = 0; pod < 3; ++pod) {
@@ -237,6 +239,75 @@ TEST_CASE_METHOD(WithPage, "the dashboard draws few of 5,000 nodes, and finds an
     Add(space, Cat("big-", pod), big);
   }
   Play("large");
+  CHECK(Passes());
+}
+
+TEST_CASE_METHOD(
+    WithPage, "the dashboard's search is light, counts what it hides, and ranks an exact IP first",
+    "[interop]") {
+  space.AddPod("p");
+  for (int number = 0; number < 50; ++number) {
+    Service service{.name = Cat("service-", number), .version = "1"};
+    // The last node of the last service is 127.1.1.1, which the others' addresses start with.
+    for (int node = 0; node < 40; ++node) {
+      service.nodes.push_back(
+          {Cat("node-", node), number == 49 && node == 39
+                                   ? "127.1.1.1:80"
+                                   : Cat("127.1.1.1", node, ":", 100 + number)});
+    }
+    Must(space.Open("p")->Register(service));
+  }
+  space.AddPod("sick", Declaring("service-3", "127.9.9.9"));
+  space.SetReady("sick", false);
+  Play("searching");
+  CHECK(Passes());
+}
+
+TEST_CASE_METHOD(WithPage,
+                 "eight tabs of the dashboard all follow, and hidden ones hold no connection",
+                 "[interop]") {
+  Play("tabs");
+  for (const char* name : {"first", "second", "third"}) {
+    WhenItNeeds(name);
+    space.AddPod(name, Declaring(name));
+  }
+  CHECK(Passes());
+}
+
+TEST_CASE_METHOD(WithPage, "the dashboard follows at once after one slow answer", "[interop]") {
+  Play("slowAnswer");
+  WhenItNeeds("a pod");
+  space.AddPod("late", Declaring("late"));
+  CHECK(Passes());
+}
+
+TEST_CASE_METHOD(WithPage,
+                 "the dashboard keeps its choices in the URL, and a namespace's feed is its own",
+                 "[interop]") {
+  const Space other(cluster);
+  const auto twin = [](const char* address, const char* weight) {
+    return Service{.name = "orders",
+                   .nodes = {{"same-id", address}, {"heavy", ":9", {{"weight", weight}}}}};
+  };
+  Add(space, "p", twin(":1", "7000"));
+  Add(other, "p", twin(":2", "1"));
+  space.Grant("", "pods", R"(["list","watch"])", "", true);
+  Play("choices", {"-n", space.name(), "-n", other.name()});
+  for (const Space* where : {&std::as_const(space), &other}) {
+    WhenItNeeds("a change in " + where->name());
+    Must(where->Open("p")->Register(
+        twin(where == &other ? ":22" : ":11", where == &other ? "1" : "7000")));
+  }
+  CHECK(Passes());
+}
+
+TEST_CASE_METHOD(WithPage, "the dashboard shows the policy, and each version's calls and failures",
+                 "[interop]") {
+  for (const char* version : {"1", "2"})
+    Add(space, Cat("pod-", version),
+        {.name = "orders", .version = version, .nodes = {{.address = Cat(":", version)}}});
+  AnnotateService(space, "orders", {{"podreg/split", "2=25"}, {"podreg/retries", "1"}});
+  Play("calls");
   CHECK(Passes());
 }
 
