@@ -127,8 +127,8 @@ if(PODREG_BUILD_CLI AND PODREG_BUILD_DAEMON AND PODREG_BUILD_EXAMPLES)
   target_compile_options(caller PRIVATE -O0)
   target_link_libraries(caller PRIVATE podreg::grpc)
   add_dependencies(framework_tests podregd podreg demo examples caller)
-  foreach(group IN ITEMS callers calls counting crowd daemon demo directing ejection grpc interop
-                         manual proof remote replicas rollout steering targets xds zones)
+  foreach(group IN ITEMS alerts callers calls counting crowd daemon demo directing ejection grpc
+                         interop manual proof remote replicas rollout steering targets xds zones)
     podreg_add_test(${group} framework_tests "[${group}]")
   endforeach()
   set_tests_properties(interop PROPERTIES LABELS interop TIMEOUT 1800)

@@ -36,6 +36,11 @@ void Choice::ReportSuccess() const {
   handle_->selector->NoteSuccess(*handle_->tracked->history);
 }
 
+void Choice::ReportError() const {
+  if (handle_->counter) ++handle_->counter->failed;
+  handle_->selector->NoteSuccess(*handle_->tracked->history);
+}
+
 void Choice::ReportFailure() const {
   if (handle_->counter) ++handle_->counter->failed;
   handle_->selector->NoteFailure(*handle_->tracked);

@@ -97,6 +97,16 @@ TEST_CASE("a shared podregd shows each team its own, and what is opened to it") 
   check_calls("", {"near at", "far at"});
   check_calls("-out", {"annotation podreg/callers"});
 
+  // Whichever replica answers has the other's counts too.
+  const std::string top = Shell(
+      Cat("kubectl -n ", shop.space,
+          " exec orders -- podreg top greeter --window 3s --daemon http://", kPodregd, ":18080"));
+  INFO(top);
+  CHECK(Contains(top, " calls, 0 failed in the "));
+  CHECK_FALSE(Contains(top, "Incomplete"));
+  const std::string counts = GetFrom(shop.space, "orders", "/v1/calls/greeter");
+  CHECK(Contains(JsonAt(counts.substr(counts.find('{')), "replicas/1/pod"), "podregd-"));
+
   CHECK_FALSE(Contains(GetFrom(shop.space, "orders", "/v1/services"), "theirs"));
   CHECK(Contains(GetFrom(shop.space, "orders", "/v1/services/greeter?namespace=" + billing.space),
                  "403 Forbidden"));

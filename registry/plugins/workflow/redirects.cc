@@ -2,7 +2,6 @@
 
 #include <workflow/HttpUtil.h>
 #include <workflow/WFGlobal.h>
-#include <workflow/WFTaskFactory.h>
 
 #include <cstring>
 
@@ -52,6 +51,7 @@ SubTask* Redirects::NewAttachment(std::shared_ptr<Redirects> self) {
 void Redirects::Attach(const std::shared_ptr<Redirects>& self, SubTask* task) {
   auto* const http = dynamic_cast<WFHttpTask*>(task);
   if (http == nullptr) return;
+  self->task_ = http;
   protocol::HttpHeaderCursor(http->get_req()).find("Host", self->host_header_);
   auto& prepare = PrepareHook::Of(*http);
   prepare = [self, users = std::move(prepare)](WFHttpTask* sending) {
@@ -74,6 +74,10 @@ void Redirects::StayOnNode() {
   if (node_.host.empty() || (!IsAt(service_) && !IsAt({service_.host, node_.port}))) return;
   SetPart(uri_.host, node_.host);
   SetPart(uri_.port, node_.port);
+}
+
+bool Redirects::HasServerError() const {
+  return task_ != nullptr && Text(task_->get_resp()->get_status_code()).starts_with('5');
 }
 
 bool Redirects::IsAt(const Authority& authority) const {

@@ -4,6 +4,7 @@
 
 #include <workflow/URIParser.h>
 #include <workflow/WFNameService.h>
+#include <workflow/WFTaskFactory.h>
 
 #include <memory>
 #include <string>
@@ -28,6 +29,9 @@ class Redirects {
   // Call it as Workflow forgets the last attempt. By then the URI is that of any redirect.
   void StayOnNode();
 
+  // Whether the task is an HTTP client whose last answer is a 5xx.
+  bool HasServerError() const;
+
  private:
   struct Authority {
     std::string host;
@@ -40,6 +44,8 @@ class Redirects {
 
   ParsedURI& uri_;
   WFNSTracing& tracing_;
+  // The owner of those two, once it is known.
+  WFHttpTask* task_ = nullptr;
   const std::string scheme_;
   const Authority service_;
   Authority node_;

@@ -31,7 +31,8 @@ Attempts* AttemptsOf(const WFNSTracing& tracing) {
 // handshake, and not at all for a redirect.
 void EndAttempts(void* data) {
   const std::unique_ptr<Attempts> attempts(static_cast<Attempts*>(data));
-  if (const std::optional<Choice>& choice = attempts->choice) choice->ReportSuccess();
+  if (const std::optional<Choice>& choice = attempts->choice)
+    attempts->redirects->HasServerError() ? choice->ReportError() : choice->ReportSuccess();
   attempts->redirects->StayOnNode();
 }
 

@@ -71,14 +71,16 @@ TEST_CASE_METHOD(Charting, "the chart's values reach their places, and a mistype
   CHECK(JsonAt(container, "image") == "example/podregd:9");
   CHECK(JsonAt(container, "resources") ==
         R"({"limits":{"memory":"2Gi"},"requests":{"cpu":"50m","memory":"128Mi"}})");
-  CHECK(JsonAt(container, "args/2") == "--dialect=kratos");
+  CHECK(JsonAt(container, "args/3") == "--dialect=kratos");
   CHECK(Contains(JsonAt(own.at("NetworkPolicy/podregd"), "spec/ingress/1"), R"("metrics")"));
   CHECK(JsonAt(Rendered("prometheusNamespace=").at("NetworkPolicy/podregd"), "spec/ingress/1")
             .empty());
-  // A podregd of one namespace checks no caller, so only that namespace may reach it.
+  // A podregd of one namespace checks no caller, so only that and its replicas may reach it.
   CHECK(JsonAt(Rendered("namespaces={default,default}").at("NetworkPolicy/podregd"),
                "spec/ingress/0/from") ==
-        R"([{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"default"}}}])");
+        R"([{"namespaceSelector":{"matchLabels":{"kubernetes.io/metadata.name":"default"}}},)"
+        R"({"podSelector":{"matchLabels":{"app":"podregd"}}}])");
+  CHECK(Contains(Rendered("namespaces={default}").at("Role/podregd"), R"(["pods"])"));
   for (const char* mistyped : {"part=clutser", "namespace=shop", "namespaces=shop", "callers=none",
                                "extraArgs={--all-namespaces}"}) {
     INFO(mistyped);

@@ -78,9 +78,11 @@ class [[nodiscard]] Choice {
   // always with node(). That takes time in proportion to them, once after each change.
   const Service& service() const;
 
-  // Says how the call went. Count only the node's failures, not your application's errors.
-  // Through podregd, each of these counts as one call in `podreg top` and `podreg rollout`.
+  // Say how the call went with one of these. An error is your application's, such as an HTTP 500,
+  // and a failure the node's, which leads to its ejection. Through podregd, both count as failed
+  // calls in `podreg top` and `podreg rollout`.
   void ReportSuccess() const;
+  void ReportError() const;
   void ReportFailure() const;
 
  private:

@@ -35,7 +35,9 @@ TEST_CASE_METHOD(WithWorkflow, "tasks follow the service's abort and its split")
   CHECK(Eventually([] { return GetMany(8, "http://greeter/") == Answers{{"b", 8}}; }));
 }
 
-TEST_CASE_METHOD(WithWorkflow, "a policy reads through podregd, with no credentials", "[remote]") {
+TEST_CASE_METHOD(WithWorkflow,
+                 "a policy reads through podregd, with no credentials, and its calls are counted",
+                 "[remote]") {
   WithDaemon podregd;
   podregd.LaunchReady();
   registry = Must(OpenRegistry("kubernetes", {.daemon = podregd.Url("")}));
@@ -48,6 +50,11 @@ TEST_CASE_METHOD(WithWorkflow, "a policy reads through podregd, with no credenti
   CHECK(Eventually([] { return Get("http://greeter/") == "a"; }));
   CHECK(MustRun({BuiltProgram("workflow_client")}, {.env = {{"PODREG_DAEMON", podregd.Url("")}}}) ==
         "a\n");
+  for (const char* path : {"/error", "/error", "/"}) Get(Cat("http://greeter", path));
+  const std::string series = Cat(R"(podreg_calls_total{namespace=")", podregd.space.name(),
+                                 R"(",service="greeter",version="",outcome=)");
+  CHECK(podregd.HasMetric(series + R"("failed"} 2)"));
+  CHECK(podregd.HasMetric(Cat(series, R"("ok"} )", a.calls - 2)));
   podregd.space.SetReady("a", false);
   CHECK(Eventually([] { return Get("http://greeter/") == "no node"; }));
 }

@@ -268,7 +268,7 @@ TEST_CASE_METHOD(
 
 TEST_CASE_METHOD(WithCallers,
                  "the alerts pass their tests, and podregd has every metric that they read",
-                 "[counting]") {
+                 "[alerts]") {
   const std::string promtool = internal::Env("PODREG_TEST_PROMTOOL");
   const Outcome tested = Run({promtool, "test", "rules", SourcePath("test/data/alerts-test.yaml")});
   INFO(tested.out << tested.err);

@@ -58,7 +58,7 @@ TEST_CASE_METHOD(WithDaemon, "text from annotations stays text in events and lab
   ReadUntil(stream.get(), "data: ");
   CHECK(JsonAt(ReadUntil(stream.get(), "\n"), "service/name") == "a\"}\n\ndata: b");
   CHECK(HasMetric(Cat("podreg_nodes{namespace=\"", space.name(), "\",service=\"", nasty,
-                      "\",version=\"\"} 1")));
+                      "\",version=\"1\"} 1")));
   CHECK(HasMetric("podreg_skipped_entries_total 1"));
   CHECK(HasMetric("podreg_events_total 4"));
   CHECK(

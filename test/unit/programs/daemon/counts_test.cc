@@ -66,7 +66,8 @@ TEST_CASE_METHOD(Counting,
     for (int i = 0; i < 100; ++i) {
       const Choice choice = Must(picker.Pick());
       const bool fails = i % 5 == 0;
-      fails ? choice.ReportFailure() : choice.ReportSuccess();
+      if (!fails) choice.ReportSuccess();
+      if (fails) i % 2 == 0 ? choice.ReportFailure() : choice.ReportError();
       made[{"default", "s", choice.version(), is_pinned}] +=
           fails ? Outcomes{0, 1} : Outcomes{1, 0};
     }
