@@ -40,6 +40,7 @@ groups:
       version:podreg_failures:increase5m / (version:podreg_calls:increase5m >= 100)
         > 0.01 + 1.5 * others:podreg_failures:increase5m / (others:podreg_calls:increase5m >= 100)
       and version:podreg_failures:increase5m >= 10
+      unless max by (namespace, service, version) (podreg_at_zero) == 1
     for: 2m
     labels: {severity: critical}
     annotations:

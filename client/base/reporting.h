@@ -23,6 +23,14 @@ inline Duration ReportInterval(size_t reporters, size_t reports_per_second) {
   return std::min(seconds * kShortestReportInterval, kLongestReportInterval);
 }
 
+// As CallSeries::is_filtered, for the pairs of a target's filter.
+inline bool ChoosesNodes(const auto& pairs) {
+  return std::ranges::any_of(pairs, [](const auto& pair) {
+    return pair.first != "port" && pair.first != "protocol" && pair.first != "transport" &&
+           pair.first != "family";
+  });
+}
+
 // Short, printable, and different for each version.
 inline std::string LabelOf(std::string_view version) {
   const std::string label = Printable(version, 64);

@@ -149,7 +149,8 @@ std::shared_ptr<CallCounter> SelectorState::NewCounter(const Entry& entry) const
   const std::shared_ptr<CallSink> sink = registry->Calls();
   if (!sink) return nullptr;
   return sink->CounterFor({std::string(entry.namespace_name()), target.service,
-                           LabelOf(entry.version), !target.filter.version.empty()});
+                           LabelOf(entry.version), !target.filter.version.empty(),
+                           ChoosesNodes(target.filter.metadata) || !options.endpoint.empty()});
 }
 
 void SelectorState::NoteFailure(const TrackedNode& tracked) {

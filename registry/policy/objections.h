@@ -17,6 +17,9 @@ struct Proposal {
   const PodsByVersion& pods;
 };
 
+// It ends the error for one.
+inline constexpr const char* kForceHint = " (--force overrides this)";
+
 // Empty if there is none.
 std::string ObjectionTo(const Proposal& proposal);
 

@@ -81,7 +81,7 @@ absl::StatusOr<PolicyOutcome> StoredPolicy::Attempt(const PolicyChange& change,
   }
   if (!options.force) {
     const std::string objection = ObjectionTo({change, before, *after, snapshot, pods});
-    if (!objection.empty()) return Invalid(refusal, objection, " (--force overrides this)");
+    if (!objection.empty()) return Invalid(refusal, objection, kForceHint);
   }
   for (const Rewrite& rewrite : rewrites) {
     if (!rewrite.annotations.empty() && !options.dry_run) PODREG_RETURN_IF_ERROR(Write(rewrite));

@@ -12,6 +12,7 @@ constexpr size_t kMaxReporterBytes = 64;
 JsonWriter& BeginCounts(const CallSeries& series, const Outcomes& outcomes, JsonWriter& out) {
   out.BeginObject().Field("namespace", series.namespace_name).Field("service", series.service);
   out.Field("version", series.version).Key("pinned").Bool(series.is_pinned);
+  out.Key("filtered").Bool(series.is_filtered);
   out.Key("ok").Int(static_cast<int64_t>(outcomes.ok));
   return out.Key("failed").Int(static_cast<int64_t>(outcomes.failed));
 }
@@ -22,7 +23,8 @@ absl::StatusOr<std::pair<CallSeries, Outcomes>> ReadCounts(const Json& item) {
   const CallSeries series{.namespace_name = std::string(Text(Member(item, "namespace"))),
                           .service = std::string(Text(Member(item, "service"))),
                           .version = std::string(Text(Member(item, "version"))),
-                          .is_pinned = Member(item, "pinned").IsTrue()};
+                          .is_pinned = Member(item, "pinned").IsTrue(),
+                          .is_filtered = Member(item, "filtered").IsTrue()};
   if (series.service.empty() || !ok.IsUint64() || !failed.IsUint64())
     return Invalid("a count needs a service, and whole numbers for ok and failed");
   return std::pair(series, Outcomes{ok.GetUint64(), failed.GetUint64()});

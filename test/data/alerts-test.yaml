@@ -34,9 +34,11 @@ tests:
         action: Its log, and its /v1/health, give the cause
 
 # The versions may be heard by different replicas. Not where all fail alike, nor for few calls, nor
-# for a version that is alone.
+# for a version that is alone, or has been aborted.
 - interval: 1m
   input_series:
+  - {series: 'podreg_at_zero{instance="a", namespace="shop", service="orders", version="3"}', values: '1x10'}
+  - {series: 'podreg_routed_calls_total{instance="a", namespace="shop", service="orders", version="3", outcome="failed"}', values: '0x7 100x2'}
   - {series: 'podreg_routed_calls_total{instance="a", namespace="shop", service="orders", version="1", outcome="ok"}', values: '0+990x10'}
   - {series: 'podreg_routed_calls_total{instance="a", namespace="shop", service="orders", version="1", outcome="failed"}', values: '0+10x10'}
   - {series: 'podreg_routed_calls_total{instance="b", namespace="shop", service="orders", version="2", outcome="ok"}', values: '0+90x10'}

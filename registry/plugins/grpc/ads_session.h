@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "client/base/refusals.h"
 #include "podreg_xds.pb.h"
 #include "registry/plugins/grpc/catalog.h"
 #include "registry/plugins/grpc/introductions.h"
-#include "registry/plugins/grpc/refusals.h"
 #include "registry/plugins/grpc/stream_version.h"
 
 namespace podreg::internal {

@@ -12,10 +12,10 @@
 #include <string>
 
 #include "client/base/mutex.h"
+#include "client/base/refusals.h"
 #include "client/base/worker.h"
 #include "podreg/grpc/xds_server.h"
 #include "registry/plugins/grpc/listener.h"
-#include "registry/plugins/grpc/refusals.h"
 
 namespace podreg::internal {
 

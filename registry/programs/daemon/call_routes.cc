@@ -35,7 +35,9 @@ Routes::Reply Routes::TakeReport(const Call& call) {
   const absl::StatusOr<internal::CallReport> report =
       interval.ok() ? internal::DecodeReport(request.body.value_or("")) : interval.status();
   if (!report.ok()) {
-    ++refused_reports_;
+    refused_reports_.Add(internal::Cat("refusing a report of calls from ",
+                                       request.ip.empty() ? "loopback" : request.ip, ": ",
+                                       report.status().message()));
     return report.status();
   }
   if (reporters_.IsNew(request.ip, *report)) {

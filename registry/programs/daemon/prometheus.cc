@@ -74,8 +74,9 @@ void AddCalls(const internal::CallCounts& calls, std::vector<MetricFamily>& fami
   internal::CallCounts all;
   internal::CallCounts routed;
   for (const auto& [series, outcomes] : calls) {
-    all[{series.namespace_name, series.service, series.version}] += outcomes;
-    if (!series.is_pinned) routed[series] = outcomes;
+    const CallSeries version{series.namespace_name, series.service, series.version};
+    all[version] += outcomes;
+    if (!series.is_pinned) routed[version] += outcomes;
   }
   const auto add = [&](const char* name, const char* help, const internal::CallCounts& counts) {
     MetricFamily& family = families.emplace_back(Family(name, help));

@@ -170,7 +170,7 @@ Routes::Reply Routes::Metrics(const Call& call) const {
                         .http_refusals = call.request.refused_so_far,
                         .caller_refusals = sources_.guard->refusals(),
                         .is_open = sources_.guard->is_open(),
-                        .refused_reports = refused_reports_,
+                        .refused_reports = refused_reports_.count(),
                         .refused_series = sources_.ledger->refusals(),
                         .states = call.visit->StatesIn(index, ""),
                         .liveness = index.liveness(),

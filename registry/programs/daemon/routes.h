@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "client/base/refusals.h"
 #include "client/scope.h"
 #include "registry/programs/counts/ledger.h"
 #include "registry/programs/counts/reporters.h"
@@ -86,7 +87,7 @@ class Routes {
   ReaderStreams readers_;
   Reporters reporters_;
   AnswerCache answers_;
-  std::atomic<uint64_t> refused_reports_ = 0;
+  internal::Refusals refused_reports_;
   std::atomic<bool> stopping_ = false;
 };
 

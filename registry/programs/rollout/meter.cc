@@ -19,11 +19,11 @@ ByVersion EarlierCalls(const program::CallSheet& sheet) {
   ByVersion earlier;
   for (const auto& [series, total] : sheet.Totals()) {
     if (series.is_pinned) continue;
-    Outcomes& sum = earlier[series.version];
+    Outcomes sum;
     if (const auto slots = sheet.recent.find(series); slots != sheet.recent.end()) {
       for (const Outcomes& slot : slots->second) sum += slot;
     }
-    if (sum.calls() == 0) sum = total;
+    earlier[series.version] += sum.calls() > 0 ? sum : total;
   }
   return earlier;
 }
@@ -34,14 +34,14 @@ void NoteGaps(const program::CallSheet& sheet, Reading& reading) {
         pod.empty()
             ? Cat("podregd's other replicas are missing: ", Printable(error))
             : Cat("the replica ", Printable(pod), " of podregd is missing: ", Printable(error)));
-    reading.is_whole = reading.is_whole && !is_ready;
+    if (is_ready) reading.worst_gap = reading.gaps.back();
   }
   for (const program::ReplicaCalls& replica : sheet.replicas) {
     if (!replica.is_stale) continue;
     reading.gaps.push_back(Cat("the replica ",
                                Printable(replica.pod.empty() ? replica.instance : replica.pod),
                                " of podregd is stale, so its callers may have an old plan"));
-    reading.is_whole = false;
+    reading.worst_gap = reading.gaps.back();
   }
 }
 
@@ -70,6 +70,7 @@ Reading Differences::Next(const program::CallSheet& sheet, Duration elapsed) {
         reading.pinned += more.calls();
       } else if (more.calls() > 0) {
         reading.calls[series.version] += more;
+        if (series.is_filtered) reading.filtered[series.version] += more;
       }
     }
   }

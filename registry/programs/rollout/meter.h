@@ -20,15 +20,17 @@ inline constexpr Duration kPollInterval = std::chrono::seconds(1);
 struct Reading {
   // Since the reading before, to targets that name no version.
   ByVersion calls{};
-  // To those that do.
+  // Of those, to targets that may not reach every version.
+  ByVersion filtered{};
+  // To targets that name a version.
   uint64_t pinned = 0;
-  // Of the first kind, over the last minutes; or, if there were none, for as long as podregd has
+  // As `calls`, over the last minutes; or, if there were none, for as long as podregd has
   // counted them.
   ByVersion earlier{};
   // A sentence for each replica whose callers are missing, or may not have the plan.
   std::vector<std::string> gaps{};
-  // Whether none of those is a replica that takes new clients.
-  bool is_whole = true;
+  // One of those that is of a replica which takes new clients, or empty.
+  std::string worst_gap{};
 };
 
 // Counts each replica's calls once, as replicas come, go and restart. Not thread-safe.

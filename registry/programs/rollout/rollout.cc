@@ -1,7 +1,9 @@
 #include "registry/programs/rollout/rollout.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
+#include <set>
 
 #include "absl/time/time.h"
 #include "client/base/status.h"
@@ -24,6 +26,10 @@ using internal::Quote;
 // For a new share to reach the callers, and their reports to come back: as a rule, and at worst.
 constexpr Duration kUsualLag = std::chrono::seconds(2);
 constexpr Duration kSettling = std::chrono::seconds(10);
+// For podregd to hear of a write.
+constexpr Duration kWatchLag(200);
+// In percent. Other shares in the split may leave the version a little more than it asks.
+constexpr double kMostAboveFirstStep = 10;
 
 std::string Spelled(Duration time) {
   return absl::FormatDuration(
@@ -43,33 +49,35 @@ class Rollout {
         steering_(registry, service_, version_, stored),
         progress_(options.json) {}
 
-  absl::Status Run() {
+  // `pods` are from ReadStored.
+  absl::Status Run(const Snapshot& pods) {
     const Place found = steering_.place();
     if (found.is_aborted && !options_.again)
       return Invalid(Name(), " is aborted; to roll it out once more, give --again");
-    if (found.is_promoted && !found.is_aborted) return Promoted("it is promoted already");
+    // With no pod, what the policy says of it is left over from an earlier release.
+    const bool is_under_way = !found.is_aborted && program::PartsOf(pods).contains(version_);
+    if (is_under_way && found.is_promoted) return Promoted("it is promoted already");
+    const bool resumes = is_under_way && found.share > 0;
+    if (!resumes) PODREG_RETURN_IF_ERROR(StartAtZero(pods));
     Look();
-    const bool resumes = !found.is_aborted && found.share > 0;
     if (resumes) {
       Say("resumed", Cat(Name(), " has this share already"));
       PODREG_RETURN_IF_ERROR(Hold());
-    } else {
-      PODREG_RETURN_IF_ERROR(StartAtZero());
     }
     for (const double step : options_.steps) {
       if (resumes && step <= found.share) continue;
       PODREG_RETURN_IF_ERROR(Reach(step, [&] { return steering_.SetShare(step); }));
+      internal::Sleep(*RealClock(), kWatchLag, stop_);
+      Look();
       evidence_ = AtNextStep(evidence_);
-      Say("step", Cat(Name(), " gets ", step, "% of the calls"));
+      Say("step", Cat(Name(), " has the share ", step, "%"));
       PODREG_RETURN_IF_ERROR(Hold());
     }
     PODREG_RETURN_IF_ERROR(Reach(100, [&] { return steering_.Promote(); }));
     return Promoted("it has passed every step");
   }
 
-  bool was_promoted_by_another() const {
-    return steering_.moved_to() == Place{.is_promoted = true};
-  }
+  bool was_promoted_by_another() const { return steering_.interference() == kPromotedIt; }
 
  private:
   std::string Name() const { return Cat("version ", Quote(version_), " of ", Quote(service_)); }
@@ -79,7 +87,13 @@ class Rollout {
     return place.is_promoted ? 100 : place.share.value_or(100 * part_.planned);
   }
   void Say(std::string_view event, const std::string& text) {
-    progress_.Say(event, Share(), text, evidence_);
+    progress_.Say(event, Share(), text + RealPart(), evidence_);
+  }
+  // Empty while the plan gives the version just its share.
+  std::string RealPart() const {
+    const bool differs = has_view_ && steering_.Matches(program::PolicyOf(snapshot_)) &&
+                         part_.serves && std::abs((100 * part_.planned) - Share()) >= 1;
+    return differs ? Cat(" (the plan gives it ", internal::Percent(part_.planned), ")") : "";
   }
 
   absl::Status Promoted(const char* why) {
@@ -87,26 +101,35 @@ class Rollout {
     return absl::OkStatus();
   }
 
-  absl::Status StartAtZero() {
-    // Where the others could not carry the first step's rest, they could not carry everything.
-    if (steering_.place().share == 0 ||
-        (part_.planned > 0 && !CutAt(options_.steps.front(), false).empty()))
-      return absl::OkStatus();
-    return steering_.SetShare(0);
+  absl::Status StartAtZero(const Snapshot& pods) {
+    const double step = options_.steps.front();
+    const double part = 100 * program::PartsOf(AtShare(pods, step))[version_].planned;
+    // It is the stable version, or a rolling update to it is half done.
+    if (part > step + kMostAboveFirstStep) {
+      return Invalid("at a share of ", step, "%, ", Name(), " would get ",
+                     internal::Percent(part / 100),
+                     " of the calls, as no other version can take the rest; check the version, and "
+                     "see podreg route");
+    }
+    return steering_.place().share == 0 ? absl::OkStatus() : steering_.SetShare(0);
   }
 
-  // Why the load limit would cut the version at that share, or else the others; or nothing.
-  std::string CutAt(double share, bool of_version) const {
-    Policy policy = program::PolicyOf(snapshot_);
-    policy.split[version_] = share;
-    policy.aborted.erase(version_);
-    policy.retired.erase(version_);
-    const Plan plan = internal::PlanAtAnyPort(policy, snapshot_);
-    for (const PlanGroup& group : plan.groups) {
-      if (internal::IsCut(group) && (of_version ? group.version == version_ : group.is_base))
-        return internal::DescribeCut(group, plan);
-    }
-    return "";
+  Snapshot AtShare(const Snapshot& snapshot, double share) const {
+    auto policy = std::make_shared<Policy>(program::PolicyOf(snapshot));
+    policy->split[version_] = share;
+    policy->aborted.erase(version_);
+    policy->retired.erase(version_);
+    if (policy->promoted == version_) policy->promoted.reset();
+    return internal::SnapshotControl::Under(snapshot, std::move(policy));
+  }
+
+  // Why the load limit would cut the version at that share, or nothing.
+  std::string CutAt(double share) const {
+    const Snapshot then = AtShare(snapshot_, share);
+    const Plan plan = internal::PlanAtAnyPort(program::PolicyOf(then), then);
+    const auto own = std::ranges::find(plan.groups, version_, &PlanGroup::version);
+    return own != plan.groups.end() && internal::IsCut(*own) ? internal::DescribeCut(*own, plan)
+                                                             : "";
   }
 
   // Makes the change that gives the version `share`, once nothing speaks against it.
@@ -114,13 +137,14 @@ class Rollout {
     const auto obstacle = [&]() -> absl::StatusOr<std::string> {
       if (!blindness_.empty()) return blindness_;
       if (!part_.serves) return Cat(Name(), " has no live node");
-      if (std::string cut = CutAt(share, true); !cut.empty()) return Cat("for ", share, "%: ", cut);
-      const absl::Status changed = change();
+      if (std::string cut = CutAt(share); !cut.empty()) return Cat("for ", share, "%: ", cut);
+      absl::Status changed = change();
       if (changed.ok() || absl::IsInvalidArgument(changed) || internal::IsTransient(changed))
         return std::string(changed.message());
       return changed;
     };
-    return Await("waiting", Cat("it could not go on to ", share, "%"), obstacle);
+    return Await("waiting", Cat("it could not go on to ", share, "%"), After(options_.timeout),
+                 obstacle);
   }
 
   absl::Status Hold() {
@@ -141,19 +165,20 @@ class Rollout {
         evidence_ = AtNextStep(evidence_);
       if (now < After(hold, in_force_at)) return Cat("for ", Spelled(hold));
       if (Judge(evidence_, options_.min_calls) != Verdict::kNoWorse)
-        return Cat("for ", options_.min_calls, " calls to the version");
+        return Cat("for more calls to the version (--min-calls ", options_.min_calls, ")");
       return check.Poll();
     };
-    PODREG_RETURN_IF_ERROR(
-        Await("holding", Cat("the step of ", Share(), "% has not passed"), obstacle));
+    PODREG_RETURN_IF_ERROR(Await("holding", Cat("the step of ", Share(), "% has not passed"),
+                                 After(std::max(options_.timeout, hold + (2 * kUsualLag))),
+                                 obstacle));
     Say("passed", Counts(evidence_, version_));
     return absl::OkStatus();
   }
 
   // Watches and judges until `obstacle` gives none. An error ends the rollout.
-  absl::Status Await(std::string_view event, const std::string& if_late,
+  absl::Status Await(std::string_view event, const std::string& if_late, Deadline deadline,
                      const std::function<absl::StatusOr<std::string>()>& obstacle) {
-    for (const Deadline deadline = After(options_.timeout);; Look()) {
+    for (;; Look()) {
       PODREG_RETURN_IF_ERROR(WhyStopped());
       const Verdict verdict = Judge(evidence_, options_.min_calls);
       if (verdict == Verdict::kFailsMore) return Abort("it fails clearly more often than the rest");
@@ -173,11 +198,7 @@ class Rollout {
   }
 
   absl::Status WhyStopped() {
-    if (const std::optional<Place>& place = steering_.moved_to()) {
-      std::string deed =
-          place->share ? Cat("set its share to ", *place->share, "%") : "taken its share away";
-      if (place->is_promoted) deed = "promoted it";
-      if (place->is_aborted && !steering_.place().is_aborted) deed = "aborted it";
+    if (const std::string& deed = steering_.interference(); !deed.empty()) {
       Say("stopped", Cat("someone else has ", deed));
       return absl::AbortedError(
           Cat("the rollout of ", Name(), " has stopped, as someone else has ", deed));
@@ -201,7 +222,7 @@ class Rollout {
       const std::string trouble = Cat("it cannot be aborted: ", outcome.status().message());
       if (!internal::IsTransient(outcome.status()) || RealClock()->Now() >= deadline)
         return absl::AbortedError(
-            Cat(Name(), " has failed, and stays at ", Share(), "%, as ", trouble));
+            Cat(Name(), " has failed, and stays at ", Share(), "%", RealPart(), ", as ", trouble));
       if (progress_.IsDue(trouble)) Say("waiting", trouble);
       internal::Sleep(*RealClock(), kPollInterval, stop_);
     }
@@ -218,9 +239,9 @@ class Rollout {
     snapshot_ = found.value_or(Snapshot());
     part_ = program::PartsOf(snapshot_)[version_];
     const Policy& policy = program::PolicyOf(snapshot_);
-    is_in_force_ = found.ok() && Place::In(policy, version_) == steering_.place();
+    is_in_force_ = found.ok() && steering_.Matches(policy);
     blindness_ = has_view_ ? policy.outdated : std::string(found.status().message());
-    if (blindness_.empty() && !reading->is_whole) blindness_ = reading->gaps.front();
+    if (blindness_.empty()) blindness_ = reading->worst_gap;
     if (blindness_.empty() && !registry_.Health().synced()) blindness_ = "podregd's view is stale";
     if (!stop_.stop_requested() && (!is_in_force_ || !blindness_.empty()))
       steering_.Verify({.deadline = After(kSettling), .stop = stop_});
@@ -244,10 +265,17 @@ class Rollout {
       return rest;
     };
     if (!std::exchange(has_read_, true)) evidence_.earlier = rest_of(reading.earlier);
-    const auto own = reading.calls.find(version_);
-    // What an aborted version did must not be held against its next try.
-    const bool counts = own != reading.calls.end() && !steering_.place().is_aborted;
-    evidence_ = With(evidence_, {counts ? own->second : Outcomes(), rest_of(reading.calls), due});
+    const auto own_of = [&](const ByVersion& calls) {
+      const auto own = calls.find(version_);
+      // What an aborted version did must not be held against its next try.
+      return own == calls.end() || steering_.place().is_aborted ? Outcomes() : own->second;
+    };
+    evidence_ =
+        With(evidence_, {own_of(reading.calls), rest_of(reading.calls), due,
+                         own_of(reading.filtered).calls(), rest_of(reading.filtered).calls()});
+    for (const std::string& gap : reading.gaps) {
+      if (gap != reading.worst_gap && warned_of_.insert(gap).second) Log(LogLevel::kWarning, gap);
+    }
   }
 
   Registry& registry_;
@@ -260,6 +288,7 @@ class Rollout {
   Progress progress_;
   Evidence evidence_;
   bool has_read_ = false;
+  std::set<std::string> warned_of_;
   // The version's planned part at each look of the last kSettling.
   std::deque<std::pair<Deadline, double>> parts_{{RealClock()->Now(), 0}};
 
@@ -274,9 +303,9 @@ class Rollout {
 };
 
 absl::Status CheckOptions(const RolloutOptions& options) {
-  if (options.steps.empty() || options.steps.front() <= 0 ||
+  if (options.steps.empty() || options.steps.front() <= 0 || options.steps.back() <= 1 ||
       std::ranges::adjacent_find(options.steps, std::greater_equal()) != options.steps.end())
-    return Invalid("--steps must rise from above 0, as in 5,25,50,100");
+    return Invalid("--steps are in percent, and must rise from above 0, as in 5,25,50,100");
   if (options.hold < options.timeout) return absl::OkStatus();
   return Invalid("no step could pass: --timeout must be longer than --hold, which is ",
                  Spelled(options.hold));
@@ -289,9 +318,10 @@ absl::Status RollOut(Registry& registry, const RegistryOptions& options, const s
                      const std::stop_token& stop) {
   PODREG_RETURN_IF_ERROR(CheckOptions(rollout));
   PODREG_ASSIGN_OR_RETURN(Meter meter, Meter::Open(registry, options, service));
-  PODREG_ASSIGN_OR_RETURN(const Policy stored, ReadStored(registry, service, {.stop = stop}));
-  Rollout run(registry, std::move(meter), service, version, stored, rollout, stop);
-  const absl::Status outcome = run.Run();
+  PODREG_ASSIGN_OR_RETURN(const PolicyOutcome stored,
+                          ReadStored(registry, service, {.stop = stop}));
+  Rollout run(registry, std::move(meter), service, version, stored.policy, rollout, stop);
+  const absl::Status outcome = run.Run(stored.snapshot);
   return run.was_promoted_by_another() ? absl::OkStatus() : outcome;
 }
 

@@ -72,10 +72,12 @@ std::string NoteOn(const std::string& version, const Row& row, const Policy& pol
 std::vector<std::string> RemarksOn(const std::deque<Moment>& window) {
   std::set<std::string> gaps;
   uint64_t pinned = 0;
+  bool has_filtered = false;
   bool has_changed = false;
   for (const Moment& moment : window) {
     gaps.insert(moment.reading.gaps.begin(), moment.reading.gaps.end());
     if (&moment != &window.front()) pinned += moment.reading.pinned;
+    has_filtered = has_filtered || !moment.reading.filtered.empty();
     has_changed =
         has_changed ||
         !std::ranges::equal(moment.parts, window.back().parts, [](const auto& a, const auto& b) {
@@ -85,6 +87,8 @@ std::vector<std::string> RemarksOn(const std::deque<Moment>& window) {
   std::vector<std::string> remarks;
   if (has_changed)
     remarks.emplace_back("The plan changed within this time; PLANNED is its latest.");
+  if (has_filtered)
+    remarks.emplace_back("Some callers filter by metadata, and so have a plan of their own.");
   for (const std::string& gap : gaps) remarks.push_back(Cat("Incomplete: ", gap, "."));
   if (pinned > 0)
     remarks.push_back(Cat("Not counted: ", pinned, " calls to targets that name a version."));

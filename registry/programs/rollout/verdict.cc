@@ -17,6 +17,8 @@ constexpr double kTolerance = 0.001;
 constexpr std::array kFactors{1.5, 4.0, 12.0};
 // How much likelier "worse" must be than "no worse", for each batch that there has been.
 constexpr double kOddsPerBatch = 300;
+// With no rest to show that a blip hits everyone, failures must last so long.
+constexpr int kLastingSamples = 3;
 
 // Getting this much of its part is set against getting that much.
 constexpr double kStarved = 0.15;
@@ -75,8 +77,9 @@ bool IsFull(const Evidence& evidence) {
 
 double ShortfallOf(const Sample& sample) {
   if (sample.planned <= 0) return 0;
-  return (AsDouble(sample.version.calls()) * std::log(kStarved / kFed)) +
-         (AsDouble(sample.rest.calls()) *
+  return (AsDouble(sample.version.calls() - sample.filtered_of_version) *
+          std::log(kStarved / kFed)) +
+         (AsDouble(sample.rest.calls() - sample.filtered_of_rest) *
           std::log((1 - (kStarved * sample.planned)) / (1 - (kFed * sample.planned))));
 }
 
@@ -89,6 +92,8 @@ Evidence With(Evidence evidence, const Sample& sample) {
   evidence.whole_rest += sample.rest;
   evidence.batch.version += sample.version;
   evidence.batch.rest += sample.rest;
+  evidence.batch.is_failing = sample.version.failed > 0;
+  if (evidence.batch.is_failing) ++evidence.batch.failing_samples;
   evidence.shortfall =
       std::max(0.0, evidence.shortfall + std::min(ShortfallOf(sample), kMostShortfallOfSample));
   return evidence;
@@ -110,8 +115,11 @@ Outcomes Baseline(const Evidence& evidence) {
 
 Verdict Judge(const Evidence& evidence, uint64_t min_calls) {
   if (std::ranges::max(DoubtsNow(evidence)) >=
-      std::log(kOddsPerBatch * AsDouble(evidence.batches + 1)))
-    return Verdict::kFailsMore;
+      std::log(kOddsPerBatch * AsDouble(evidence.batches + 1))) {
+    const Evidence::Batch& batch = evidence.batch;
+    if (!HasNoRest(batch) || batch.failing_samples >= kLastingSamples) return Verdict::kFailsMore;
+    if (batch.is_failing) return Verdict::kTooFewCalls;
+  }
   if (evidence.shortfall >= kClearShortfall) return Verdict::kGetsLess;
   return evidence.version.calls() < std::max<uint64_t>(min_calls, 1) ? Verdict::kTooFewCalls
                                                                      : Verdict::kNoWorse;

@@ -17,6 +17,9 @@ struct Sample {
   Outcomes rest{};
   // The part of them that the version was due at least, from 0 to 1.
   double planned = 0;
+  // How many on each side had a plan of their own, and so say nothing of that part.
+  uint64_t filtered_of_version = 0;
+  uint64_t filtered_of_rest = 0;
 };
 
 // All that a verdict needs of the samples so far. It does not grow with them.
@@ -33,6 +36,9 @@ struct Evidence {
   struct Batch {
     Outcomes version{};
     Outcomes rest{};
+    // The samples in which the version failed a call, and whether the last is one.
+    int failing_samples = 0;
+    bool is_failing = false;
   } batch{};
   uint64_t batches = 0;
   // Sums of log-likelihood ratios, each of which starts again when it falls to 0. The first has one

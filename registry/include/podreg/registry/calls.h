@@ -19,6 +19,8 @@ struct CallSeries {
   std::string version{};
   // Whether their target names a version, so that no share applies to them.
   bool is_pinned = false;
+  // Whether it chooses nodes by more than their port, so that it may not reach every version.
+  bool is_filtered = false;
 
   auto operator<=>(const CallSeries&) const = default;
 };

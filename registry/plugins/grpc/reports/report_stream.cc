@@ -91,7 +91,8 @@ absl::Status ReportStream::Count(std::string_view bytes) {
     const auto& [service, filter] = *target;
     if (source_ && !source_->MayRead(filter.namespace_name, service).ok()) continue;
     const std::shared_ptr<CallCounter> counter = catalog.options().calls->CounterFor(
-        {filter.namespace_name, service, std::string(one.version), !filter.version.empty()});
+        {filter.namespace_name, service, std::string(one.version), !filter.version.empty(),
+         ChoosesNodes(filter.metadata)});
     if (counter) counter->Add(one.ok, one.failed);
   }
   return absl::OkStatus();

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "client/base/mutex.h"
+#include "client/base/refusals.h"
 #include "registry/plugins/grpc/catalog.h"
 #include "registry/plugins/grpc/open_streams.h"
-#include "registry/plugins/grpc/refusals.h"
 #include "registry/plugins/grpc/reports/load_report.h"
 
 namespace podreg::internal {

@@ -14,9 +14,9 @@ struct Releasing : Fleet {
     Call("greeter");
   }
 
-  void Call(const std::string& target) {
+  void Call(const std::string& target, const char* mode = "steady") {
     const Stack stack = StacksOf(Clients::kCpp).back();
-    clients.emplace_back(stack.With({target, "steady", "10000"}), stack.options)
+    clients.emplace_back(stack.With({target, mode, "10000"}), stack.options)
         .AwaitOutput("127.0.0.1");
   }
 
@@ -85,17 +85,19 @@ TEST_CASE_METHOD(Releasing,
   for (const char* pod : {"old-c", "old-d"}) Add(pod, "1", {});
   // Every status but OK is a failure, on both sides.
   for (auto& [pod, replica] : replicas) replica.finds_nothing = .2;
+  // Last week's release of this version was undone.
+  AnnotateService(space, "greeter", {{"podreg/promoted", "2"}, {"podreg/retired", "1"}});
   const TempDir dir;
   RollOut({"--steps", "25,100", "--hold", "1s", "--check",
            Cat("echo at $PODREG_SHARE; test -e ", dir / "fine")})
       .AwaitOutput("has no live node");
-  CHECK(Stored() == R"({"split":"2=0"})");
+  CHECK(Stored() == R"({"retired":"1","split":"2=0"})");
   Add("new-a", "2", {}).finds_nothing = .2;
   rollout->AwaitOutput("--check exited with 1");
-  CHECK(Stored() == R"({"split":"2=25"})");
+  CHECK(Stored() == R"({"retired":"1","split":"2=25"})");
   dir.Write("fine", "");
   rollout->AwaitOutput("that part needs 2 replicas, and it has 1");
-  CHECK(Stored() == R"({"split":"2=25"})");
+  CHECK(Stored() == R"({"retired":"1","split":"2=25"})");
   Add("new-b", "2", {}).finds_nothing = .2;
   CHECK(Ends(0, "the rest, before: "));
   CHECK(Contains(rollout->err(), "at 100\n"));
@@ -106,6 +108,8 @@ TEST_CASE_METHOD(Releasing,
 
 TEST_CASE_METHOD(Releasing, "a version that fails is aborted within its first step, and stays so",
                  "[rollout]") {
+  // A share that is left over, with no pod, is no step to go on from.
+  Podreg({"split", "greeter", "2=100"});
   RollOut({"--hold", "1h"}).AwaitOutput("has no live node");
   Replica& canary = Add("new", "2", {});
   canary.finds_nothing = .48;
@@ -149,6 +153,13 @@ TEST_CASE_METHOD(Releasing, "a rollout goes on from the policy, and yields to wh
   CHECK(Ends(1, "someone else has set its share to 15%"));
   CHECK(Stored() == R"({"retries":"1","split":"2=15"})");
 
+  RollOut(slowly).AwaitOutput("holding");
+  Podreg({"split", "greeter", "3=5"});
+  Podreg({"split", "greeter", "1=100", "3=0"});
+  CHECK(Ends(1, "someone else has given its part to other versions"));
+  Podreg({"split", "greeter", "2=15", "--clear"});
+  Await("podregd", [&] { return Contains(Get("/v1/routes").body, R"("split":"2=15")"); });
+
   // It learns of this abort only as it writes the next step.
   const std::string aborts = absl::StrJoin(InCluster::Podreg({"abort", "greeter", "2"}), " ");
   RollOut({"--steps", "15,60", "--hold", "0", "--min-calls", "1", "--check", aborts});
@@ -168,7 +179,7 @@ TEST_CASE_METHOD(Releasing, "no step passes in silence, or with podregd out of r
     daemon.reset();
   }
   RollOut({"--hold", "0", "--timeout", "4s"});
-  CHECK(Ends(1, is_silent ? "for 100 calls" : "cannot read from podregd"));
+  CHECK(Ends(1, is_silent ? "--min-calls 100" : "cannot read from podregd"));
   CHECK(Stored() == R"({"aborted":"2","split":"2=50"})");
 }
 
@@ -180,6 +191,7 @@ TEST_CASE_METHOD(Releasing, "a rollout that is mistyped is refused, with nothing
            {{"greeter", "2", "--steps", "0,100"}, "must rise"},
            {{"greeter", "2", "--steps", "5,250"}, "from 0 to 100"},
            {{"greeter", "2", "--steps", ","}, "must rise"},
+           {{"greeter", "2", "--steps", "0.25,0.5,1"}, "in percent"},
            {{"greeter", "2", "--min-calls", "0"}, "--min-calls"},
            {{"greeter", "2", "--hold", "5m", "--timeout", "1m"}, "no step could pass"},
            {{"greeter", "2", "--check", ""}, "empty"},
@@ -190,7 +202,24 @@ TEST_CASE_METHOD(Releasing, "a rollout that is mistyped is refused, with nothing
     CHECK(Refused(Run(Command(argv)), 2, cause));
   }
   CHECK(Refused(Run(InCluster::Podreg({"rollout", "greeter", "2"})), 2, "--daemon"));
+  for (int pod = 0; pod < 8; ++pod) Add(Cat("rolled-", pod), "2", {});
+  CHECK(Refused(Run(Command({"rollout", "greeter", "2"})), 2, "would get 33.33% of the calls"));
   CHECK(Stored() == "{}");
+  Podreg({"split", "greeter", "1=5"});
+  CHECK(
+      Refused(Run(Command({"rollout", "greeter", "2"})), 2, "no other version can take the rest"));
+  CHECK(Stored() == R"({"split":"1=5"})");
+}
+
+TEST_CASE_METHOD(Releasing, "callers whose filter leaves the version out do not get it aborted",
+                 "[rollout]") {
+  SetOnVersion("1", {{"tier", "gold"}});
+  Add("new", "2", {});
+  clients.clear();
+  Call("greeter(tier=gold)");
+  Call("greeter", "slow");
+  RollOut({"--steps", "50", "--hold", "18s", "--min-calls", "10"});
+  CHECK(Ends(0, "promoted"));
 }
 
 }  // namespace

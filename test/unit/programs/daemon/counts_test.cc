@@ -19,7 +19,7 @@ struct Counting {
         daemon::HttpServer::Start("127.0.0.1:0", {}, [this](const daemon::HttpRequest& request) {
           if (!request.body) return routes.Handle(request);
           if (refuses) return daemon::JsonError(503, "away");
-          const daemon::HttpResponse taken = routes.Handle(request);
+          daemon::HttpResponse taken = routes.Handle(request);
           if (!loses_answer.exchange(false)) return taken;
           taken.later();
           return daemon::JsonError(502, "a proxy has lost the answer");

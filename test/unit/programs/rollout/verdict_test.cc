@@ -134,10 +134,18 @@ TEST_CASE("silence never passes, and one client's old calls abort nothing") {
 }
 
 TEST_CASE("with no rest, a version is held to the rest's earlier calls, or else to no failure") {
-  const rollout::Sample alone{.version = {800, 200}, .planned = 1};
-  CHECK(Judge(With({.earlier = {8000, 2000}}, alone), 100) == Verdict::kNoWorse);
-  CHECK(Judge(With({.earlier = {9900, 100}}, alone), 100) == Verdict::kFailsMore);
-  CHECK(Judge(With({}, alone), 100) == Verdict::kFailsMore);
+  const auto after = [](const Outcomes& earlier, const std::vector<uint64_t>& failures) {
+    Evidence evidence{.earlier = earlier};
+    for (const uint64_t failed : failures)
+      evidence = With(evidence, {.version = {1000 - failed, failed}, .planned = 1});
+    return Judge(evidence, 100);
+  };
+  CHECK(after({8000, 2000}, {200, 200, 200}) == Verdict::kNoWorse);
+  CHECK(after({9900, 100}, {200, 200, 200}) == Verdict::kFailsMore);
+  CHECK(after({}, {200, 200, 200}) == Verdict::kFailsMore);
+  // A blip may have hit everyone. It passes only once it is over.
+  CHECK(after({9000}, {0, 200}) == Verdict::kTooFewCalls);
+  CHECK(after({9000}, {0, 200, 0}) == Verdict::kNoWorse);
 }
 
 TEST_CASE("each replica's calls count once, as replicas restart, go missing and appear") {
@@ -156,9 +164,9 @@ TEST_CASE("each replica's calls count once, as replicas restart, go missing and 
   const rollout::Reading partial = next({{replica("a", 1h, 510)}, {{"pod-b", "refused"}}});
   CHECK(partial.calls.at("1") == Outcomes{10});
   CHECK(partial.pinned == 20);
-  CHECK_FALSE(partial.is_whole);
+  CHECK(Contains(partial.worst_gap, "pod-b"));
   CHECK(next({{replica("restarted", 1s, 4), replica("b", 1h, 77)}}).calls.at("1") == Outcomes{11});
-  CHECK(next({{replica("b", 1h, 3)}, {{"unready", "refused", false}}}).is_whole);
+  CHECK(next({{replica("b", 1h, 3)}, {{"unready", "refused", false}}}).worst_gap.empty());
   const rollout::Reading stranger = next({{replica("c", 1h, 9000)}});
   CHECK(stranger.calls.empty());
   CHECK(Contains(stranger.gaps.at(0), "--siblings"));
