@@ -13,7 +13,7 @@ namespace {
 TEST_CASE("our xDS fields are those of Envoy's files", "[interop]") {
   const std::string proto = SourcePath("registry/plugins/grpc/podreg_xds.proto");
   const std::string checker = SourcePath("test/interop/check_protos.js");
-  CHECK(Contains(MustRun({"node", checker, proto}), "81 fields match"));
+  CHECK(Contains(MustRun({"node", checker, proto}), "92 fields match"));
   const TempDir dir;
   const std::string wrong =
       dir.Write("wrong.proto",
