@@ -104,8 +104,9 @@ TEST_CASE("a shared podregd shows each team its own, and what is opened to it") 
   INFO(top);
   CHECK(Contains(top, " calls, 0 failed in the "));
   CHECK_FALSE(Contains(top, "Incomplete"));
-  const std::string counts = GetFrom(shop.space, "orders", "/v1/calls/greeter");
-  CHECK(Contains(JsonAt(counts.substr(counts.find('{')), "replicas/1/pod"), "podregd-"));
+  const std::string counts = Shell(Cat("kubectl -n ", shop.space, " exec orders -- wget -qO - ",
+                                       kPodregd, ":18080/v1/calls/greeter"));
+  CHECK(JsonAt(counts, "replicas/1/pod").starts_with("podregd-"));
 
   CHECK_FALSE(Contains(GetFrom(shop.space, "orders", "/v1/services"), "theirs"));
   CHECK(Contains(GetFrom(shop.space, "orders", "/v1/services/greeter?namespace=" + billing.space),
