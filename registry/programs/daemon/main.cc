@@ -161,7 +161,7 @@ void AddCallerFlags(CLI::App& app, Settings& settings) {
   app.add_option_function<std::string>(
          "--siblings",
          [&guard](const std::string& selector) { guard.sibling_labels = LabelsIn(selector); },
-         "The labels of the other replicas, whose counts of calls it adds to its own")
+         "The labels of the other replicas, which see every namespace and share their counts")
       ->type_name("KEY=VALUE,...");
   program::AddRepeatable(app, "--host-name", settings.host_names, "NAME",
                          "What a client on loopback may call it, beside localhost");

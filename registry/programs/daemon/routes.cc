@@ -164,6 +164,9 @@ Routes::Reply Routes::Health(const Call& /*call*/) const {
 Routes::Reply Routes::Metrics(const Call& call) const {
   PODREG_RETURN_IF_ERROR(call.visit->MayList({}, {internal::kEveryKey}));
   const internal::Index& index = *sources_.index;
+  const auto is_seen = [&](const CallSeries& series) {
+    return call.visit->Sees(series.namespace_name, series.service);
+  };
   const Figures figures{.registry = sources_.registry->Stats(),
                         .health = index.health().report(),
                         .xds = sources_.xds_stats(),
@@ -174,12 +177,7 @@ Routes::Reply Routes::Metrics(const Call& call) const {
                         .refused_series = sources_.ledger->refusals(),
                         .states = call.visit->StatesIn(index, ""),
                         .liveness = index.liveness(),
-                        .calls = sources_.ledger
-                                     ->Sheet([&](const CallSeries& series) {
-                                       return call.visit->Sees(series.namespace_name,
-                                                               series.service);
-                                     })
-                                     .Totals()};
+                        .calls = sources_.ledger->Sheet(is_seen).Totals()};
   return HttpResponse{.content_type = "text/plain; version=0.0.4; charset=utf-8",
                       .body = MetricsText(figures)};
 }
