@@ -55,7 +55,8 @@ struct Moving : Fleet {
     });
     CHECK(AllCall("new"));
     podregd.first.Start();
-    podregd.only = nullptr;
+    // At random, a client that waits 15 s after each miss could outlast the test's patience.
+    podregd.only = &podregd.first;
     Move("new", "newer");
     CHECK(Failures() == Lines());
   }
